@@ -1,0 +1,253 @@
+/* A call that owns device memory and may wait for the GPU. */
+#ifndef GPUK_CORE_DEVICE_CUH
+#define GPUK_CORE_DEVICE_CUH
+
+#include "core/launch.cuh"
+#include "core/threads.h"
+
+/* As with gpuk_impl_call, every method does nothing once the call has failed. */
+struct gpuk_impl_cuda_call : gpuk_impl_call {
+    gpuk_impl_budget device = {};
+
+    /* Starts CUDA on the current device, or with `select` on the context's until the call ends. */
+    bool begin(const gpuk_context *given, bool select) {
+        if (!gpuk_impl_begin(this, given) || !check(cudaGetDevice(&ordinal))) return false;
+        if (select) {
+            if (!check(cudaSetDevice(context.device))) return false;
+            ordinal_to_restore = ordinal;
+            ordinal = context.device;
+        }
+        size_t free_bytes = 0, total_bytes = 0;
+        if (!check(cudaMemGetInfo(&free_bytes, &total_bytes))) return false;
+        /* The driver rounds allocations up, and needs room of its own. */
+        device.limit = GPUK_IMPL_MIN(host.limit, free_bytes - free_bytes / 32);
+        host.limit = GPUK_IMPL_NO_LIMIT;
+        return wait(); /* The caller's work may still be filling an input. */
+    }
+
+    gpuk_status end() {
+        stop_touching();
+        wait();
+        release_since(nullptr);
+        if (pinned) cudaFreeHost(pinned);
+        for (cudaStream_t stream : copy_streams)
+            if (stream) cudaStreamDestroy(stream);
+        if (ordinal_to_restore >= 0 && ordinal_to_restore != ordinal)
+            cudaSetDevice(ordinal_to_restore);
+        return gpuk_impl_end(this);
+    }
+
+    bool running() const { return gpuk_impl_running(this); }
+
+    bool check(cudaError_t error) {
+        return error == cudaSuccess || gpuk_impl_record(this, gpuk_impl_cuda_status(error));
+    }
+
+    bool wait() { return running() && check(cudaStreamSynchronize(context.stream)); }
+
+    int attribute(cudaDeviceAttr which) {
+        int value = 0;
+        check(cudaDeviceGetAttribute(&value, which, ordinal));
+        return value;
+    }
+
+    template <class Kernel, class... Arguments>
+    bool launch(Kernel *kernel, gpuk_impl_grid grid, Arguments... arguments) {
+        return running() &&
+               gpuk_impl_record(this, gpuk_impl_launch(&context, kernel, grid, arguments...));
+    }
+
+    /* Uninitialised device memory that lasts until it is released or the call ends. */
+    template <class T>
+    T *allocate(int64_t count) {
+        const int64_t bytes = gpuk_impl_round_up(GPUK_IMPL_MAX(count, 1) * (int64_t)sizeof(T), 512);
+        allocation *made = GPUK_IMPL_NEW(this, allocation, 1);
+        if (!made || !gpuk_impl_record(this, gpuk_impl_charge(&device, (uint64_t)bytes)))
+            return nullptr;
+        *made = {allocations, nullptr, (uint64_t)bytes};
+        gpuk_status result = gpuk_impl_cuda_status(cudaMalloc(&made->array, made->bytes));
+        if (result.code == GPUK_NO_MEMORY)
+            result.bytes_needed = GPUK_IMPL_MAX(device.used, device.expected);
+        if (!gpuk_impl_record(this, result)) return nullptr;
+        allocations = made;
+        return (T *)made->array;
+    }
+
+    void release(const void *array) {
+        for (allocation **link = &allocations; *link; link = &(*link)->next)
+            if ((*link)->array == array) return unlink(link);
+    }
+
+    /* release_since(mark()) frees what was allocated between the two. */
+    const void *mark() const { return allocations; }
+
+    void release_since(const void *marked) {
+        while (allocations != marked) unlink(&allocations);
+    }
+
+    bool fill(void *array, int byte, uint64_t bytes) {
+        return running() && check(cudaMemsetAsync(array, byte, bytes, context.stream));
+    }
+
+    bool on_device(const void *pointer) {
+        const cudaMemoryType type = memory_type(pointer);
+        return type == cudaMemoryTypeDevice || type == cudaMemoryTypeManaged;
+    }
+
+    /* Copies between any two kinds of memory after the work enqueued so far, and waits. */
+    bool copy(void *to, const void *from, uint64_t bytes) {
+        if (bytes == 0) return running();
+        if (to == untouched.array) stop_touching();
+        if (bytes >= worth_staging && on_device(to) != on_device(from)) {
+            const bool upload = on_device(to);
+            if (memory_type(upload ? from : to) == cudaMemoryTypeUnregistered)
+                return wait() &&
+                       stage({this, (char *)to, (const char *)from, bytes, bytes, bytes, upload});
+        }
+        return running() &&
+               check(cudaMemcpyAsync(to, from, bytes, cudaMemcpyDefault, context.stream)) && wait();
+    }
+
+    /* Packs `rows` rows of host memory, `pitch` bytes apart, into device memory. It does not wait
+     * for enqueued work, so it can overlap kernels that leave `to` alone. */
+    bool upload_rows(void *to, const void *from, uint64_t rows, uint64_t width, uint64_t pitch) {
+        if (rows * width >= worth_staging)
+            return stage({this, (char *)to, (const char *)from, rows * width, width, pitch, true});
+        return running() &&
+               check(
+                   width == pitch || rows == 1
+                       ? cudaMemcpyAsync(to, from, rows * width, cudaMemcpyDefault, context.stream)
+                       : cudaMemcpy2DAsync(to, width, from, pitch, width, rows, cudaMemcpyDefault,
+                                           context.stream)) &&
+               wait();
+    }
+
+    /* Has other threads touch the pages of a host array while the GPU works. Faulting them in would
+     * otherwise take longer than the copy that fills them. */
+    void touch_ahead(void *array, uint64_t bytes) {
+#ifndef GPUK_NO_THREADS
+        if (!array || bytes < 2 * huge_page || touchers ||
+            memory_type(array) != cudaMemoryTypeUnregistered)
+            return;
+        untouched = {(char *)array, bytes, 0};
+        const int wanted = gpuk_impl_workers(this, most_touchers + 1) - 1;
+        while (touchers < wanted &&
+               gpuk_impl_start_thread(this, &touch_threads[touchers], touch, &untouched))
+            touchers++;
+#endif
+    }
+
+    /* Must come before anything writes to that array. */
+    void stop_touching() {
+#ifndef GPUK_NO_THREADS
+        __atomic_store_n(&untouched.done, untouched.bytes, __ATOMIC_RELAXED);
+        while (touchers > 0) pthread_join(touch_threads[--touchers], nullptr);
+#endif
+    }
+
+    /* A device copy of a host array. */
+    template <class T>
+    T *upload(const T *from, int64_t count) {
+        T *to = allocate<T>(count);
+        copy(to, from, GPUK_IMPL_BYTES(T, count));
+        return to;
+    }
+
+  private:
+    struct allocation {
+        allocation *next;
+        void *array;
+        uint64_t bytes;
+    };
+
+    struct transfer {
+        gpuk_impl_cuda_call *call;
+        char *to;
+        const char *from;
+        uint64_t bytes, width, pitch;
+        bool upload;
+    };
+
+    /* The driver moves pageable memory through one pinned buffer on one thread, at a fifth of the
+     * bus's rate. Large copies go in pieces instead, each thread with a buffer of its own. */
+    enum : uint64_t { worth_staging = 24 << 20, huge_page = 2 << 20 };
+    enum { most_copiers = 12, most_touchers = 4 };
+
+    allocation *allocations = nullptr;
+    int ordinal = 0, ordinal_to_restore = -1;
+    char *pinned = nullptr;
+    uint64_t piece_bytes = 0;
+    cudaStream_t copy_streams[most_copiers] = {};
+
+    struct pages {
+        char *array;
+        uint64_t bytes, done;
+    } untouched = {};
+#ifndef GPUK_NO_THREADS
+    pthread_t touch_threads[most_touchers];
+    int touchers = 0;
+#endif
+
+    /* Adding 0 maps a page for writing, and leaves what it holds. */
+    static void *touch(void *job) {
+        pages &p = *(pages *)job;
+        for (uint64_t first;
+             (first = __atomic_fetch_add(&p.done, huge_page, __ATOMIC_RELAXED)) < p.bytes;)
+            for (uint64_t at = first; at < GPUK_IMPL_MIN(first + huge_page, p.bytes); at += 4096)
+                __atomic_fetch_add((volatile char *)p.array + at, 0, __ATOMIC_RELAXED);
+        return nullptr;
+    }
+
+    void unlink(allocation **link) {
+        allocation *gone = *link;
+        *link = gone->next;
+        check(cudaFree(gone->array));
+        device.used -= gone->bytes;
+        gpuk_impl_release(this, gone);
+    }
+
+    cudaMemoryType memory_type(const void *pointer) {
+        cudaPointerAttributes attributes = {};
+        if (running() && pointer) check(cudaPointerGetAttributes(&attributes, pointer));
+        return attributes.type;
+    }
+
+    static void copy_piece(void *job, int64_t piece, int worker) {
+        const transfer &t = *(const transfer *)job;
+        gpuk_impl_cuda_call &call = *t.call;
+        const uint64_t first = (uint64_t)piece * call.piece_bytes;
+        const uint64_t bytes = GPUK_IMPL_MIN(t.bytes - first, call.piece_bytes);
+        char *buffer = call.pinned + (uint64_t)worker * call.piece_bytes;
+        cudaStream_t &stream = call.copy_streams[worker];
+        if (!call.check(cudaSetDevice(call.ordinal))) return;
+        if (!stream && !call.check(cudaStreamCreateWithFlags(&stream, cudaStreamNonBlocking)))
+            return;
+        for (uint64_t done = 0, run; t.upload && done < bytes; done += run) {
+            const uint64_t row = (first + done) / t.width, column = (first + done) % t.width;
+            run = GPUK_IMPL_MIN(bytes - done, t.width - column);
+            memcpy(buffer + done, t.from + row * t.pitch + column, run);
+        }
+        if (call.check(cudaMemcpyAsync(t.upload ? t.to + first : buffer,
+                                       t.upload ? buffer : t.from + first, bytes, cudaMemcpyDefault,
+                                       stream)) &&
+            call.check(cudaStreamSynchronize(stream)) && !t.upload)
+            memcpy(t.to + first, buffer, bytes);
+    }
+
+    bool stage(transfer job) {
+        const int workers = gpuk_impl_workers(this, most_copiers);
+        /* Larger pieces move faster, but take longer to pin. */
+        const uint64_t wanted = job.bytes < 1 << 29 ? 1 << 19 : 1 << 22;
+        if (running() && piece_bytes < wanted) {
+            if (pinned) cudaFreeHost(pinned);
+            pinned = nullptr;
+            piece_bytes = wanted;
+            check(cudaMallocHost(&pinned, (uint64_t)workers * piece_bytes));
+        }
+        const int64_t pieces =
+            running() ? gpuk_impl_ceil_div((int64_t)job.bytes, (int64_t)piece_bytes) : 0;
+        return gpuk_impl_parallel(this, nullptr, workers, pieces, copy_piece, &job);
+    }
+};
+
+#endif

@@ -1,0 +1,75 @@
+/* Floating-point helpers that give the same bits on the CPU and the GPU. */
+#ifndef GPUK_CORE_MATH_H
+#define GPUK_CORE_MATH_H
+
+#include "core/base.h"
+
+#define GPUK_IMPL_LN2 0.69314718055994531
+#define GPUK_IMPL_PI 3.14159265358979324
+#define GPUK_IMPL_SMALLEST_NORMAL 2.2250738585072014e-308
+
+GPUK_IMPL_INLINE uint64_t gpuk_impl_bits(double value) {
+    uint64_t bits;
+    memcpy(&bits, &value, sizeof bits);
+    return bits;
+}
+
+GPUK_IMPL_INLINE double gpuk_impl_from_bits(uint64_t bits) {
+    double value;
+    memcpy(&value, &bits, sizeof value);
+    return value;
+}
+
+GPUK_IMPL_INLINE double gpuk_impl_infinity(void) {
+    return gpuk_impl_from_bits(0x7FF0000000000000ULL);
+}
+
+GPUK_IMPL_INLINE double gpuk_impl_nan(void) {
+    return gpuk_impl_from_bits(0x7FF8000000000000ULL);
+}
+
+/* An integer that sorts as the value does, with -0 equal to 0. */
+GPUK_IMPL_INLINE uint64_t gpuk_impl_order_key(double value) {
+    const uint64_t sign = 1ULL << 63, bits = gpuk_impl_bits(value);
+    return bits & sign ? 0 - bits : bits | sign;
+}
+
+GPUK_IMPL_INLINE double gpuk_impl_from_order_key(uint64_t key) {
+    const uint64_t sign = 1ULL << 63;
+    return gpuk_impl_from_bits(key & sign ? key ^ sign : 0 - key);
+}
+
+/* A product that is never fused into a sum. On the CPU, the pragmas in gpuk.h see to that. */
+GPUK_IMPL_INLINE double gpuk_impl_mul(double a, double b) {
+#ifdef __CUDA_ARCH__
+    return __dmul_rn(a, b);
+#else
+    return a * b;
+#endif
+}
+
+/* ln(a / b) for positive normal numbers, to a few ulps even where a is close to b. It has no
+ * branch or table, so loops over it vectorise. */
+GPUK_IMPL_INLINE double gpuk_impl_log_ratio(double a, double b) {
+    /* Scale b by the power of two that is nearest a / b; then ln(a / b) = 2 atanh(s), |s| < 0.21.
+     */
+    const uint64_t bias = 1ULL << 63, half = 1ULL << 51;
+    const uint64_t biased = (gpuk_impl_bits(a) - gpuk_impl_bits(b) + bias + half) >> 52;
+    const double exponent =
+        gpuk_impl_from_bits(0x4330000000000000ULL | biased) - (4503599627370496.0 + 2048);
+    const double scaled = gpuk_impl_from_bits(gpuk_impl_bits(b) + (biased << 52) - bias);
+    const double s = (a - scaled) / (a + scaled), z = gpuk_impl_mul(s, s);
+    const double zz = gpuk_impl_mul(z, z);
+    double even = gpuk_impl_mul(zz, 2.0 / 19) + 2.0 / 15;
+    double odd = gpuk_impl_mul(zz, 2.0 / 21) + 2.0 / 17;
+    even = gpuk_impl_mul(zz, even) + 2.0 / 11;
+    odd = gpuk_impl_mul(zz, odd) + 2.0 / 13;
+    even = gpuk_impl_mul(zz, even) + 2.0 / 7;
+    odd = gpuk_impl_mul(zz, odd) + 2.0 / 9;
+    even = gpuk_impl_mul(zz, even) + 2.0 / 3;
+    odd = gpuk_impl_mul(zz, odd) + 2.0 / 5;
+    const double series = gpuk_impl_mul(z, even) + gpuk_impl_mul(zz, odd) + 2;
+    return gpuk_impl_mul(exponent, GPUK_IMPL_LN2) + gpuk_impl_mul(s, series);
+}
+
+#endif

@@ -1,0 +1,106 @@
+/* Warp shuffles, and the block's reduction and scan. Their order depends on the block size alone.
+ */
+#ifndef GPUK_CORE_REDUCE_CUH
+#define GPUK_CORE_REDUCE_CUH
+
+#include "core/base.h"
+
+/* Nothing is compiled until a file of cuda/ uses it, so what has no type to vary is a template
+ * too. */
+#define GPUK_IMPL_ON_DEMAND template <int = 0>
+
+#define GPUK_IMPL_WHOLE_WARP 0xFFFFFFFFU
+
+static __device__ __forceinline__ int gpuk_impl_lane() {
+    return (int)(threadIdx.x % 32);
+}
+
+static __device__ __forceinline__ int64_t gpuk_impl_thread_index() {
+    return (int64_t)blockIdx.x * blockDim.x + threadIdx.x;
+}
+
+/* The first statement of a kernel that is launched `early`. From sm_90 on, such a kernel starts
+ * while the one before it ends, and waits here; that hides much of a small kernel's launch. */
+static __device__ __forceinline__ void gpuk_impl_await_earlier_work() {
+#if __CUDA_ARCH__ >= 900
+    asm volatile("griddepcontrol.wait; griddepcontrol.launch_dependents;" ::: "memory");
+#endif
+}
+
+/* How many lanes below this one are set in a ballot. */
+static __device__ __forceinline__ int gpuk_impl_lanes_before(unsigned ballot) {
+    return __popc(ballot & ((1U << gpuk_impl_lane()) - 1));
+}
+
+/* The value that another lane holds, for any plain struct of whole words. */
+template <class T>
+__device__ __forceinline__ T gpuk_impl_from_lane(T value, int lane) {
+    static_assert(sizeof(T) % 4 == 0, "a shuffle moves whole words");
+    int words[sizeof(T) / 4];
+    memcpy(words, &value, sizeof value);
+#pragma unroll
+    for (int &word : words) word = __shfl_sync(GPUK_IMPL_WHOLE_WARP, word, lane);
+    memcpy(&value, words, sizeof value);
+    return value;
+}
+
+struct gpuk_impl_plus {
+    template <class T>
+    __device__ T operator()(T a, T b) const {
+        return a + b;
+    }
+};
+
+/* Combines a value from each lane. Every lane gets the result if `combine` commutes; otherwise lane
+ * 0. */
+template <class T, class Combine = gpuk_impl_plus>
+__device__ __forceinline__ T gpuk_impl_warp_reduce(T value, Combine combine = {}) {
+#pragma unroll
+    for (int distance = 16; distance > 0; distance /= 2)
+        value = combine(value, gpuk_impl_from_lane(value, gpuk_impl_lane() ^ distance));
+    return value;
+}
+
+/* Combines a value from each thread of a block of whole warps. Every thread gets the result. */
+template <class T, class Combine = gpuk_impl_plus>
+__device__ __forceinline__ T gpuk_impl_block_reduce(T value, Combine combine = {}) {
+    __shared__ T of_warp[32];
+    const int warps = (int)blockDim.x / 32, lane = gpuk_impl_lane();
+    value = gpuk_impl_warp_reduce(value, combine);
+    if (lane == 0) of_warp[threadIdx.x / 32] = value;
+    __syncthreads();
+    if (lane < warps) value = of_warp[lane];
+    for (int distance = 1; distance < warps; distance *= 2) {
+        const T other = gpuk_impl_from_lane(value, (lane + distance) % 32);
+        if (lane + distance < warps) value = combine(value, other);
+    }
+    __syncthreads(); /* The next reduction reuses the array. */
+    return gpuk_impl_from_lane(value, 0);
+}
+
+/* The sum of `value` over the lanes up to this one. */
+template <class T>
+__device__ __forceinline__ T gpuk_impl_warp_scan(T value) {
+#pragma unroll
+    for (int distance = 1; distance < 32; distance *= 2) {
+        const T other = __shfl_up_sync(GPUK_IMPL_WHOLE_WARP, value, distance);
+        if (gpuk_impl_lane() >= distance) value += other;
+    }
+    return value;
+}
+
+/* The sum of `value` over the threads of the block before this one. */
+template <class T>
+__device__ __forceinline__ T gpuk_impl_sum_before(T value) {
+    __shared__ T of_warp[32];
+    const int lane = gpuk_impl_lane(), warp = (int)threadIdx.x / 32;
+    value = gpuk_impl_warp_scan(value);
+    if (lane == 31) of_warp[warp] = value;
+    __syncthreads();
+    const T warps_before = gpuk_impl_warp_reduce(lane < warp ? of_warp[lane] : 0);
+    const T lanes_before = __shfl_up_sync(GPUK_IMPL_WHOLE_WARP, value, 1);
+    __syncthreads();
+    return warps_before + (lane ? lanes_before : 0);
+}
+
+#endif

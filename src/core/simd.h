@@ -1,0 +1,45 @@
+/* One loop, compiled for each instruction set and chosen at run time. */
+#ifndef GPUK_CORE_SIMD_H
+#define GPUK_CORE_SIMD_H
+
+#include "core/threads.h"
+
+#ifdef __x86_64__
+#define GPUK_IMPL_AVX2 __attribute__((target("avx2,fma,popcnt")))
+#define GPUK_IMPL_AVX512                                                                           \
+    __attribute__((target("avx2,fma,popcnt,avx512f,avx512bw,avx512dq,avx512vl,avx512vpopcntdq")))
+#else
+#define GPUK_IMPL_AVX2
+#define GPUK_IMPL_AVX512
+#endif
+
+/* The best level that both the processor and the context allow. */
+static inline gpuk_simd gpuk_impl_simd(const gpuk_impl_call *call) {
+    gpuk_simd best = GPUK_SIMD_BASELINE;
+#ifdef __x86_64__
+    if (__builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma")) best = GPUK_SIMD_AVX2;
+    if (__builtin_cpu_supports("avx512bw") && __builtin_cpu_supports("avx512dq") &&
+        __builtin_cpu_supports("avx512vl") && __builtin_cpu_supports("avx512vpopcntdq"))
+        best = GPUK_SIMD_AVX512;
+#endif
+    return call->context.simd ? GPUK_IMPL_MIN(best, call->context.simd) : best;
+}
+
+/* From a GPUK_IMPL_INLINE task `name`, makes `name_for(call)`, which returns its fastest copy. */
+#define GPUK_IMPL_SIMD_TASK(name)                                                                  \
+    static inline void name##_baseline(void *job, int64_t item, int worker) {                      \
+        name(job, item, worker);                                                                   \
+    }                                                                                              \
+    GPUK_IMPL_AVX2 static inline void name##_avx2(void *job, int64_t item, int worker) {           \
+        name(job, item, worker);                                                                   \
+    }                                                                                              \
+    GPUK_IMPL_AVX512 static inline void name##_avx512(void *job, int64_t item, int worker) {       \
+        name(job, item, worker);                                                                   \
+    }                                                                                              \
+    static inline gpuk_impl_task *name##_for(const gpuk_impl_call *call) {                         \
+        const gpuk_simd simd = gpuk_impl_simd(call);                                               \
+        if (simd == GPUK_SIMD_AVX512) return name##_avx512;                                        \
+        return simd == GPUK_SIMD_AVX2 ? name##_avx2 : name##_baseline;                             \
+    }
+
+#endif
