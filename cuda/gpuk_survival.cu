@@ -1,0 +1,3 @@
+#include "gpuk_kernels.cuh"
+
+GPUK_SURVIVAL_KERNELS()

@@ -1,0 +1,114 @@
+/* The survival marginal-slope loss and its derivatives. docs/survival.md has the details.
+ *
+ *     c = sqrt(1 + (s g)^2 cov),   eta0 = q0 c + s g z,   eta1 = q1 c + s g z
+ *     loss = w [logPhi(-eta0) - (1 - d) logPhi(-eta1) - d (logphi(eta1) + log(qd1 c))]
+ *
+ * Derivatives are by the primaries (q0, q1, qd1, g), in that order, and matrices are row-major.
+ * The `_cuda` calls only enqueue work; their `args` is on the host, and what it points to is on the
+ * device. No output may overlap another array. */
+#ifndef GPUK_SURVIVAL_API_H
+#define GPUK_SURVIVAL_API_H
+
+#include "core/api.h"
+
+#define GPUK_MAX_SURVIVAL_ROWS (1LL << 36)
+#define GPUK_MAX_SURVIVAL_COEFFICIENTS 4096
+
+/* Arrays of `count` values; a NULL array has its default in every row.
+ *
+ * A row with w = 0 gives zeros, whatever else it holds, and d = 0 ignores qd1. Otherwise a row is
+ * invalid if w < 0, d is outside [0, 1], cov < 0, qd1 <= 0, or a value other than q0 = -inf is not
+ * finite. Its outputs are NaN, and the call still succeeds. */
+typedef struct gpuk_survival_rows {
+    int64_t count;
+    const double *q0;    /* The index at entry; -inf, the default, for no delayed entry. */
+    const double *q1;    /* The index at exit; default 0. */
+    const double *qd1;   /* Its derivative in time; default 0. */
+    const double *g;     /* The slope on z; default 0. */
+    const double *w;     /* The weight; default 1. */
+    const double *d;     /* 1 for an event, 0 if censored, or a fraction. Required. */
+    const double *z;     /* The latent score; default 0. */
+    const double *cov;   /* Its variance; default 0. */
+    double probit_scale; /* s; default 1. */
+} gpuk_survival_rows;
+
+/* A direction in the primaries. One that no requested output needs is not read. */
+typedef struct gpuk_survival_direction {
+    double shared[4];      /* For all rows, */
+    const double *per_row; /* or [count][4] instead. */
+} gpuk_survival_direction;
+
+typedef struct gpuk_survival_invalid {
+    int64_t count;
+    int64_t first_row; /* From 0; -1 if there is none. */
+} gpuk_survival_invalid;
+
+typedef struct gpuk_survival_jets_args {
+    gpuk_survival_rows rows;
+    gpuk_survival_direction direction, u, v;
+
+    double *value;    /* [count] */
+    double *gradient; /* [count][4] */
+    double *hessian;  /* [count][4][4] */
+    double *third;    /* [count][4][4]: third derivatives contracted with `direction`. */
+    double *fourth;   /* [count][4][4]: fourth derivatives contracted with `u` and `v`. */
+    gpuk_survival_invalid *invalid;
+    gpuk_choice *choice; /* Only gpuk_survival_jets writes it, on failure too. */
+} gpuk_survival_jets_args;
+
+/* Each row's loss and derivatives. gpuk_survival_jets takes host pointers and runs where the
+ * context's `backend` says. gpuk_survival_jets_cuda needs no workspace. */
+GPUK_API gpuk_status gpuk_survival_jets(const gpuk_context *context,
+                                        const gpuk_survival_jets_args *args);
+GPUK_API gpuk_status gpuk_survival_jets_cpu(const gpuk_context *context,
+                                            const gpuk_survival_jets_args *args);
+GPUK_EXTERN gpuk_status gpuk_survival_jets_cuda(const gpuk_context *context,
+                                                const gpuk_survival_jets_args *args);
+
+/* The same fields, with outputs of one row: value[1], gradient[4], hessian[16], third[16],
+ * fourth[16]. */
+typedef gpuk_survival_jets_args gpuk_survival_sums_args;
+
+/* Each channel summed over the rows: 0 without rows, and NaN if one is invalid. */
+GPUK_API gpuk_status gpuk_survival_sums_cpu(const gpuk_context *context,
+                                            const gpuk_survival_sums_args *args);
+GPUK_EXTERN gpuk_status gpuk_survival_sums_cuda(const gpuk_context *context,
+                                                const gpuk_survival_sums_args *args);
+GPUK_EXTERN size_t gpuk_survival_sums_workspace(const gpuk_survival_sums_args *args);
+
+/* A dense matrix that multiplies the coefficients from `first` on. Designs may share coefficients,
+ * and memory. */
+typedef struct gpuk_survival_design {
+    const double *matrix; /* [count][columns] */
+    int64_t columns;      /* 0 if the primary is its offset alone. */
+    int64_t first;
+    int64_t stride; /* Elements from one row to the next; default: packed. */
+} gpuk_survival_design;
+
+typedef struct gpuk_survival_model_args {
+    /* Here q0, q1, qd1 and g are offsets. With a design for q0 its default is 0, and an offset of
+     * -inf means no delayed entry whatever the design's row holds. */
+    gpuk_survival_rows rows;
+    gpuk_survival_design q0, q1, qd1, g;
+    const double *coefficients; /* [p] */
+    int64_t coefficient_count;  /* p */
+
+    double *loss;     /* [1] */
+    double *gradient; /* [p] */
+    double *hessian;  /* [p][p], symmetric. It may be indefinite, so damp Newton's steps. */
+    gpuk_survival_invalid *invalid;
+} gpuk_survival_model_args;
+
+/* The total loss and its derivatives in the coefficients, where each primary is an offset plus a
+ * design row times coefficients. An invalid row makes NaN of every output that a design reaches. */
+GPUK_API gpuk_status gpuk_survival_model_cpu(const gpuk_context *context,
+                                             const gpuk_survival_model_args *args);
+GPUK_EXTERN gpuk_status gpuk_survival_model_cuda(const gpuk_context *context,
+                                                 const gpuk_survival_model_args *args);
+/* Enough for any choice of outputs; 0 if the arguments are wrong. */
+GPUK_EXTERN size_t gpuk_survival_model_workspace(const gpuk_survival_model_args *args);
+
+/* gpuk_survival_jets's GPU path, which selects the context's device first. */
+GPUK_EXTERN gpuk_status gpuk_impl_survival_on_device(const gpuk_context *context, const void *args);
+
+#endif

@@ -1,0 +1,70 @@
+/* The public survival calls that take host pointers. */
+#ifndef GPUK_SURVIVAL_CPU_H
+#define GPUK_SURVIVAL_CPU_H
+
+#include "core/choose.h"
+#include "survival/cpu_model.h"
+
+GPUK_API gpuk_status gpuk_survival_jets_cpu(const gpuk_context *context,
+                                            const gpuk_survival_jets_args *args) {
+    return gpuk_impl_survival_rows_on_cpu(context, args, false);
+}
+
+GPUK_API gpuk_status gpuk_survival_sums_cpu(const gpuk_context *context,
+                                            const gpuk_survival_sums_args *args) {
+    return gpuk_impl_survival_rows_on_cpu(context, args, true);
+}
+
+GPUK_API gpuk_status gpuk_survival_model_cpu(const gpuk_context *context,
+                                             const gpuk_survival_model_args *args) {
+    gpuk_impl_survival_model_job job;
+    GPUK_IMPL_TRY(gpuk_impl_survival_make_plan(args, GPUK_IMPL_SURVIVAL_CPU_SLABS, &job.plan));
+    GPUK_IMPL_REQUIRE(args->coefficients, "coefficients is NULL");
+    gpuk_impl_survival_begin(&job.team, context);
+    if (gpuk_impl_survival_sum_slabs(&job)) {
+        if (args->loss) *args->loss = job.sums[0];
+        for (int64_t i = 0; i < args->coefficient_count; i++)
+            for (int64_t j = 0; j < (args->hessian ? args->coefficient_count : 1); j++)
+                gpuk_impl_survival_write_model(&job.plan, job.sums, i, j);
+    }
+    return gpuk_impl_survival_finish(&job.team, args->invalid);
+}
+
+static inline gpuk_status gpuk_impl_survival_on_host(const gpuk_context *context,
+                                                     const void *args) {
+    return gpuk_survival_jets_cpu(context, (const gpuk_survival_jets_args *)args);
+}
+
+/* Whether starting CUDA and crossing the bus take less time than the CPU's arithmetic. Either way
+ * the CPU passes once over all the arrays. `bench/survival break-even` measures these rates. */
+static inline bool gpuk_impl_survival_wants_gpu(const gpuk_context *context,
+                                                const gpuk_survival_jets_args *args) {
+    const double start_up = 0.29, bus_bytes_a_second = 20e9;
+    const double core_seconds_a_row[] = {0, 800e-9, 160e-9, 100e-9}; /* By gpuk_simd. */
+    gpuk_impl_call call;
+    if (!gpuk_impl_begin(&call, context)) return false;
+#ifdef __x86_64__
+    const gpuk_simd simd = gpuk_impl_simd(&call);
+#else
+    const gpuk_simd simd = GPUK_SIMD_AVX2; /* Other baselines have fused multiply-add. */
+#endif
+    const double rows = (double)args->rows.count,
+                 bytes = (double)gpuk_impl_survival_row_bytes(args);
+    return rows * core_seconds_a_row[simd] / gpuk_impl_threads(context) >
+           start_up + rows * bytes / bus_bytes_a_second;
+}
+
+GPUK_API gpuk_status gpuk_survival_jets(const gpuk_context *context,
+                                        const gpuk_survival_jets_args *args) {
+#ifdef GPUK_SURVIVAL_CUDA
+    gpuk_impl_path *cuda = gpuk_impl_survival_on_device;
+#else
+    gpuk_impl_path *cuda = NULL;
+#endif
+    GPUK_IMPL_REQUIRE(args, "args is NULL");
+    gpuk_impl_explain(args->choice, GPUK_CPU, "", "");
+    return gpuk_impl_choose(context, args, gpuk_impl_survival_on_host, cuda, "GPUK_SURVIVAL_CUDA",
+                            gpuk_impl_survival_wants_gpu(context, args), args->choice);
+}
+
+#endif
