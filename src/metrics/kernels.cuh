@@ -1,0 +1,84 @@
+/* The instantiation macros of the metrics. Every kernel takes blocks of 256 threads. To call a set
+ * that gpuk.h does not declare, put the matching GPUK_DECLARE_ line in your own header. */
+#ifndef GPUK_METRICS_KERNELS_CUH
+#define GPUK_METRICS_KERNELS_CUH
+
+#include "metrics/confusion.cuh"
+#include "metrics/ranking.cuh"
+#include "metrics/regression.cuh"
+
+/* Defines gpuk_regression_NAME_cuda and its _workspace. */
+#define GPUK_REGRESSION_KERNELS(NAME, PREDICTION, LABEL)                                           \
+    GPUK_IMPL_REGRESSION_SET(gpuk_regression_##NAME, PREDICTION, LABEL)
+
+/* Defines gpuk_confusion_NAME_cuda, gpuk_ranking_NAME_cuda and their _workspace calls. */
+#define GPUK_CLASSIFICATION_KERNELS(NAME, SCORE, LABEL)                                            \
+    GPUK_IMPL_CONFUSION_SET(gpuk_confusion_##NAME, SCORE, LABEL)                                   \
+    GPUK_IMPL_RANKING_SET(gpuk_ranking_##NAME, SCORE, LABEL)
+
+#define GPUK_IMPL_REGRESSION_SET(CALL, PREDICTION, LABEL)                                          \
+    GPUK_IMPL_METRIC_KERNEL CALL##_vector(const PREDICTION *predictions, const LABEL *labels,      \
+                                          const LABEL *weights, int64_t count,                     \
+                                          gpuk_regression_state *parts) {                          \
+        gpuk_impl_regress_vector(predictions, labels, weights, count, parts);                      \
+    }                                                                                              \
+    GPUK_IMPL_METRIC_KERNEL CALL##_table(const PREDICTION *predictions, const LABEL *labels,       \
+                                         const LABEL *weights, int64_t count, int64_t columns,     \
+                                         int64_t rows_at_once, gpuk_regression_state *parts) {     \
+        gpuk_impl_regress_table(predictions, labels, weights, count, columns, rows_at_once,        \
+                                parts);                                                            \
+    }                                                                                              \
+    GPUK_IMPL_METRIC_KERNEL CALL##_merge(const gpuk_regression_state *parts, int64_t part_count,   \
+                                         bool accumulate, gpuk_regression_state *states,           \
+                                         gpuk_regression_metrics *metrics) {                       \
+        gpuk_impl_merge_regression_parts(parts, part_count, accumulate, states, metrics);          \
+    }                                                                                              \
+    GPUK_IMPL_METRIC_KERNEL CALL##_average(const gpuk_regression_metrics *metrics,                 \
+                                           int64_t columns, gpuk_regression_metrics *average) {    \
+        gpuk_impl_average_regression(metrics, columns, average);                                   \
+    }                                                                                              \
+    GPUK_IMPL_METRIC_CALLS(regression, CALL, PREDICTION, LABEL, CALL##_vector, CALL##_table,       \
+                           CALL##_merge, CALL##_average)
+
+#define GPUK_IMPL_CONFUSION_SET(CALL, SCORE, LABEL)                                                \
+    GPUK_IMPL_METRIC_KERNEL CALL##_place(const double *thresholds, int edge_count,                 \
+                                         gpuk_impl_real<SCORE> *edges, int *order,                 \
+                                         gpuk_impl_census *bins) {                                 \
+        gpuk_impl_place_thresholds(thresholds, edge_count, edges, order, bins);                    \
+    }                                                                                              \
+    GPUK_IMPL_METRIC_KERNEL CALL##_split(const SCORE *scores, const LABEL *labels, int64_t count,  \
+                                         const gpuk_impl_real<SCORE> *edges,                       \
+                                         gpuk_impl_census *bins) {                                 \
+        gpuk_impl_split_scores(scores, labels, count, edges, bins);                                \
+    }                                                                                              \
+    GPUK_IMPL_METRIC_KERNEL CALL##_bin(const SCORE *scores, const LABEL *labels, int64_t count,    \
+                                       const gpuk_impl_real<SCORE> *edges, int edge_count,         \
+                                       gpuk_impl_census *bins) {                                   \
+        gpuk_impl_bin_scores(scores, labels, count, edges, edge_count, bins);                      \
+    }                                                                                              \
+    GPUK_IMPL_METRIC_KERNEL CALL##_sum(                                                            \
+        const gpuk_impl_census *bins, const double *thresholds, const int *order, int edge_count,  \
+        bool accumulate, gpuk_confusion_state *states, gpuk_confusion_metrics *metrics) {          \
+        gpuk_impl_sum_bins(bins, thresholds, order, edge_count, accumulate, states, metrics);      \
+    }                                                                                              \
+    GPUK_IMPL_METRIC_CALLS(confusion, CALL, SCORE, LABEL, CALL##_place, CALL##_split, CALL##_bin,  \
+                           CALL##_sum)
+
+#define GPUK_IMPL_RANKING_SET(CALL, SCORE, LABEL)                                                  \
+    GPUK_IMPL_METRIC_KERNEL CALL##_keys(const SCORE *scores, const LABEL *labels, int64_t count,   \
+                                        gpuk_impl_key_of<SCORE> *keys, uint8_t *kinds) {           \
+        gpuk_impl_make_rank_keys(scores, labels, count, keys, kinds);                              \
+    }                                                                                              \
+    GPUK_IMPL_METRIC_KERNEL CALL##_mark(const gpuk_impl_key_of<SCORE> *keys, const uint8_t *kinds, \
+                                        int64_t count, gpuk_impl_rank_marks *marks,                \
+                                        gpuk_impl_rank_span *spans) {                              \
+        gpuk_impl_mark_ranks(keys, kinds, count, marks, spans);                                    \
+    }                                                                                              \
+    GPUK_IMPL_METRIC_KERNEL CALL##_sum(                                                            \
+        const gpuk_impl_rank_marks *marks, const gpuk_impl_rank_span *before, int64_t words,       \
+        gpuk_impl_grid_scratch<gpuk_impl_rank_sums> scratch, gpuk_ranking_metrics *metrics) {      \
+        gpuk_impl_sum_rank_steps(marks, before, words, scratch, metrics);                          \
+    }                                                                                              \
+    GPUK_IMPL_METRIC_CALLS(ranking, CALL, SCORE, LABEL, CALL##_keys, CALL##_mark, CALL##_sum)
+
+#endif
