@@ -1,0 +1,5 @@
+#include "gpuk_kernels.cuh"
+
+GPUK_AGGREGATE_KERNELS(f32, float)
+GPUK_AGGREGATE_KERNELS(f64, double)
+GPUK_MOVING_AVERAGES_KERNEL()
