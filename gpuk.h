@@ -1,0 +1,8638 @@
+/* Joined from src/ by `make join`: edit it there. */
+/* gpuk: GPU kernels for statistics and machine learning, each with a fast CPU path. MIT licence.
+ *
+ *     #define GPUK_IMPLEMENTATION        // in one C, C++ or CUDA file; cc -O2 app.c -lm -pthread
+ *     #include "gpuk.h"
+ *
+ *     gpuk_edge top[10];
+ *     gpuk_network_args args = {.matrix = {.f32 = values, .genes = 500, .cells = 2000},
+ *                               .top = top, .top_count = 10};
+ *     gpuk_status status = gpuk_network(NULL, &args);
+ *     if (status.code != GPUK_OK) puts(status.message);
+ *
+ * Every call takes a context (NULL for the defaults) and a struct of arguments, in which zero
+ * selects the default and a NULL output is skipped. The caller owns every buffer. Any call may run
+ * on any thread, and on one back end the same input gives the same bits. A call that ends in _cpu
+ * takes host pointers. One that ends in _cuda takes device pointers, and comes from cuda/.
+ *
+ * Switches, defined before the include:
+ *     GPUK_STATIC                   keep the CPU functions private to this file
+ *     GPUK_MALLOC(n), GPUK_FREE(p)  replace malloc and free
+ *     GPUK_NO_THREADS               do without pthreads
+ *     GPUK_NO_NETWORK, GPUK_NO_SURVIVAL, GPUK_NO_METRICS, GPUK_NO_BCE, GPUK_NO_AGGREGATE
+ *                                   leave a family out
+ *     GPUK_NETWORK_CUDA             let gpuk_network use the GPU: link cuda/gpuk_network.cu
+ *     GPUK_SURVIVAL_CUDA            likewise for gpuk_survival_jets and cuda/gpuk_survival.cu
+ *     GPUK_WITH_OPENCL, GPUK_WITH_VULKAN, GPUK_WITH_METAL
+ *                                   add the metrics for that API
+ */
+/* ======== src/core/api.h ======== */
+/* What every call shares: the status it returns and the context it runs in. */
+#ifndef GPUK_CORE_API_H
+#define GPUK_CORE_API_H
+
+#ifdef __CUDACC_RTC__ /* NVRTC has no C library. */
+typedef unsigned char uint8_t;
+typedef unsigned short uint16_t;
+typedef unsigned int uint32_t;
+typedef unsigned long long uint64_t;
+typedef int int32_t;
+typedef long long int64_t;
+#else
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+#endif
+
+#define GPUK_VERSION "0.1.0"
+
+#ifdef __CUDACC_RTC__ /* Nor does it allow host functions, even as declarations. */
+#define GPUK_EXTERN extern "C" __device__
+#elif defined(__cplusplus)
+#define GPUK_EXTERN extern "C"
+#else
+#define GPUK_EXTERN extern
+#endif
+
+/* GPUK_API marks what GPUK_IMPLEMENTATION defines, GPUK_EXTERN what a file of cuda/ does. */
+#if defined(GPUK_STATIC) && !defined(__CUDA_ARCH__)
+#define GPUK_API static inline __attribute__((unused))
+#else
+#define GPUK_API GPUK_EXTERN
+#endif
+
+typedef enum gpuk_code {
+    GPUK_OK = 0,
+    GPUK_BAD_ARGUMENT, /* A size, option or pointer is wrong. Nothing was written. */
+    GPUK_BAD_VALUE,    /* The data holds a value that has no meaning here. */
+    GPUK_NO_MEMORY,    /* An allocation failed, or the memory limit or a buffer is too small. */
+    GPUK_NO_THREAD,    /* A thread could not be started. */
+    GPUK_NO_DEVICE,    /* No usable GPU, driver or kernel set. */
+    GPUK_DEVICE_ERROR, /* The GPU or its driver failed. */
+    GPUK_CANCELLED     /* The progress callback asked to stop. */
+} gpuk_code;
+
+/* What every call returns. It owns nothing, so it can be copied or dropped. */
+typedef struct gpuk_status {
+    gpuk_code code;
+    uint64_t bytes_needed; /* With GPUK_NO_MEMORY: the limit or buffer size to try next. */
+    int64_t row, column;   /* With GPUK_BAD_VALUE: where, from 0; -1 if it does not apply. */
+    char message[480];     /* The cause, as text; empty on success. */
+} gpuk_status;
+
+typedef enum gpuk_backend { GPUK_AUTO = 0, GPUK_CPU, GPUK_CUDA } gpuk_backend;
+
+/* Where a call that takes host pointers ran, and why. */
+typedef struct gpuk_choice {
+    gpuk_backend backend; /* GPUK_CPU or GPUK_CUDA. */
+    char reason[252];
+} gpuk_choice;
+
+/* CPU instruction sets. Every level gives the same bits. */
+typedef enum gpuk_simd {
+    GPUK_SIMD_BEST = 0,
+    GPUK_SIMD_BASELINE,
+    GPUK_SIMD_AVX2,  /* With FMA and POPCNT. */
+    GPUK_SIMD_AVX512 /* F, BW, DQ, VL and VPOPCNTDQ. */
+} gpuk_simd;
+
+struct CUstream_st; /* What a cudaStream_t points to. */
+
+/* How a call runs. Zero selects each default, and a NULL context all of them. */
+typedef struct gpuk_context {
+    int threads;           /* At most this many CPU threads; default: one a core. */
+    gpuk_simd simd;        /* At most this instruction set. */
+    uint64_t memory_limit; /* Bytes that a call may allocate on its back end; default: all. */
+
+    gpuk_backend backend; /* For calls without a _cpu or _cuda suffix. Only auto falls back. */
+    int device;           /* The GPU of those calls. A _cuda call uses the current device. */
+
+    struct CUstream_st *stream; /* Where _cuda calls enqueue their work. */
+    void *workspace; /* Device scratch, 8-byte aligned, for calls that have a _workspace. */
+    size_t workspace_bytes;
+
+    /* Host memory; set both or neither. They behave as malloc and free do, and one call never
+     * enters them from two threads at once. */
+    void *(*allocate)(void *user, size_t bytes);
+    void (*release)(void *user, void *block);
+
+    /* Long calls report the share of `stage` that is done, from the calling thread. Return false
+     * to cancel. */
+    bool (*progress)(void *user, const char *stage, double share);
+
+    void *user; /* Passed to the three callbacks. */
+} gpuk_context;
+
+#endif
+/* ======== src/core/types.h ======== */
+/* The 16-bit number types, which C lacks, and how kernels read them. */
+#ifndef GPUK_CORE_TYPES_H
+#define GPUK_CORE_TYPES_H
+
+
+/* IEEE binary16, for `_f16` calls. It is laid out as CUDA's __half is, so cast the pointer. */
+typedef struct gpuk_half {
+    uint16_t bits;
+} gpuk_half;
+
+/* The top half of a float, for `_bf16` calls. It is laid out as __nv_bfloat16 is. */
+typedef struct gpuk_bfloat16 {
+    uint16_t bits;
+} gpuk_bfloat16;
+
+#ifdef __CUDACC__
+/* The same value in a type that has arithmetic: float for those two, and any other type itself. */
+template <class T>
+static __device__ __forceinline__ T gpuk_impl_widen(T value) {
+    return value;
+}
+
+static __device__ __forceinline__ float gpuk_impl_widen(gpuk_half value) {
+    float wide;
+    asm("cvt.f32.f16 %0, %1;" : "=f"(wide) : "h"(value.bits));
+    return wide;
+}
+
+static __device__ __forceinline__ float gpuk_impl_widen(gpuk_bfloat16 value) {
+    return __uint_as_float((unsigned)value.bits << 16);
+}
+#endif
+
+#endif
+
+#ifndef GPUK_NO_AGGREGATE
+/* ======== src/aggregate/api.h ======== */
+/* Sums up a step of many trading environments, and keeps moving averages of those summaries.
+ * docs/aggregate.md has the details. `_cuda` calls only enqueue work, and their pointers may be to
+ * device memory or to mapped pinned memory. */
+#ifndef GPUK_AGGREGATE_API_H
+#define GPUK_AGGREGATE_API_H
+
+
+/* One step, in 36 bytes. A closed environment whose return or hold time is not finite is invalid:
+ * the call succeeds and counts it, and is_win and trade_duration are -1. */
+typedef struct gpuk_summary {
+    int32_t is_close;       /* Any environment closed. */
+    int32_t is_win;         /* Some closed, and at least half of those have a return above 0. */
+    int32_t trade_duration; /* Their mean hold time, rounded half to even; 0 if there are none. */
+    int32_t action_is_hold; /* More than half of all environments hold. */
+    float alpha, per_bar_hold_reward, logits_p50, logits_std, direction_accuracy; /* Copied. */
+} gpuk_summary;
+
+/* The arguments of gpuk_aggregate_NAME_cpu and gpuk_aggregate_NAME_cuda. Step s of environment e is
+ * at e * stride + s * step_stride in each of the four arrays. */
+/* clang-format off */
+#define GPUK_IMPL_AGGREGATE_ARGS(Real)                                                                  \
+    struct {                                                                                       \
+        const int32_t *closed; /* Not 0 where a trade closed. */                                   \
+        const Real *returns, *hold_times; /* They count only where a trade closed. */              \
+        const int32_t *actions;                                                                    \
+        int64_t environments;                                                                      \
+        int64_t steps;       /* Default: 1. At most 2^30, and 2^40 with the environments. */       \
+        int64_t stride;      /* Default: steps, as in an [environments][steps] rollout. */         \
+        int64_t step_stride; /* Default: 1. If it is more, stride must be given. */                \
+        int32_t divisor;     /* Default: 1. */                                                     \
+        int32_t hold_id;     /* An action holds if it is >= 0 and action / divisor == hold_id. */  \
+        /* Each points to one number for all steps, read when the work runs; NULL gives 0. */      \
+        const float *alpha, *per_bar_hold_reward, *logits_p50, *logits_std, *direction_accuracy;   \
+                                                                                                   \
+        gpuk_summary *summaries; /* [steps] */                                                     \
+        int64_t *invalid_counts; /* [steps] */                                                     \
+    }
+/* clang-format on */
+
+/* Declares what GPUK_AGGREGATE_KERNELS(NAME, Real) defines.
+ *
+ * gpuk_aggregate_NAME_cuda is one launch. It needs a workspace of gpuk_aggregate_NAME_workspace
+ * bytes, with any contents. That is 0 while environments * steps is at most 12,288, and for a shape
+ * that the call refuses. */
+#define GPUK_DECLARE_AGGREGATE(NAME, Real)                                                         \
+    typedef GPUK_IMPL_AGGREGATE_ARGS(Real) gpuk_aggregate_##NAME##_args;                           \
+    GPUK_EXTERN size_t gpuk_aggregate_##NAME##_workspace(                                          \
+        const gpuk_aggregate_##NAME##_args *args);                                                 \
+    GPUK_EXTERN gpuk_status gpuk_aggregate_##NAME##_cuda(                                          \
+        const gpuk_context *context, const gpuk_aggregate_##NAME##_args *args);
+
+GPUK_DECLARE_AGGREGATE(f32, float)
+GPUK_DECLARE_AGGREGATE(f64, double)
+
+/* The same from host pointers, with no workspace. */
+GPUK_API gpuk_status gpuk_aggregate_f32_cpu(const gpuk_context *context,
+                                            const gpuk_aggregate_f32_args *args);
+GPUK_API gpuk_status gpuk_aggregate_f64_cpu(const gpuk_context *context,
+                                            const gpuk_aggregate_f64_args *args);
+
+/* The moving average of one field. */
+typedef struct gpuk_average {
+    double value;  /* biased / weight, or 0 before the first update: the one to read. */
+    double biased; /* Each update makes it beta * biased + (1 - beta) * x. */
+    double weight; /* 1 - beta^updates. */
+    int64_t updates;
+} gpuk_average;
+
+/* One for each field of a gpuk_summary. Start from zero bytes. */
+typedef struct gpuk_averages {
+    gpuk_average is_close, is_win, trade_duration, action_is_hold;
+    gpuk_average alpha, per_bar_hold_reward, logits_p50, logits_std, direction_accuracy;
+} gpuk_averages;
+
+typedef struct gpuk_moving_averages_args {
+    const gpuk_summary *summaries; /* [steps], oldest first. */
+    int64_t steps;                 /* Default: 1. */
+    double beta;                   /* Above 0 and below 1; default: 0.99. */
+    gpuk_averages *averages;       /* Read and updated. */
+} gpuk_moving_averages_args;
+
+/* Updates the averages with each summary in turn; is_win and trade_duration only with those that
+ * are valid and have a close. It needs no workspace. */
+GPUK_API gpuk_status gpuk_moving_averages_cpu(const gpuk_context *context,
+                                              const gpuk_moving_averages_args *args);
+GPUK_EXTERN gpuk_status gpuk_moving_averages_cuda(const gpuk_context *context,
+                                                  const gpuk_moving_averages_args *args);
+
+#endif
+#endif
+#ifndef GPUK_NO_BCE
+/* ======== src/bce/api.h ======== */
+/* Multi-horizon binary cross-entropy and its gradient. docs/bce.md has the details.
+ *
+ *     mean_h = mean over unmasked positions of -(y log p + (1 - y) log(1 - p)); 0 if there are none
+ *     loss   = sum over h of w_h mean_h
+ *
+ * A NaN label masks its entry, whose gradient is 0. Otherwise a NaN prediction or a label outside
+ * [0, 1] is invalid: the call succeeds and counts it, and its gradient, its horizon's mean and the
+ * loss are NaN. p and 1 - p are each kept at or above 1e-6, unless the predictions are logits. */
+#ifndef GPUK_BCE_API_H
+#define GPUK_BCE_API_H
+
+
+#define GPUK_MAX_HORIZONS (1 << 30)
+
+/* The arguments of gpuk_bce_NAME_cpu and gpuk_bce_NAME_cuda. */
+/* NOLINTBEGIN(bugprone-macro-parentheses): the arguments are types. */
+/* clang-format off */
+#define GPUK_IMPL_BCE_ARGS(Prediction, Real)                                                            \
+    struct {                                                                                       \
+        const Prediction *predictions; /* [positions][horizons] */                                 \
+        const Real *labels;            /* [positions][horizons]; they may be soft. */              \
+        int64_t positions, horizons;   /* At most 2^40 entries. horizons defaults to 1. */         \
+        const Real *weights;           /* [horizons]; default: 1. */                               \
+        const Real *log_sigma;         /* [horizons]; read only with `kendall`. */                 \
+        bool logits;  /* Predictions are log(p / (1 - p)), and the gradient is by them. */         \
+        bool kendall; /* A horizon with labels adds w mean / (2 sigma^2) + log sigma instead. */   \
+                                                                                                   \
+        Real *loss;                                                                                \
+        Real *means;              /* [horizons], before any weight. */                             \
+        Real *gradient;           /* [positions][horizons]; in place if the types agree. */        \
+        Real *log_sigma_gradient; /* [horizons]; 0 without `kendall`. */                           \
+        int64_t *counts;          /* [horizons]: unmasked entries. */                              \
+        int64_t *total_count;                                                                      \
+        int64_t *invalid_count;                                                                    \
+    }
+/* clang-format on */
+/* NOLINTEND(bugprone-macro-parentheses) */
+
+/* Declares what GPUK_BCE_KERNELS(NAME, Prediction) defines. Real is float or double.
+ *
+ * gpuk_bce_NAME_cuda takes device pointers and only enqueues work. It needs a workspace of
+ * gpuk_bce_NAME_workspace bytes, with any contents; up to 12,288 entries that is 0, and the call is
+ * one launch. The size depends on the shape and on whether a gradient is asked for, and is 0 for a
+ * shape that the call refuses. */
+#define GPUK_DECLARE_BCE(NAME, Prediction, Real)                                                   \
+    typedef GPUK_IMPL_BCE_ARGS(Prediction, Real) gpuk_bce_##NAME##_args;                           \
+    GPUK_EXTERN size_t gpuk_bce_##NAME##_workspace(const gpuk_bce_##NAME##_args *args);            \
+    GPUK_EXTERN gpuk_status gpuk_bce_##NAME##_cuda(const gpuk_context *context,                    \
+                                                   const gpuk_bce_##NAME##_args *args);
+
+GPUK_DECLARE_BCE(f32, float, float)
+GPUK_DECLARE_BCE(f64, double, double)
+GPUK_DECLARE_BCE(f16, gpuk_half, float)
+GPUK_DECLARE_BCE(bf16, gpuk_bfloat16, float)
+
+/* The same from host pointers, with no workspace. */
+GPUK_API gpuk_status gpuk_bce_f32_cpu(const gpuk_context *context, const gpuk_bce_f32_args *args);
+GPUK_API gpuk_status gpuk_bce_f64_cpu(const gpuk_context *context, const gpuk_bce_f64_args *args);
+
+#endif
+#endif
+#ifndef GPUK_NO_NETWORK
+/* ======== src/network/api.h ======== */
+/* Gene networks: discretise each gene, then score every pair. docs/network.md has the formulas.
+ *
+ * With n genes and m cells: n is at most 2^20, m at most 2^30, and a gene has at most 65,535 bins.
+ * The `_cuda` calls of this family allocate and wait, within the context's memory limit. Each of
+ * their pointers may be to device or host memory, but `report` is on the host. */
+#ifndef GPUK_NETWORK_API_H
+#define GPUK_NETWORK_API_H
+
+
+#define GPUK_MAX_GENES (1 << 20)
+#define GPUK_MAX_CELLS (1 << 30)
+#define GPUK_MAX_BINS 65535
+
+/* Rows are genes here, so AnnData's CSR matrix of cells by genes is GPUK_CSC. */
+typedef enum gpuk_layout {
+    GPUK_GENE_MAJOR = 0, /* Dense, a row for each gene. */
+    GPUK_CELL_MAJOR,     /* Dense, a row for each cell. */
+    GPUK_CSR,            /* Sparse: offsets[n + 1] by gene, and indices name cells. */
+    GPUK_CSC             /* Sparse: offsets[m + 1] by cell, and indices name genes. */
+} gpuk_layout;
+
+/* Expression values, genes by cells. NaN, infinity, a magnitude over 1e300, an index out of range
+ * and two nonzero entries for one place are GPUK_BAD_VALUE, with the gene as the status's row and
+ * the cell as its column. */
+typedef struct gpuk_matrix {
+    const float *f32; /* The values: set one of these two. */
+    const double *f64;
+    int64_t genes, cells;
+    gpuk_layout layout;
+    int64_t stride;         /* Dense: elements from one row to the next; default: packed. */
+    const int64_t *offsets; /* Sparse: where each row starts in the values and the indices. */
+    const int32_t *indices; /* Sparse: from 0, in any order. */
+} gpuk_matrix;
+
+/* Genes that are already discretised. An id outside its gene's range is GPUK_BAD_VALUE. */
+typedef struct gpuk_binned {
+    const uint16_t *ids;       /* [n][m] */
+    const int32_t *bin_counts; /* [n] */
+    int64_t genes, cells;
+} gpuk_binned;
+
+typedef enum gpuk_discretizer {
+    GPUK_BAYESIAN_BLOCKS = 0, /* The best piecewise-constant density; chooses the bin count. */
+    GPUK_UNIFORM_WIDTH,
+    GPUK_UNIFORM_COUNT,
+    GPUK_BINARIZE,       /* Bin 0 for zeros, bin 1 for the rest. */
+    GPUK_ZERO_AS_OWN_BIN /* Bin 0 for zeros, the rest by uniform count. */
+} gpuk_discretizer;
+
+typedef enum gpuk_method { GPUK_PIDC = 0, GPUK_PUC, GPUK_MI, GPUK_CLR } gpuk_method;
+
+/* How counts become probabilities. PUC, PIDC and specific information need the first. */
+typedef enum gpuk_estimator {
+    GPUK_MAXIMUM_LIKELIHOOD = 0,
+    GPUK_DIRICHLET,
+    GPUK_SHRINKAGE
+} gpuk_estimator;
+
+/* How joint counts are made. All give the same counts. */
+typedef enum gpuk_counting {
+    GPUK_COUNT_AUTO = 0,
+    GPUK_COUNT_SPARSE,        /* Histograms over lists of cells. */
+    GPUK_COUNT_DENSE,         /* Products of bit rows, on tensor cores where there are any. */
+    GPUK_COUNT_DENSE_POPCOUNT /* The same without tensor cores. */
+} gpuk_counting;
+
+/* Bits of `gene_flags`. */
+enum {
+    GPUK_GENE_SET_ASIDE = 1,     /* All its cells are in one bin, so its weights are 0. */
+    GPUK_GENE_UNIFORM_WIDTH = 2, /* Uniform counts were impossible, so it has uniform widths. */
+    GPUK_GENE_NO_FIT = 4         /* PIDC found no gamma distribution for its scores. */
+};
+
+/* One pair of genes, with a < b. */
+typedef struct gpuk_edge {
+    int32_t a, b;
+    double weight;
+} gpuk_edge;
+
+typedef struct gpuk_network_report {
+    gpuk_choice choice;     /* Written on failure too. */
+    gpuk_counting counting; /* The way that was used. */
+    int64_t set_aside;      /* Genes. */
+    int64_t clr_pairs;      /* With compat: pairs of PIDC that got the CLR formula. */
+    uint64_t peak_bytes;    /* What the call allocated on its back end. */
+    struct {
+        double start_up; /* Of CUDA; not part of `compute`. */
+        double discretize, counts, information, puc, context, top_edges, copy_out;
+        double compute; /* All of these, and freeing memory. */
+    } seconds;
+} gpuk_network_report;
+
+typedef struct gpuk_network_args {
+    gpuk_matrix matrix; /* The input, */
+    gpuk_binned binned; /* or this instead. */
+    gpuk_method method;
+    gpuk_discretizer discretizer;
+    int32_t bins; /* For the discretisers that take a count; default 10. */
+    gpuk_estimator estimator;
+    double base; /* Of MI's logarithm, above 1; default 2. */
+    bool compat; /* FastPIDC's rule: set no gene aside, and use CLR where a gamma fit fails. */
+    gpuk_counting counting;
+
+    double *weights;     /* [n][n], symmetric, with a zero diagonal. */
+    double *mi, *puc;    /* [n][n] each, whatever the method. */
+    gpuk_edge *top;      /* [top_count], as gpuk_top_edges_cpu gives them. */
+    int64_t top_count;   /* At most n (n - 1) / 2. */
+    uint8_t *gene_flags; /* [n] */
+    int32_t *bin_counts; /* [n] */
+    double *bin_edges;   /* As in gpuk_discretize_args. */
+    int64_t bin_edges_capacity;
+    gpuk_network_report *report;
+} gpuk_network_args;
+
+/* From a matrix to a weighted network. MI and CLR need 2 genes; PUC and PIDC need 3 that are not
+ * set aside. gpuk_network takes host pointers and runs where the context's `backend` says. */
+GPUK_API gpuk_status gpuk_network(const gpuk_context *context, const gpuk_network_args *args);
+GPUK_API gpuk_status gpuk_network_cpu(const gpuk_context *context, const gpuk_network_args *args);
+GPUK_EXTERN gpuk_status gpuk_network_cuda(const gpuk_context *context,
+                                          const gpuk_network_args *args);
+
+typedef struct gpuk_discretize_args {
+    gpuk_matrix matrix;
+    gpuk_discretizer discretizer;
+    int32_t bins; /* Default 10. */
+
+    uint16_t *ids;       /* [n][m] */
+    int32_t *bin_counts; /* [n] */
+    uint8_t *gene_flags; /* [n] */
+    /* Gene after gene, one more edge than it has bins. If they outnumber the capacity, the status
+     * is GPUK_NO_MEMORY with the bytes needed. Where zeros have their own bin, its edge is 0. */
+    double *bin_edges;
+    int64_t bin_edges_capacity;
+} gpuk_discretize_args;
+
+/* Each gene's bins. A bin holds its left edge, and the last bin its right edge too. */
+GPUK_API gpuk_status gpuk_discretize_cpu(const gpuk_context *context,
+                                         const gpuk_discretize_args *args);
+GPUK_EXTERN gpuk_status gpuk_discretize_cuda(const gpuk_context *context,
+                                             const gpuk_discretize_args *args);
+
+typedef struct gpuk_joint_counts_args {
+    gpuk_binned binned;
+    int64_t first_target, targets; /* Default: all genes from the first target on. */
+    gpuk_counting counting;
+
+    uint32_t *counts; /* [bins of the targets][bins of all genes], both gene after gene. */
+} gpuk_joint_counts_args;
+
+/* How many cells each pair of bins shares. */
+GPUK_API gpuk_status gpuk_joint_counts_cpu(const gpuk_context *context,
+                                           const gpuk_joint_counts_args *args);
+GPUK_EXTERN gpuk_status gpuk_joint_counts_cuda(const gpuk_context *context,
+                                               const gpuk_joint_counts_args *args);
+
+typedef struct gpuk_information_args {
+    gpuk_binned binned;
+    int64_t first_target, targets; /* Default: all genes from the first target on. */
+    gpuk_estimator estimator;
+    double base; /* Default 2. */
+    bool compat; /* Set no gene aside. */
+    gpuk_counting counting;
+
+    double *mi;       /* [targets][n] */
+    double *specific; /* [bins of the targets][n]: p(bin) times the specific information. */
+} gpuk_information_args;
+
+/* What each gene tells about each target; 0 for the target itself. A network's MI is the mean of
+ * the two directions, which differ by rounding. */
+GPUK_API gpuk_status gpuk_information_cpu(const gpuk_context *context,
+                                          const gpuk_information_args *args);
+GPUK_EXTERN gpuk_status gpuk_information_cuda(const gpuk_context *context,
+                                              const gpuk_information_args *args);
+
+typedef struct gpuk_puc_args {
+    gpuk_binned binned;
+    int64_t first_target, targets; /* Default: all genes from the first target on. */
+    bool compat;                   /* Set no gene aside. */
+    gpuk_counting counting;
+
+    double *unique; /* [targets][n]: D(x, z) in target z's row. */
+} gpuk_puc_args;
+
+/* Each gene's unique contribution D to each target: PUC(x, z) = D(x, z) + D(z, x). */
+GPUK_API gpuk_status gpuk_puc_cpu(const gpuk_context *context, const gpuk_puc_args *args);
+GPUK_EXTERN gpuk_status gpuk_puc_cuda(const gpuk_context *context, const gpuk_puc_args *args);
+
+typedef struct gpuk_weigh_args {
+    const double *scores; /* [n][n], symmetric: PUC for GPUK_PIDC, MI for GPUK_CLR. */
+    int64_t genes;
+    gpuk_method method;
+    bool compat;
+    /* [n], from gpuk_discretize; NULL keeps every gene. It says which are set aside, and is
+     * updated: GPUK_GENE_NO_FIT is set, and compat clears GPUK_GENE_SET_ASIDE. */
+    uint8_t *gene_flags;
+
+    double *weights; /* [n][n]; may be `scores`. */
+} gpuk_weigh_args;
+
+/* The context step: weighs each score against the other scores of its two genes. A score that is
+ * not finite is GPUK_BAD_VALUE. */
+GPUK_API gpuk_status gpuk_weigh_cpu(const gpuk_context *context, const gpuk_weigh_args *args);
+GPUK_EXTERN gpuk_status gpuk_weigh_cuda(const gpuk_context *context, const gpuk_weigh_args *args);
+
+typedef struct gpuk_top_edges_args {
+    const double *weights; /* [n][n]; only the part above the diagonal is read. */
+    int64_t genes;
+
+    gpuk_edge *top;    /* [top_count] */
+    int64_t top_count; /* At most n (n - 1) / 2. */
+} gpuk_top_edges_args;
+
+/* The heaviest pairs by falling weight, ties by a and then b. A NaN is GPUK_BAD_VALUE. */
+GPUK_API gpuk_status gpuk_top_edges_cpu(const gpuk_context *context,
+                                        const gpuk_top_edges_args *args);
+GPUK_EXTERN gpuk_status gpuk_top_edges_cuda(const gpuk_context *context,
+                                            const gpuk_top_edges_args *args);
+
+/* gpuk_network's GPU path, which selects the context's device first. */
+GPUK_EXTERN gpuk_status gpuk_impl_network_on_device(const gpuk_context *context, const void *args);
+
+#endif
+#endif
+#ifndef GPUK_NO_SURVIVAL
+/* ======== src/survival/api.h ======== */
+/* The survival marginal-slope loss and its derivatives. docs/survival.md has the details.
+ *
+ *     c = sqrt(1 + (s g)^2 cov),   eta0 = q0 c + s g z,   eta1 = q1 c + s g z
+ *     loss = w [logPhi(-eta0) - (1 - d) logPhi(-eta1) - d (logphi(eta1) + log(qd1 c))]
+ *
+ * Derivatives are by the primaries (q0, q1, qd1, g), in that order, and matrices are row-major.
+ * The `_cuda` calls only enqueue work; their `args` is on the host, and what it points to is on the
+ * device. No output may overlap another array. */
+#ifndef GPUK_SURVIVAL_API_H
+#define GPUK_SURVIVAL_API_H
+
+
+#define GPUK_MAX_SURVIVAL_ROWS (1LL << 36)
+#define GPUK_MAX_SURVIVAL_COEFFICIENTS 4096
+
+/* Arrays of `count` values; a NULL array has its default in every row.
+ *
+ * A row with w = 0 gives zeros, whatever else it holds, and d = 0 ignores qd1. Otherwise a row is
+ * invalid if w < 0, d is outside [0, 1], cov < 0, qd1 <= 0, or a value other than q0 = -inf is not
+ * finite. Its outputs are NaN, and the call still succeeds. */
+typedef struct gpuk_survival_rows {
+    int64_t count;
+    const double *q0;    /* The index at entry; -inf, the default, for no delayed entry. */
+    const double *q1;    /* The index at exit; default 0. */
+    const double *qd1;   /* Its derivative in time; default 0. */
+    const double *g;     /* The slope on z; default 0. */
+    const double *w;     /* The weight; default 1. */
+    const double *d;     /* 1 for an event, 0 if censored, or a fraction. Required. */
+    const double *z;     /* The latent score; default 0. */
+    const double *cov;   /* Its variance; default 0. */
+    double probit_scale; /* s; default 1. */
+} gpuk_survival_rows;
+
+/* A direction in the primaries. One that no requested output needs is not read. */
+typedef struct gpuk_survival_direction {
+    double shared[4];      /* For all rows, */
+    const double *per_row; /* or [count][4] instead. */
+} gpuk_survival_direction;
+
+typedef struct gpuk_survival_invalid {
+    int64_t count;
+    int64_t first_row; /* From 0; -1 if there is none. */
+} gpuk_survival_invalid;
+
+typedef struct gpuk_survival_jets_args {
+    gpuk_survival_rows rows;
+    gpuk_survival_direction direction, u, v;
+
+    double *value;    /* [count] */
+    double *gradient; /* [count][4] */
+    double *hessian;  /* [count][4][4] */
+    double *third;    /* [count][4][4]: third derivatives contracted with `direction`. */
+    double *fourth;   /* [count][4][4]: fourth derivatives contracted with `u` and `v`. */
+    gpuk_survival_invalid *invalid;
+    gpuk_choice *choice; /* Only gpuk_survival_jets writes it, on failure too. */
+} gpuk_survival_jets_args;
+
+/* Each row's loss and derivatives. gpuk_survival_jets takes host pointers and runs where the
+ * context's `backend` says. gpuk_survival_jets_cuda needs no workspace. */
+GPUK_API gpuk_status gpuk_survival_jets(const gpuk_context *context,
+                                        const gpuk_survival_jets_args *args);
+GPUK_API gpuk_status gpuk_survival_jets_cpu(const gpuk_context *context,
+                                            const gpuk_survival_jets_args *args);
+GPUK_EXTERN gpuk_status gpuk_survival_jets_cuda(const gpuk_context *context,
+                                                const gpuk_survival_jets_args *args);
+
+/* The same fields, with outputs of one row: value[1], gradient[4], hessian[16], third[16],
+ * fourth[16]. */
+typedef gpuk_survival_jets_args gpuk_survival_sums_args;
+
+/* Each channel summed over the rows: 0 without rows, and NaN if one is invalid. */
+GPUK_API gpuk_status gpuk_survival_sums_cpu(const gpuk_context *context,
+                                            const gpuk_survival_sums_args *args);
+GPUK_EXTERN gpuk_status gpuk_survival_sums_cuda(const gpuk_context *context,
+                                                const gpuk_survival_sums_args *args);
+GPUK_EXTERN size_t gpuk_survival_sums_workspace(const gpuk_survival_sums_args *args);
+
+/* A dense matrix that multiplies the coefficients from `first` on. Designs may share coefficients,
+ * and memory. */
+typedef struct gpuk_survival_design {
+    const double *matrix; /* [count][columns] */
+    int64_t columns;      /* 0 if the primary is its offset alone. */
+    int64_t first;
+    int64_t stride; /* Elements from one row to the next; default: packed. */
+} gpuk_survival_design;
+
+typedef struct gpuk_survival_model_args {
+    /* Here q0, q1, qd1 and g are offsets. With a design for q0 its default is 0, and an offset of
+     * -inf means no delayed entry whatever the design's row holds. */
+    gpuk_survival_rows rows;
+    gpuk_survival_design q0, q1, qd1, g;
+    const double *coefficients; /* [p] */
+    int64_t coefficient_count;  /* p */
+
+    double *loss;     /* [1] */
+    double *gradient; /* [p] */
+    double *hessian;  /* [p][p], symmetric. It may be indefinite, so damp Newton's steps. */
+    gpuk_survival_invalid *invalid;
+} gpuk_survival_model_args;
+
+/* The total loss and its derivatives in the coefficients, where each primary is an offset plus a
+ * design row times coefficients. An invalid row makes NaN of every output that a design reaches. */
+GPUK_API gpuk_status gpuk_survival_model_cpu(const gpuk_context *context,
+                                             const gpuk_survival_model_args *args);
+GPUK_EXTERN gpuk_status gpuk_survival_model_cuda(const gpuk_context *context,
+                                                 const gpuk_survival_model_args *args);
+/* Enough for any choice of outputs; 0 if the arguments are wrong. */
+GPUK_EXTERN size_t gpuk_survival_model_workspace(const gpuk_survival_model_args *args);
+
+/* gpuk_survival_jets's GPU path, which selects the context's device first. */
+GPUK_EXTERN gpuk_status gpuk_impl_survival_on_device(const gpuk_context *context, const void *args);
+
+#endif
+#endif
+
+#ifndef GPUK_NO_METRICS
+/* ======== src/metrics/api.h ======== */
+/* Regression, classification and ranking metrics. docs/metrics.md has the formulas.
+ *
+ * A NaN label masks its sample. With no samples, or an invalid one, every metric is NaN; invalid
+ * samples are counted, and the call still succeeds. Pointers need only their type's alignment. Each
+ * `_cuda` call takes device pointers, needs a workspace of the size that its `_workspace` call
+ * gives, and only enqueues work; both come from cuda/gpuk_metrics.cu. */
+#ifndef GPUK_METRICS_API_H
+#define GPUK_METRICS_API_H
+
+
+#define GPUK_MAX_THRESHOLDS 65536
+
+typedef struct gpuk_moments {
+    double mean, mean_low; /* The weighted mean is their sum, so a large one loses no digits. */
+    double spread;         /* The weighted sum of squares about it. */
+} gpuk_moments;
+
+/* What regression keeps of its samples, where error = label - prediction. All zeros is empty. */
+typedef struct gpuk_regression_state {
+    int64_t count, invalid_count;
+    double weight, squared_error, absolute_error; /* Weighted sums over the `count` valid ones. */
+    double max_error;
+    gpuk_moments label, error;
+} gpuk_regression_state;
+
+/* With constant labels, the last two are 1 for a perfect fit and otherwise 0. */
+typedef struct gpuk_regression_metrics {
+    double mse, rmse, mae, max_error;
+    double r2; /* NaN for one sample. */
+    double explained_variance;
+} gpuk_regression_metrics;
+
+/* The counts at one threshold. All zeros is empty. */
+typedef struct gpuk_confusion_state {
+    int64_t tp, fp, fn, tn, invalid_count;
+} gpuk_confusion_state;
+
+/* A zero denominator gives 0. */
+typedef struct gpuk_confusion_metrics {
+    double precision, recall, f1, accuracy, mcc;
+} gpuk_confusion_metrics;
+
+typedef struct gpuk_ranking_metrics {
+    double roc_auc;           /* A tie counts half. NaN unless both classes occur. */
+    double average_precision; /* One step for each distinct score. 0 without positives. */
+    int64_t positives, negatives, invalid_count;
+} gpuk_ranking_metrics;
+
+/* Adds the samples of `from` to `into`. These four work on host memory. */
+GPUK_API void gpuk_regression_merge(gpuk_regression_state *into, const gpuk_regression_state *from);
+GPUK_API void gpuk_confusion_merge(gpuk_confusion_state *into, const gpuk_confusion_state *from);
+
+/* The metrics of a state. On the GPU, make a call with `accumulate` and no samples instead. */
+GPUK_API gpuk_regression_metrics gpuk_regression_finish(const gpuk_regression_state *state);
+GPUK_API gpuk_confusion_metrics gpuk_confusion_finish(const gpuk_confusion_state *state);
+
+/* gpuk_regression_NAME_args: every regression metric, from one pass. A sample is invalid if its
+ * prediction, label or weight is not finite, or its weight is negative. A weight of 0 masks it. */
+#define GPUK_IMPL_REGRESSION_FIELDS(PREDICTION, LABEL)                                             \
+    const PREDICTION *predictions; /* [count][columns] */                                          \
+    const LABEL *labels;           /* [count][columns] */                                          \
+    const LABEL *weights;          /* [count]; default: 1 each. */                                 \
+    int64_t count;                                                                                 \
+    int64_t columns;              /* Default 1. Each is scored alone. */                           \
+    bool accumulate;              /* Add to what `state` holds, and give the metrics of it all. */ \
+    gpuk_regression_state *state; /* [columns] */                                                  \
+    gpuk_regression_metrics *metrics; /* [columns] */                                              \
+    gpuk_regression_metrics *average; /* The mean over the columns; of max_error, the largest. */
+
+/* gpuk_confusion_NAME_args: counts and their ratios, with score > threshold as positive. A sample
+ * is invalid if its score or the threshold is NaN, or its label is neither 0 nor 1. */
+#define GPUK_IMPL_CONFUSION_FIELDS(SCORE, LABEL)                                                   \
+    const SCORE *scores; /* [count] */                                                             \
+    const LABEL *labels; /* [count] */                                                             \
+    int64_t count;                                                                                 \
+    const double *thresholds;    /* [threshold_count], in any order; default: 0.5 alone. */        \
+    int64_t threshold_count;     /* Default 1; at most GPUK_MAX_THRESHOLDS. */                     \
+    bool accumulate;             /* Add to what `state` holds, and give the metrics of it all. */  \
+    gpuk_confusion_state *state; /* [threshold_count] */                                           \
+    gpuk_confusion_metrics *metrics; /* [threshold_count] */
+
+/* gpuk_ranking_NAME_args: exact ROC AUC and average precision, of scores on any scale. A sample is
+ * invalid if its score is NaN, or its label is neither 0 nor 1. */
+#define GPUK_IMPL_RANKING_FIELDS(SCORE, LABEL)                                                     \
+    const SCORE *scores; /* [count] */                                                             \
+    const LABEL *labels; /* [count] */                                                             \
+    int64_t count;                                                                                 \
+    gpuk_ranking_metrics *metrics;
+
+#define GPUK_IMPL_DECLARE_METRIC(CALL, FIELDS)                                                     \
+    typedef struct CALL##_args {                                                                   \
+        FIELDS                                                                                     \
+    } CALL##_args;                                                                                 \
+    GPUK_EXTERN size_t CALL##_workspace(const CALL##_args *args);                                  \
+    GPUK_EXTERN gpuk_status CALL##_cuda(const gpuk_context *context, const CALL##_args *args);
+
+/* Each declares the `_args`, `_workspace` and `_cuda` of what a _KERNELS line defines: for
+ * gpuk_regression_NAME, or for both gpuk_confusion_NAME and gpuk_ranking_NAME. */
+#define GPUK_DECLARE_REGRESSION(NAME, PREDICTION, LABEL)                                           \
+    GPUK_IMPL_DECLARE_METRIC(gpuk_regression_##NAME, GPUK_IMPL_REGRESSION_FIELDS(PREDICTION, LABEL))
+#define GPUK_DECLARE_CLASSIFICATION(NAME, SCORE, LABEL)                                            \
+    GPUK_IMPL_DECLARE_METRIC(gpuk_confusion_##NAME, GPUK_IMPL_CONFUSION_FIELDS(SCORE, LABEL))      \
+    GPUK_IMPL_DECLARE_METRIC(gpuk_ranking_##NAME, GPUK_IMPL_RANKING_FIELDS(SCORE, LABEL))
+
+GPUK_DECLARE_REGRESSION(f32, float, float)
+GPUK_DECLARE_REGRESSION(f64, double, double)
+GPUK_DECLARE_REGRESSION(f16, gpuk_half, float)
+GPUK_DECLARE_REGRESSION(bf16, gpuk_bfloat16, float)
+
+GPUK_DECLARE_CLASSIFICATION(f32, float, float)
+GPUK_DECLARE_CLASSIFICATION(f32_i32, float, int32_t)
+GPUK_DECLARE_CLASSIFICATION(f32_u8, float, uint8_t)
+GPUK_DECLARE_CLASSIFICATION(f64, double, double)
+GPUK_DECLARE_CLASSIFICATION(f64_i32, double, int32_t)
+GPUK_DECLARE_CLASSIFICATION(f64_u8, double, uint8_t)
+GPUK_DECLARE_CLASSIFICATION(f16, gpuk_half, float)
+GPUK_DECLARE_CLASSIFICATION(f16_i32, gpuk_half, int32_t)
+GPUK_DECLARE_CLASSIFICATION(f16_u8, gpuk_half, uint8_t)
+GPUK_DECLARE_CLASSIFICATION(bf16, gpuk_bfloat16, float)
+GPUK_DECLARE_CLASSIFICATION(bf16_i32, gpuk_bfloat16, int32_t)
+GPUK_DECLARE_CLASSIFICATION(bf16_u8, gpuk_bfloat16, uint8_t)
+
+/* The same calls on the CPU, for float and double. Ranking allocates about 10 bytes a sample, and
+ * up to 18 where most scores are tied. */
+GPUK_API gpuk_status gpuk_regression_f32_cpu(const gpuk_context *,
+                                             const gpuk_regression_f32_args *);
+GPUK_API gpuk_status gpuk_regression_f64_cpu(const gpuk_context *,
+                                             const gpuk_regression_f64_args *);
+GPUK_API gpuk_status gpuk_confusion_f32_cpu(const gpuk_context *, const gpuk_confusion_f32_args *);
+GPUK_API gpuk_status gpuk_confusion_f32_i32_cpu(const gpuk_context *,
+                                                const gpuk_confusion_f32_i32_args *);
+GPUK_API gpuk_status gpuk_confusion_f32_u8_cpu(const gpuk_context *,
+                                               const gpuk_confusion_f32_u8_args *);
+GPUK_API gpuk_status gpuk_confusion_f64_cpu(const gpuk_context *, const gpuk_confusion_f64_args *);
+GPUK_API gpuk_status gpuk_confusion_f64_i32_cpu(const gpuk_context *,
+                                                const gpuk_confusion_f64_i32_args *);
+GPUK_API gpuk_status gpuk_confusion_f64_u8_cpu(const gpuk_context *,
+                                               const gpuk_confusion_f64_u8_args *);
+GPUK_API gpuk_status gpuk_ranking_f32_cpu(const gpuk_context *, const gpuk_ranking_f32_args *);
+GPUK_API gpuk_status gpuk_ranking_f32_i32_cpu(const gpuk_context *,
+                                              const gpuk_ranking_f32_i32_args *);
+GPUK_API gpuk_status gpuk_ranking_f32_u8_cpu(const gpuk_context *,
+                                             const gpuk_ranking_f32_u8_args *);
+GPUK_API gpuk_status gpuk_ranking_f64_cpu(const gpuk_context *, const gpuk_ranking_f64_args *);
+GPUK_API gpuk_status gpuk_ranking_f64_i32_cpu(const gpuk_context *,
+                                              const gpuk_ranking_f64_i32_args *);
+GPUK_API gpuk_status gpuk_ranking_f64_u8_cpu(const gpuk_context *,
+                                             const gpuk_ranking_f64_u8_args *);
+
+#endif
+#if defined(GPUK_WITH_OPENCL) || defined(GPUK_WITH_VULKAN) || defined(GPUK_WITH_METAL)
+/* ======== src/metrics/shader_api.h ======== */
+/* Regression and confusion counts of floats on OpenCL, Vulkan and Metal: what the three share.
+ * Make a plan for a job, run it with one of them, and finish the parts that it wrote, on the host.
+ * docs/metrics_portable.md shows each. */
+#ifndef GPUK_METRICS_SHADER_API_H
+#define GPUK_METRICS_SHADER_API_H
+
+
+#define GPUK_MAX_SHADER_LAUNCHES 65536
+
+typedef enum gpuk_shader_kernel {
+    GPUK_SHADER_REGRESSION = 0,
+    GPUK_SHADER_WEIGHTED_REGRESSION,
+    GPUK_SHADER_CONFUSION
+} gpuk_shader_kernel;
+
+/* What to compute. The fields mean what they do for gpuk_regression_f32 and gpuk_confusion_f32, but
+ * in regression a value from 2^120 or a weight from 2^100 is invalid too. */
+typedef struct gpuk_shader_job {
+    gpuk_shader_kernel kernel;
+    int64_t count;
+    int64_t columns;          /* Regression; default 1. */
+    const double *thresholds; /* Confusion: on the host, and read until the plan is finished. */
+    int64_t threshold_count;
+    int64_t predictions_offset, labels_offset, weights_offset; /* In floats, into each buffer. */
+} gpuk_shader_job;
+
+/* What a device allows. Zero is no limit. */
+typedef struct gpuk_shader_limits {
+    int64_t threads; /* In a work group. */
+    int64_t groups;  /* In a launch. */
+    int64_t range;   /* Bytes of one buffer that a launch may see. */
+} gpuk_shader_limits;
+
+/* A job, cut into launches. It owns nothing. */
+typedef struct gpuk_shader_plan {
+    gpuk_shader_job job; /* With its defaults filled in. */
+    size_t parts_bytes;  /* The size of the buffer that the launches write. Never 0. */
+    int64_t launches;
+    uint32_t threads;            /* In each work group. */
+    int64_t rows, groups, turns; /* Of a full launch; for gpuk's own use. */
+} gpuk_shader_plan;
+
+/* Fails if the job is wrong, or needs over GPUK_MAX_SHADER_LAUNCHES. */
+GPUK_API gpuk_status gpuk_shader_make_plan(const gpuk_shader_job *job, gpuk_shader_limits limits,
+                                           gpuk_shader_plan *plan);
+
+/* One launch, with its four buffers in the order predictions, labels, weights, parts. Without
+ * weights, the labels' buffer stands in for them. */
+typedef struct gpuk_shader_launch {
+    uint32_t groups;
+    uint64_t offsets[4], bytes[4]; /* What it touches of each. Offsets are multiples of 256. */
+    struct {
+        uint32_t count, stride, turns, edge_count, first[4], edges[8];
+    } constants; /* Passed to the kernel as they are. */
+} gpuk_shader_launch;
+
+/* For `index` below the plan's launches. They may run in any order, or at once. */
+GPUK_API gpuk_shader_launch gpuk_shader_launch_at(const gpuk_shader_plan *plan, int64_t index);
+
+/* Each merges `parts`, a host copy of what a plan's launches wrote, into what the states hold: one
+ * for each column, or for each threshold. */
+GPUK_API gpuk_status gpuk_shader_finish_regression(const gpuk_shader_plan *plan, const void *parts,
+                                                   gpuk_regression_state *states);
+GPUK_API gpuk_status gpuk_shader_finish_confusion(const gpuk_shader_plan *plan, const void *parts,
+                                                  gpuk_confusion_state *states);
+
+/* The name of a kernel's function in the OpenCL and Metal sources, or NULL if it is not one. */
+GPUK_API const char *gpuk_shader_kernel_name(gpuk_shader_kernel kernel);
+
+#ifdef GPUK_WITH_METAL
+/* Metal Shading Language, to compile without fast math. A kernel takes a launch's buffers at
+ * indices 0 to 3 and its constants at 4. It has not been run on Apple hardware. */
+GPUK_API const char *gpuk_metal_source(void);
+#endif
+
+#endif
+#endif
+#ifdef GPUK_WITH_OPENCL
+/* ======== src/metrics/opencl_api.h ======== */
+/* The metrics on OpenCL 1.2, with the caller's queue and buffers. Link with -lOpenCL. */
+#ifndef GPUK_METRICS_OPENCL_API_H
+#define GPUK_METRICS_OPENCL_API_H
+
+
+#ifdef __APPLE__
+#include <OpenCL/opencl.h>
+#else
+#ifndef CL_TARGET_OPENCL_VERSION
+#define CL_TARGET_OPENCL_VERSION 120
+#endif
+#include <CL/cl.h>
+#endif
+
+/* The kernels, built for one device. Any number of threads and queues may share them. */
+typedef struct gpuk_opencl {
+    cl_program program;
+    gpuk_shader_limits limits; /* For gpuk_shader_make_plan. */
+} gpuk_opencl;
+
+typedef struct gpuk_opencl_buffers {
+    cl_mem predictions, labels;
+    cl_mem weights; /* For GPUK_SHADER_WEIGHTED_REGRESSION. */
+    cl_mem parts;   /* Of the plan's parts_bytes. */
+} gpuk_opencl_buffers;
+
+/* For callers without a device: the first GPU of any platform, or else the first device of any
+ * kind. Without one it gives GPUK_NO_DEVICE. */
+GPUK_API gpuk_status gpuk_opencl_find_device(cl_device_id *device);
+
+/* Builds the kernels for the queue's device. `options` for the compiler may be NULL, and must not
+ * relax the math. A failed build is GPUK_DEVICE_ERROR, with as much of the log as fits. */
+GPUK_API gpuk_status gpuk_opencl_create(cl_command_queue queue, const char *options,
+                                        gpuk_opencl *opencl);
+GPUK_API void gpuk_opencl_destroy(gpuk_opencl *opencl);
+
+/* Enqueues a plan's launches, and does not wait. They follow all earlier commands and precede all
+ * later ones, even on an out-of-order queue. A buffer that is too small is GPUK_BAD_ARGUMENT. */
+GPUK_API gpuk_status gpuk_opencl_enqueue(const gpuk_opencl *opencl, cl_command_queue queue,
+                                         const gpuk_shader_plan *plan, gpuk_opencl_buffers buffers);
+
+#endif
+#endif
+#ifdef GPUK_WITH_VULKAN
+/* ======== src/metrics/vulkan_api.h ======== */
+/* The metrics on Vulkan 1.1, with the caller's device, buffers and command buffer. They need no
+ * extension or optional feature. Link with -lvulkan. */
+#ifndef GPUK_METRICS_VULKAN_API_H
+#define GPUK_METRICS_VULKAN_API_H
+
+
+#include <vulkan/vulkan_core.h>
+
+/* The pipelines of one device. Any number of threads may share them. */
+typedef struct gpuk_vulkan {
+    VkDevice device;
+    VkDescriptorSetLayout set_layout;
+    VkPipelineLayout layout;
+    VkPipeline pipelines[3];   /* By gpuk_shader_kernel. */
+    gpuk_shader_limits limits; /* For gpuk_shader_make_plan. */
+} gpuk_vulkan;
+
+/* Storage buffers that are large enough for the job: Vulkan offers no way to check that. */
+typedef struct gpuk_vulkan_buffers {
+    VkBuffer predictions, labels;
+    VkBuffer weights; /* For GPUK_SHADER_WEIGHTED_REGRESSION. */
+    VkBuffer parts;   /* Of the plan's parts_bytes. */
+} gpuk_vulkan_buffers;
+
+/* For callers without a device: a Vulkan 1.1 device and a queue family that computes, preferring a
+ * discrete GPU, then any GPU. Without one it gives GPUK_NO_DEVICE. */
+GPUK_API gpuk_status gpuk_vulkan_find_device(VkInstance instance, VkPhysicalDevice *physical,
+                                             uint32_t *queue_family);
+
+/* Creates the pipelines. After a failure there is nothing to destroy. */
+GPUK_API gpuk_status gpuk_vulkan_create(VkPhysicalDevice physical, VkDevice device,
+                                        gpuk_vulkan *vulkan);
+GPUK_API void gpuk_vulkan_destroy(gpuk_vulkan *vulkan);
+
+/* Records a plan's launches, between barriers: they see earlier writes on the queue, and the host
+ * and later commands see the parts. This changes the bound compute pipeline, descriptor set 0 and
+ * the push constants. `*pool` gets a new pool with the descriptors, or VK_NULL_HANDLE on failure:
+ * pass it to vkDestroyDescriptorPool once the commands will run no more. */
+GPUK_API gpuk_status gpuk_vulkan_record(const gpuk_vulkan *vulkan, VkCommandBuffer commands,
+                                        const gpuk_shader_plan *plan, gpuk_vulkan_buffers buffers,
+                                        VkDescriptorPool *pool);
+
+#endif
+#endif
+#endif
+
+/* nvcc reads a file once more for the device, which needs none of this. */
+#if defined(GPUK_IMPLEMENTATION) && !defined(GPUK_IMPL_IMPLEMENTED) && !defined(__CUDA_ARCH__)
+#define GPUK_IMPL_IMPLEMENTED
+
+/* ======== src/core/base.h ======== */
+/* System headers, and the attributes that let the CPU and the GPU share code. */
+#ifndef GPUK_CORE_BASE_H
+#define GPUK_CORE_BASE_H
+
+
+#if defined(__FAST_MATH__) || (defined(__FINITE_MATH_ONLY__) && __FINITE_MATH_ONLY__)
+#error "gpuk needs NaN and infinity: compile this file without -ffast-math and -ffinite-math-only"
+#endif
+
+#ifndef __CUDACC_RTC__
+#include <math.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/time.h>
+#ifndef GPUK_NO_THREADS
+#include <pthread.h>
+#include <sched.h>
+#include <unistd.h>
+#endif
+#endif
+
+/* Row math and inner loops. Forced inline, so that each SIMD level gets its own copy. */
+#ifdef __CUDACC__
+#define GPUK_IMPL_INLINE static __host__ __device__ __forceinline__
+#else
+#define GPUK_IMPL_INLINE static inline __attribute__((always_inline))
+#endif
+
+#define GPUK_IMPL_MIN(a, b) ((b) < (a) ? (b) : (a))
+#define GPUK_IMPL_MAX(a, b) ((b) > (a) ? (b) : (a))
+
+GPUK_IMPL_INLINE int64_t gpuk_impl_clamp(int64_t value, int64_t low, int64_t high) {
+    return value < low ? low : GPUK_IMPL_MIN(value, high);
+}
+
+GPUK_IMPL_INLINE int64_t gpuk_impl_ceil_div(int64_t count, int64_t step) {
+    return (count + step - 1) / step;
+}
+
+GPUK_IMPL_INLINE int64_t gpuk_impl_round_up(int64_t count, int64_t step) {
+    return gpuk_impl_ceil_div(count, step) * step;
+}
+
+/* Cuts arrays out of one buffer. Without a buffer it only measures, so one function can both size
+ * a workspace and lay it out. */
+typedef struct gpuk_impl_carver {
+    char *buffer;
+    int64_t bytes;
+} gpuk_impl_carver;
+
+GPUK_IMPL_INLINE void *gpuk_impl_carve(gpuk_impl_carver *carver, int64_t bytes) {
+    char *array = carver->buffer ? carver->buffer + carver->bytes : carver->buffer;
+    carver->bytes += gpuk_impl_round_up(bytes, 256);
+    return array;
+}
+
+#define GPUK_IMPL_CARVE(carver, type, count)                                                       \
+    ((type *)gpuk_impl_carve(carver, (int64_t)(count) * (int64_t)sizeof(type)))
+
+#endif
+
+#ifdef __NVCC__
+#pragma nv_diagnostic push
+#pragma nv_diag_suppress 1675 /* It warns of the host compiler's pragmas, and passes them on. */
+#endif
+
+/* Whatever the user's flags: vectorise, and round each product, so that all SIMD levels agree. */
+#ifdef __clang__
+#ifdef __x86_64__
+#pragma float_control(push)
+#endif
+#pragma STDC FP_CONTRACT OFF
+#else
+#pragma GCC push_options
+#pragma GCC optimize("O3", "fp-contract=off", "no-trapping-math")
+#endif
+
+/* ======== src/core/choose.h ======== */
+/* Choosing between the CPU and the GPU, for calls that take host pointers. */
+#ifndef GPUK_CORE_CHOOSE_H
+#define GPUK_CORE_CHOOSE_H
+
+/* ======== src/core/status.h ======== */
+/* Making a status. */
+#ifndef GPUK_CORE_STATUS_H
+#define GPUK_CORE_STATUS_H
+
+
+static inline gpuk_status gpuk_impl_ok(void) {
+    const gpuk_status status = {GPUK_OK, 0, -1, -1, ""};
+    return status;
+}
+
+__attribute__((format(printf, 1, 2))) static inline gpuk_status
+gpuk_impl_message(const char *format, ...) {
+    gpuk_status status = gpuk_impl_ok();
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(status.message, sizeof status.message, format, arguments);
+    va_end(arguments);
+    return status;
+}
+
+static inline gpuk_status gpuk_impl_with_code(gpuk_code code, gpuk_status status) {
+    status.code = code;
+    return status;
+}
+
+/* In two steps, since compilers and analysers cannot follow the code through a variadic call. */
+#define gpuk_impl_error(code, ...) gpuk_impl_with_code(code, gpuk_impl_message(__VA_ARGS__))
+
+/* Returns GPUK_BAD_ARGUMENT from the enclosing function unless the condition holds. */
+#define GPUK_IMPL_REQUIRE(condition, ...)                                                          \
+    do {                                                                                           \
+        if (!(condition)) return gpuk_impl_error(GPUK_BAD_ARGUMENT, __VA_ARGS__);                  \
+    } while (0)
+
+/* Returns a failed status from the enclosing function. */
+#define GPUK_IMPL_TRY(expression)                                                                  \
+    do {                                                                                           \
+        const gpuk_status gpuk_impl_tried = (expression);                                          \
+        if (gpuk_impl_tried.code != GPUK_OK) return gpuk_impl_tried;                               \
+    } while (0)
+
+/* Says that `what`, a limit or a buffer, must grow to `needed` bytes. */
+static inline gpuk_status gpuk_impl_too_small(const char *what, uint64_t given, uint64_t needed) {
+    gpuk_status status = gpuk_impl_error(
+        GPUK_NO_MEMORY, "%s is %llu bytes, but %llu (%.1f MB) are needed", what,
+        (unsigned long long)given, (unsigned long long)needed, (double)needed / 1e6);
+    status.bytes_needed = needed;
+    return status;
+}
+
+#endif
+
+typedef gpuk_status gpuk_impl_path(const gpuk_context *context, const void *args);
+
+static inline void gpuk_impl_explain(gpuk_choice *choice, gpuk_backend backend, const char *reason,
+                                     const char *detail) {
+    if (!choice) return;
+    choice->backend = backend;
+    snprintf(choice->reason, sizeof choice->reason, "%s%.200s", reason, detail);
+}
+
+/* Runs one of two paths, and says which and why. `cuda` is NULL unless the program was built with
+ * the macro named by `cuda_switch`. */
+static inline gpuk_status gpuk_impl_choose(const gpuk_context *context, const void *args,
+                                           gpuk_impl_path *cpu, gpuk_impl_path *cuda,
+                                           const char *cuda_switch, bool cuda_is_faster,
+                                           gpuk_choice *choice) {
+    const gpuk_backend asked = context ? context->backend : GPUK_AUTO;
+    GPUK_IMPL_REQUIRE((unsigned)asked <= GPUK_CUDA, "backend is not a gpuk_backend");
+    if (asked == GPUK_CUDA) {
+        gpuk_impl_explain(choice, GPUK_CUDA, "it was asked for", "");
+        if (cuda) return cuda(context, args);
+        return gpuk_impl_error(GPUK_NO_DEVICE, "built without CUDA (%s)", cuda_switch);
+    }
+    if (asked == GPUK_CPU) {
+        gpuk_impl_explain(choice, GPUK_CPU, "it was asked for", "");
+    } else if (!cuda) {
+        gpuk_impl_explain(choice, GPUK_CPU, "built without CUDA", "");
+    } else if (!cuda_is_faster) {
+        gpuk_impl_explain(choice, GPUK_CPU, "the CPU is faster at this size", "");
+    } else {
+        gpuk_impl_explain(choice, GPUK_CUDA, "the GPU is faster at this size", "");
+        const gpuk_status status = cuda(context, args);
+        if (status.code != GPUK_NO_DEVICE && status.code != GPUK_DEVICE_ERROR &&
+            status.code != GPUK_NO_MEMORY)
+            return status;
+        gpuk_impl_explain(choice, GPUK_CPU, "fell back from the GPU: ", status.message);
+    }
+    return cpu(context, args);
+}
+
+#endif
+/* ======== src/core/math.h ======== */
+/* Floating-point helpers that give the same bits on the CPU and the GPU. */
+#ifndef GPUK_CORE_MATH_H
+#define GPUK_CORE_MATH_H
+
+
+#define GPUK_IMPL_LN2 0.69314718055994531
+#define GPUK_IMPL_PI 3.14159265358979324
+#define GPUK_IMPL_SMALLEST_NORMAL 2.2250738585072014e-308
+
+GPUK_IMPL_INLINE uint64_t gpuk_impl_bits(double value) {
+    uint64_t bits;
+    memcpy(&bits, &value, sizeof bits);
+    return bits;
+}
+
+GPUK_IMPL_INLINE double gpuk_impl_from_bits(uint64_t bits) {
+    double value;
+    memcpy(&value, &bits, sizeof value);
+    return value;
+}
+
+GPUK_IMPL_INLINE double gpuk_impl_infinity(void) {
+    return gpuk_impl_from_bits(0x7FF0000000000000ULL);
+}
+
+GPUK_IMPL_INLINE double gpuk_impl_nan(void) {
+    return gpuk_impl_from_bits(0x7FF8000000000000ULL);
+}
+
+/* An integer that sorts as the value does, with -0 equal to 0. */
+GPUK_IMPL_INLINE uint64_t gpuk_impl_order_key(double value) {
+    const uint64_t sign = 1ULL << 63, bits = gpuk_impl_bits(value);
+    return bits & sign ? 0 - bits : bits | sign;
+}
+
+GPUK_IMPL_INLINE double gpuk_impl_from_order_key(uint64_t key) {
+    const uint64_t sign = 1ULL << 63;
+    return gpuk_impl_from_bits(key & sign ? key ^ sign : 0 - key);
+}
+
+/* A product that is never fused into a sum. On the CPU, the pragmas in gpuk.h see to that. */
+GPUK_IMPL_INLINE double gpuk_impl_mul(double a, double b) {
+#ifdef __CUDA_ARCH__
+    return __dmul_rn(a, b);
+#else
+    return a * b;
+#endif
+}
+
+/* ln(a / b) for positive normal numbers, to a few ulps even where a is close to b. It has no
+ * branch or table, so loops over it vectorise. */
+GPUK_IMPL_INLINE double gpuk_impl_log_ratio(double a, double b) {
+    /* Scale b by the power of two that is nearest a / b; then ln(a / b) = 2 atanh(s), |s| < 0.21.
+     */
+    const uint64_t bias = 1ULL << 63, half = 1ULL << 51;
+    const uint64_t biased = (gpuk_impl_bits(a) - gpuk_impl_bits(b) + bias + half) >> 52;
+    const double exponent =
+        gpuk_impl_from_bits(0x4330000000000000ULL | biased) - (4503599627370496.0 + 2048);
+    const double scaled = gpuk_impl_from_bits(gpuk_impl_bits(b) + (biased << 52) - bias);
+    const double s = (a - scaled) / (a + scaled), z = gpuk_impl_mul(s, s);
+    const double zz = gpuk_impl_mul(z, z);
+    double even = gpuk_impl_mul(zz, 2.0 / 19) + 2.0 / 15;
+    double odd = gpuk_impl_mul(zz, 2.0 / 21) + 2.0 / 17;
+    even = gpuk_impl_mul(zz, even) + 2.0 / 11;
+    odd = gpuk_impl_mul(zz, odd) + 2.0 / 13;
+    even = gpuk_impl_mul(zz, even) + 2.0 / 7;
+    odd = gpuk_impl_mul(zz, odd) + 2.0 / 9;
+    even = gpuk_impl_mul(zz, even) + 2.0 / 3;
+    odd = gpuk_impl_mul(zz, odd) + 2.0 / 5;
+    const double series = gpuk_impl_mul(z, even) + gpuk_impl_mul(zz, odd) + 2;
+    return gpuk_impl_mul(exponent, GPUK_IMPL_LN2) + gpuk_impl_mul(s, series);
+}
+
+#endif
+/* ======== src/core/simd.h ======== */
+/* One loop, compiled for each instruction set and chosen at run time. */
+#ifndef GPUK_CORE_SIMD_H
+#define GPUK_CORE_SIMD_H
+
+/* ======== src/core/threads.h ======== */
+/* A parallel loop that leaves nothing running. */
+#ifndef GPUK_CORE_THREADS_H
+#define GPUK_CORE_THREADS_H
+
+/* ======== src/core/call.h ======== */
+/* The state of one call: its first failure, and the memory to free when it ends.
+ *
+ * Functions that take a call return false or NULL once it has failed, so a caller can allocate
+ * several arrays, check once, and return early without cleaning up. */
+#ifndef GPUK_CORE_CALL_H
+#define GPUK_CORE_CALL_H
+
+
+#ifndef GPUK_MALLOC
+#define GPUK_MALLOC(bytes) malloc(bytes)
+#define GPUK_FREE(block) free(block)
+#endif
+
+/* Sits just before each array, which starts on a cache line. */
+typedef struct gpuk_impl_block {
+    struct gpuk_impl_block *previous, *next;
+    void *allocation;
+    uint64_t bytes;
+} gpuk_impl_block;
+
+#define GPUK_IMPL_NO_LIMIT (1ULL << 62)
+
+typedef struct gpuk_impl_budget {
+    uint64_t limit, used, peak;
+    uint64_t expected; /* What the whole call should need at least, for the error message. */
+} gpuk_impl_budget;
+
+typedef struct gpuk_impl_call {
+    gpuk_context context;
+    gpuk_status status;
+    gpuk_impl_budget host;
+    gpuk_impl_block *blocks;
+    bool locked, failed;
+} gpuk_impl_call;
+
+static inline void gpuk_impl_lock(gpuk_impl_call *call) {
+    while (__atomic_test_and_set(&call->locked, __ATOMIC_ACQUIRE)) {
+#ifndef GPUK_NO_THREADS
+        sched_yield();
+#endif
+    }
+}
+
+static inline void gpuk_impl_unlock(gpuk_impl_call *call) {
+    __atomic_clear(&call->locked, __ATOMIC_RELEASE);
+}
+
+static inline bool gpuk_impl_running(const gpuk_impl_call *call) {
+    return !__atomic_load_n(&call->failed, __ATOMIC_RELAXED);
+}
+
+/* Keeps the first failure; of two bad values, the one in the earlier row, so that the message does
+ * not depend on the threads. Returns whether `status` is a success. */
+static inline bool gpuk_impl_record(gpuk_impl_call *call, gpuk_status status) {
+    if (status.code == GPUK_OK) return true;
+    gpuk_impl_lock(call);
+    if (call->status.code == GPUK_OK || (status.row >= 0 && status.row < call->status.row))
+        call->status = status;
+    __atomic_store_n(&call->failed, true, __ATOMIC_RELAXED);
+    gpuk_impl_unlock(call);
+    return false;
+}
+
+static inline gpuk_status gpuk_impl_check_context(const gpuk_context *context) {
+    GPUK_IMPL_REQUIRE(context->threads >= 0, "threads is %d, which is negative", context->threads);
+    GPUK_IMPL_REQUIRE((unsigned)context->simd <= GPUK_SIMD_AVX512, "simd is not a gpuk_simd");
+    GPUK_IMPL_REQUIRE(!context->allocate == !context->release,
+                      "allocate and release must be set together");
+    return gpuk_impl_ok();
+}
+
+/* Always pair with gpuk_impl_end. Returns false if the context is wrong. */
+static inline bool gpuk_impl_begin(gpuk_impl_call *call, const gpuk_context *context) {
+    memset(call, 0, sizeof *call);
+    if (context) call->context = *context;
+    call->status = gpuk_impl_ok();
+    call->host.limit =
+        GPUK_IMPL_MIN(call->context.memory_limit - 1, GPUK_IMPL_NO_LIMIT) + 1; /* 0 wraps. */
+    return gpuk_impl_record(call, gpuk_impl_check_context(&call->context));
+}
+
+static inline int64_t gpuk_impl_available(const gpuk_impl_budget *budget) {
+    return (int64_t)(budget->limit - budget->used);
+}
+
+static inline gpuk_status gpuk_impl_charge(gpuk_impl_budget *budget, uint64_t bytes) {
+    if (bytes > budget->limit - budget->used)
+        return gpuk_impl_too_small("the memory available", budget->limit,
+                                   GPUK_IMPL_MAX(budget->used + bytes, budget->expected));
+    budget->used += bytes;
+    budget->peak = GPUK_IMPL_MAX(budget->peak, budget->used);
+    return gpuk_impl_ok();
+}
+
+static inline gpuk_status gpuk_impl_link_block(gpuk_impl_call *call, uint64_t bytes, void **array) {
+    const gpuk_context *context = &call->context;
+    const uint64_t total = bytes + sizeof(gpuk_impl_block) + 63;
+    GPUK_IMPL_TRY(gpuk_impl_charge(&call->host, total));
+    char *allocation =
+        (char *)(context->allocate ? context->allocate(context->user, total) : GPUK_MALLOC(total));
+    if (!allocation) {
+        gpuk_status status = gpuk_impl_error(GPUK_NO_MEMORY, "cannot allocate %llu bytes",
+                                             (unsigned long long)total);
+        status.bytes_needed = GPUK_IMPL_MAX(call->host.used, call->host.expected);
+        return status;
+    }
+    char *start = allocation + sizeof(gpuk_impl_block);
+    *array = start + (0 - (uintptr_t)start) % 64;
+    gpuk_impl_block *block = (gpuk_impl_block *)*array - 1;
+    const gpuk_impl_block linked = {NULL, call->blocks, allocation, total};
+    *block = linked;
+    if (call->blocks) call->blocks->previous = block;
+    call->blocks = block;
+    return gpuk_impl_ok();
+}
+
+/* Uninitialised host memory that lasts until the call ends. Any thread may ask for it. */
+static inline void *gpuk_impl_allocate(gpuk_impl_call *call, uint64_t bytes) {
+    if (!gpuk_impl_running(call)) return NULL;
+    void *array = NULL;
+    gpuk_impl_lock(call);
+    const gpuk_status status = gpuk_impl_link_block(call, bytes, &array);
+    gpuk_impl_unlock(call);
+    gpuk_impl_record(call, status);
+    return array;
+}
+
+#define GPUK_IMPL_BYTES(type, count) ((uint64_t)(count) * sizeof(type))
+#define GPUK_IMPL_NEW(call, type, count)                                                           \
+    ((type *)gpuk_impl_allocate(call, GPUK_IMPL_BYTES(type, count)))
+
+/* Frees an array before the call ends. */
+static inline void gpuk_impl_release(gpuk_impl_call *call, void *array) {
+    if (!array) return;
+    const gpuk_impl_block *block = (gpuk_impl_block *)array - 1;
+    gpuk_impl_lock(call);
+    if (block->next) block->next->previous = block->previous;
+    *(block->previous ? &block->previous->next : &call->blocks) = block->next;
+    call->host.used -= block->bytes;
+    if (call->context.release)
+        call->context.release(call->context.user, block->allocation);
+    else
+        GPUK_FREE(block->allocation);
+    gpuk_impl_unlock(call);
+}
+
+static inline gpuk_status gpuk_impl_end(gpuk_impl_call *call) {
+    while (call->blocks) gpuk_impl_release(call, call->blocks + 1);
+    return call->status;
+}
+
+/* Tells the user how far a stage is. Only the calling thread may. */
+static inline bool gpuk_impl_progress(gpuk_impl_call *call, const char *stage, double share) {
+    const gpuk_context *context = &call->context;
+    if (gpuk_impl_running(call) && context->progress &&
+        !context->progress(context->user, stage, share))
+        gpuk_impl_record(call, gpuk_impl_error(GPUK_CANCELLED, "cancelled during %s", stage));
+    return gpuk_impl_running(call);
+}
+
+/* Strict C99 hides clock_gettime unless the user defines a feature macro. */
+static inline double gpuk_impl_now(void) {
+    struct timeval now;
+    gettimeofday(&now, NULL);
+    return (double)(now.tv_sec % 100000000) + 1e-6 * (double)now.tv_usec;
+}
+
+/* Adds the time since `*since` to `*total`, and restarts the clock. */
+static inline void gpuk_impl_lap(double *since, double *total) {
+    const double now = gpuk_impl_now();
+    *total += GPUK_IMPL_MAX(now - *since, 0);
+    *since = now;
+}
+
+#endif
+
+#define GPUK_IMPL_MAX_WORKERS 256
+
+/* Handles one item. `worker` is below the loop's worker count, and picks that thread's scratch. */
+typedef void gpuk_impl_task(void *job, int64_t item, int worker);
+
+typedef struct gpuk_impl_loop {
+    gpuk_impl_call *call;
+    const char *stage;
+    gpuk_impl_task *task;
+    void *job;
+    int64_t items, next_item;
+    int next_worker;
+} gpuk_impl_loop;
+
+static inline int gpuk_impl_threads(const gpuk_context *context) {
+#ifdef GPUK_NO_THREADS
+    (void)context;
+    return 1;
+#else
+    if (context && context->threads) return context->threads;
+#ifdef CPU_COUNT /* A batch job may own only some of the cores. */
+    cpu_set_t allowed;
+    if (sched_getaffinity(0, sizeof allowed, &allowed) == 0) return CPU_COUNT(&allowed);
+#endif
+    return (int)sysconf(_SC_NPROCESSORS_ONLN);
+#endif
+}
+
+/* How many workers to start for work that could keep `useful` of them busy. A start costs about
+ * 40 us, so give each a few hundred. */
+static inline int gpuk_impl_workers(const gpuk_impl_call *call, int64_t useful) {
+    if (useful <= 1) return 1;
+    const int threads = gpuk_impl_threads(&call->context);
+    return (int)gpuk_impl_clamp(GPUK_IMPL_MIN(threads, useful), 1, GPUK_IMPL_MAX_WORKERS);
+}
+
+static inline void gpuk_impl_take_items(gpuk_impl_loop *loop, int worker) {
+    while (gpuk_impl_running(loop->call)) {
+        const int64_t item = __atomic_fetch_add(&loop->next_item, 1, __ATOMIC_RELAXED);
+        if (item >= loop->items) break;
+        loop->task(loop->job, item, worker);
+        if (worker == 0 && loop->stage)
+            gpuk_impl_progress(loop->call, loop->stage, (double)item / (double)loop->items);
+    }
+}
+
+static inline void *gpuk_impl_thread_main(void *argument) {
+    gpuk_impl_loop *loop = (gpuk_impl_loop *)argument;
+    gpuk_impl_take_items(loop, __atomic_add_fetch(&loop->next_worker, 1, __ATOMIC_RELAXED));
+    return NULL;
+}
+
+#ifndef GPUK_NO_THREADS
+static inline bool gpuk_impl_start_thread(gpuk_impl_call *call, pthread_t *thread,
+                                          void *(*body)(void *), void *argument) {
+    if (!gpuk_impl_running(call)) return false;
+    const int error = pthread_create(thread, NULL, body, argument);
+    if (error)
+        gpuk_impl_record(
+            call, gpuk_impl_error(GPUK_NO_THREAD, "cannot start a thread (error %d)", error));
+    return !error;
+}
+#endif
+
+/* Hands out items in order until the call fails. With a `stage`, it reports progress. */
+static inline bool gpuk_impl_parallel(gpuk_impl_call *call, const char *stage, int workers,
+                                      int64_t items, gpuk_impl_task *task, void *job) {
+    gpuk_impl_loop loop = {call, stage, task, job, items, 0, 0};
+#ifdef GPUK_NO_THREADS
+    (void)workers;
+    gpuk_impl_take_items(&loop, 0);
+#else
+    pthread_t threads[GPUK_IMPL_MAX_WORKERS];
+    int started = 0;
+    while (started + 1 < GPUK_IMPL_MIN(workers, items) &&
+           gpuk_impl_start_thread(call, &threads[started], gpuk_impl_thread_main, &loop))
+        started++;
+    gpuk_impl_take_items(&loop, 0);
+    while (started > 0) pthread_join(threads[--started], NULL);
+#endif
+    return stage ? gpuk_impl_progress(call, stage, 1) : gpuk_impl_running(call);
+}
+
+#endif
+
+#ifdef __x86_64__
+#define GPUK_IMPL_AVX2 __attribute__((target("avx2,fma,popcnt")))
+#define GPUK_IMPL_AVX512                                                                           \
+    __attribute__((target("avx2,fma,popcnt,avx512f,avx512bw,avx512dq,avx512vl,avx512vpopcntdq")))
+#else
+#define GPUK_IMPL_AVX2
+#define GPUK_IMPL_AVX512
+#endif
+
+/* The best level that both the processor and the context allow. */
+static inline gpuk_simd gpuk_impl_simd(const gpuk_impl_call *call) {
+    gpuk_simd best = GPUK_SIMD_BASELINE;
+#ifdef __x86_64__
+    if (__builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma")) best = GPUK_SIMD_AVX2;
+    if (__builtin_cpu_supports("avx512bw") && __builtin_cpu_supports("avx512dq") &&
+        __builtin_cpu_supports("avx512vl") && __builtin_cpu_supports("avx512vpopcntdq"))
+        best = GPUK_SIMD_AVX512;
+#endif
+    return call->context.simd ? GPUK_IMPL_MIN(best, call->context.simd) : best;
+}
+
+/* From a GPUK_IMPL_INLINE task `name`, makes `name_for(call)`, which returns its fastest copy. */
+#define GPUK_IMPL_SIMD_TASK(name)                                                                  \
+    static inline void name##_baseline(void *job, int64_t item, int worker) {                      \
+        name(job, item, worker);                                                                   \
+    }                                                                                              \
+    GPUK_IMPL_AVX2 static inline void name##_avx2(void *job, int64_t item, int worker) {           \
+        name(job, item, worker);                                                                   \
+    }                                                                                              \
+    GPUK_IMPL_AVX512 static inline void name##_avx512(void *job, int64_t item, int worker) {       \
+        name(job, item, worker);                                                                   \
+    }                                                                                              \
+    static inline gpuk_impl_task *name##_for(const gpuk_impl_call *call) {                         \
+        const gpuk_simd simd = gpuk_impl_simd(call);                                               \
+        if (simd == GPUK_SIMD_AVX512) return name##_avx512;                                        \
+        return simd == GPUK_SIMD_AVX2 ? name##_avx2 : name##_baseline;                             \
+    }
+
+#endif
+/* ======== src/core/sort.h ======== */
+/* A stable radix sort for the host. */
+#ifndef GPUK_CORE_SORT_H
+#define GPUK_CORE_SORT_H
+
+
+#define GPUK_IMPL_DIGIT_BITS 11
+
+/* With few records, a pass would spend its time on the histogram. */
+static inline int gpuk_impl_digit_bits(int64_t count) {
+    return count < 2048 ? 8 : GPUK_IMPL_DIGIT_BITS;
+}
+
+/* Sorts records of `words` words by the bits of their first word from `low_bit` up. `spare` is as
+ * large as `records`; the result is in whichever of the two is returned. */
+static inline __attribute__((always_inline)) uint64_t *
+gpuk_impl_radix_sort(uint64_t *records, uint64_t *spare, int64_t count, int words, int low_bit) {
+    const uint64_t mask = (1U << gpuk_impl_digit_bits(count)) - 1;
+    uint64_t varying = 0;
+    for (int64_t i = 0; i < count; i++) varying |= records[i * words] ^ records[0];
+    varying &= ~0ULL << low_bit;
+    while (varying) {
+        const int shift = __builtin_ctzll(varying);
+        int64_t place[1 << GPUK_IMPL_DIGIT_BITS];
+        memset(place, 0, (mask + 1) * sizeof *place);
+        for (int64_t i = 0; i < count; i++) place[records[i * words] >> shift & mask]++;
+        int64_t before = 0;
+        for (uint64_t digit = 0; digit <= mask; digit++) {
+            const int64_t size = place[digit];
+            place[digit] = before;
+            before += size;
+        }
+        for (int64_t i = 0; i < count; i++) {
+            const uint64_t *record = records + i * words;
+            uint64_t *moved = spare + place[*record >> shift & mask]++ * words;
+            for (int word = 0; word < words; word++) moved[word] = record[word];
+        }
+        uint64_t *sorted = spare;
+        spare = records;
+        records = sorted;
+        varying &= ~(mask << shift);
+    }
+    return records;
+}
+
+#endif
+
+#ifndef GPUK_NO_AGGREGATE
+/* ======== src/aggregate/cpu.h ======== */
+/* Aggregation on the CPU. A task takes a band of environments and a group of steps, and its vector
+ * lanes run along whichever of the two lies closer in memory. */
+#ifndef GPUK_AGGREGATE_CPU_H
+#define GPUK_AGGREGATE_CPU_H
+
+/* ======== src/aggregate/check.h ======== */
+/* The checks and defaults that every type and back end shares. */
+#ifndef GPUK_AGGREGATE_CHECK_H
+#define GPUK_AGGREGATE_CHECK_H
+
+/* ======== src/aggregate/step.h ======== */
+/* The rules for one step and for one moving average, which the CPU and the GPU share. */
+#ifndef GPUK_AGGREGATE_STEP_H
+#define GPUK_AGGREGATE_STEP_H
+
+
+typedef GPUK_IMPL_AGGREGATE_ARGS(void) gpuk_impl_aggregate_args;
+
+/* The actions that hold, as a range, which spares a division each. No negative one is in it. */
+typedef struct gpuk_impl_holding {
+    uint32_t first, count;
+} gpuk_impl_holding;
+
+GPUK_IMPL_INLINE gpuk_impl_holding gpuk_impl_holding_of(const gpuk_impl_aggregate_args *args) {
+    const int64_t end = 1LL << 31;
+    const int64_t first = GPUK_IMPL_MIN((int64_t)args->hold_id * args->divisor, end);
+    const gpuk_impl_holding holding = {(uint32_t)first,
+                                       (uint32_t)GPUK_IMPL_MIN(args->divisor, end - first)};
+    return holding;
+}
+
+/* Sums over environments. */
+typedef struct gpuk_impl_trades {
+    double hold_time;
+    int64_t closed, wins, holds, invalid;
+} gpuk_impl_trades;
+
+/* What one environment adds. */
+GPUK_IMPL_INLINE gpuk_impl_trades gpuk_impl_trade(int32_t closed, bool gained, bool finite,
+                                                  double hold_time, int32_t action,
+                                                  gpuk_impl_holding holding) {
+    const gpuk_impl_trades trade = {closed ? hold_time : 0, closed != 0, (closed != 0) & gained,
+                                    (uint32_t)action - holding.first < holding.count,
+                                    (closed != 0) & !finite};
+    return trade;
+}
+
+/* The same from numbers of either width. Zero times infinity or NaN is NaN. */
+#define GPUK_IMPL_TRADE(closed, gain, hold_time, action, holding)                                  \
+    gpuk_impl_trade(closed, (gain) > 0, (gain)*0 + (hold_time)*0 == 0, hold_time, action, holding)
+
+GPUK_IMPL_INLINE gpuk_impl_trades gpuk_impl_add_trades(gpuk_impl_trades a, gpuk_impl_trades b) {
+    const gpuk_impl_trades sum = {a.hold_time + b.hold_time, a.closed + b.closed, a.wins + b.wins,
+                                  a.holds + b.holds, a.invalid + b.invalid};
+    return sum;
+}
+
+/* A summary with the copied fields alone. */
+GPUK_IMPL_INLINE gpuk_summary gpuk_impl_read_scalars(const gpuk_impl_aggregate_args *args) {
+    gpuk_summary summary = {0, 0, 0, 0, 0, 0, 0, 0, 0};
+    if (args->alpha) summary.alpha = *args->alpha;
+    if (args->per_bar_hold_reward) summary.per_bar_hold_reward = *args->per_bar_hold_reward;
+    if (args->logits_p50) summary.logits_p50 = *args->logits_p50;
+    if (args->logits_std) summary.logits_std = *args->logits_std;
+    if (args->direction_accuracy) summary.direction_accuracy = *args->direction_accuracy;
+    return summary;
+}
+
+GPUK_IMPL_INLINE void gpuk_impl_write_summary(const gpuk_impl_aggregate_args *args, int64_t step,
+                                              gpuk_impl_trades trades, gpuk_summary summary) {
+    summary.is_close = trades.closed > 0;
+    summary.action_is_hold = 2 * trades.holds > args->environments;
+    if (trades.invalid > 0) {
+        summary.is_win = summary.trade_duration = -1;
+    } else if (trades.closed > 0) {
+        const double mean = rint(trades.hold_time / (double)trades.closed), most = 2147483647;
+        summary.is_win = 2 * trades.wins >= trades.closed;
+        summary.trade_duration = (int32_t)(mean < most ? GPUK_IMPL_MAX(mean, -most - 1) : most);
+    }
+    if (args->summaries) args->summaries[step] = summary;
+    if (args->invalid_counts) args->invalid_counts[step] = trades.invalid;
+}
+
+#define GPUK_IMPL_SUMMARY_FIELDS 9
+
+/* Updates the average of one field, by its place in the two structs. */
+GPUK_IMPL_INLINE void gpuk_impl_update_average(const gpuk_moving_averages_args *args, int field) {
+    gpuk_average *stored =
+        (gpuk_average *)((char *)args->averages + sizeof *stored * (size_t)field);
+    gpuk_average average = *stored;
+    const bool is_integer = field < 4, is_of_trades = field == 1 || field == 2;
+    const double beta = args->beta;
+    for (int64_t step = 0; step < args->steps; step++) {
+        const gpuk_summary *summary = args->summaries + step;
+        const char *word = (const char *)summary + 4 * field;
+        const double x = is_integer ? (double)*(const int32_t *)word : (double)*(const float *)word;
+        if (is_of_trades & ((summary->is_close == 0) | (summary->is_win < 0))) continue;
+        average.biased = gpuk_impl_mul(beta, average.biased) + gpuk_impl_mul(1 - beta, x);
+        /* The same recurrence on ones gives 1 - beta^t with no cancellation. */
+        average.weight = gpuk_impl_mul(beta, average.weight) + (1 - beta);
+        average.updates++;
+    }
+    average.value = average.updates ? average.biased / average.weight : 0;
+    *stored = average;
+}
+
+#endif
+
+/* Copies the arguments of any type into `args`, with their defaults, and checks the shape. */
+static inline gpuk_status gpuk_impl_aggregate_check_shape(const void *given,
+                                                          gpuk_impl_aggregate_args *args) {
+    memset(args, 0, sizeof *args);
+    GPUK_IMPL_REQUIRE(given, "args is NULL");
+    memcpy(args, given, sizeof *args);
+    if (args->steps == 0) args->steps = 1;
+    GPUK_IMPL_REQUIRE(args->steps > 0 && args->steps <= 1 << 30, "steps is %lld, not 1 to 2^30",
+                      (long long)args->steps);
+    GPUK_IMPL_REQUIRE(args->environments >= 0 && args->environments <= (1LL << 40) / args->steps,
+                      "environments is %lld, which is negative or makes more than 2^40 entries",
+                      (long long)args->environments);
+    GPUK_IMPL_REQUIRE(args->stride != 0 || args->step_stride <= 1, "step_stride needs a stride");
+    if (args->stride == 0) args->stride = args->steps;
+    if (args->step_stride == 0) args->step_stride = 1;
+    GPUK_IMPL_REQUIRE(args->stride > 0 &&
+                          args->stride <= (1LL << 48) / GPUK_IMPL_MAX(args->environments, 1),
+                      "stride is %lld, which is negative or too large", (long long)args->stride);
+    GPUK_IMPL_REQUIRE(args->step_stride > 0 && args->step_stride <= (1LL << 48) / args->steps,
+                      "step_stride is %lld, which is negative or too large",
+                      (long long)args->step_stride);
+    return gpuk_impl_ok();
+}
+
+static inline gpuk_status gpuk_impl_aggregate_check(const void *given,
+                                                    gpuk_impl_aggregate_args *args) {
+    GPUK_IMPL_TRY(gpuk_impl_aggregate_check_shape(given, args));
+    if (args->divisor == 0) args->divisor = 1;
+    GPUK_IMPL_REQUIRE(args->divisor > 0, "divisor is %d, which is negative", (int)args->divisor);
+    GPUK_IMPL_REQUIRE(args->hold_id >= 0, "hold_id is %d, which is negative", (int)args->hold_id);
+    if (args->environments == 0) return gpuk_impl_ok();
+    GPUK_IMPL_REQUIRE(args->closed, "closed is NULL");
+    GPUK_IMPL_REQUIRE(args->returns, "returns is NULL");
+    GPUK_IMPL_REQUIRE(args->hold_times, "hold_times is NULL");
+    GPUK_IMPL_REQUIRE(args->actions, "actions is NULL");
+    return gpuk_impl_ok();
+}
+
+static inline gpuk_status gpuk_impl_averages_check(const gpuk_moving_averages_args *given,
+                                                   gpuk_moving_averages_args *args) {
+    memset(args, 0, sizeof *args);
+    GPUK_IMPL_REQUIRE(given, "args is NULL");
+    *args = *given;
+    if (args->steps == 0) args->steps = 1;
+    if (args->beta == 0) args->beta = 0.99;
+    GPUK_IMPL_REQUIRE(args->steps > 0, "steps is %lld, which is negative", (long long)args->steps);
+    GPUK_IMPL_REQUIRE(args->beta > 0 && args->beta < 1, "beta is %g, not between 0 and 1",
+                      args->beta);
+    GPUK_IMPL_REQUIRE(args->summaries, "summaries is NULL");
+    GPUK_IMPL_REQUIRE(args->averages, "averages is NULL");
+    return gpuk_impl_ok();
+}
+
+#endif
+
+#define GPUK_IMPL_TRADE_LANES 128
+
+typedef struct gpuk_impl_aggregate_job {
+    gpuk_impl_aggregate_args args;
+    bool doubles, along_steps;
+    int64_t width, groups, bands; /* A group has `width` steps. */
+    gpuk_impl_trades *parts;      /* [bands][steps] */
+} gpuk_impl_aggregate_job;
+
+/* No lane of a task sees 2^31 environments. */
+typedef struct gpuk_impl_trade_lanes {
+    double hold_time[GPUK_IMPL_TRADE_LANES];
+    int32_t closed[GPUK_IMPL_TRADE_LANES], wins[GPUK_IMPL_TRADE_LANES];
+    int32_t holds[GPUK_IMPL_TRADE_LANES], invalid[GPUK_IMPL_TRADE_LANES];
+} gpuk_impl_trade_lanes;
+
+GPUK_IMPL_INLINE void gpuk_impl_add_to_lanes(gpuk_impl_trade_lanes *__restrict lanes,
+                                             const gpuk_impl_aggregate_args *args, int64_t first,
+                                             int64_t count, int64_t stride, bool doubles) {
+    const gpuk_impl_holding holding = gpuk_impl_holding_of(args);
+    const int32_t *closed = args->closed, *actions = args->actions;
+    const void *gains = args->returns, *times = args->hold_times;
+    for (int64_t i = 0, at = first; i < count; i++, at += stride) {
+        const gpuk_impl_trades trade =
+            doubles ? GPUK_IMPL_TRADE(closed[at], ((const double *)gains)[at],
+                                      ((const double *)times)[at], actions[at], holding)
+                    : GPUK_IMPL_TRADE(closed[at], ((const float *)gains)[at],
+                                      ((const float *)times)[at], actions[at], holding);
+        lanes->hold_time[i] += trade.hold_time;
+        lanes->closed[i] += (int32_t)trade.closed;
+        lanes->wins[i] += (int32_t)trade.wins;
+        lanes->holds[i] += (int32_t)trade.holds;
+        lanes->invalid[i] += (int32_t)trade.invalid;
+    }
+}
+
+GPUK_IMPL_INLINE void gpuk_impl_aggregate_task(void *shared, int64_t item, int worker) {
+    const gpuk_impl_aggregate_job *job = (const gpuk_impl_aggregate_job *)shared;
+    const gpuk_impl_aggregate_args *args = &job->args;
+    const int64_t band = item / job->groups, step = item % job->groups * job->width;
+    const int64_t first = band * args->environments / job->bands;
+    const int64_t end = (band + 1) * args->environments / job->bands;
+    const int64_t stride = job->along_steps ? args->step_stride : args->stride;
+    const int64_t used =
+        GPUK_IMPL_MIN(job->along_steps ? args->steps - step : end - first, GPUK_IMPL_TRADE_LANES);
+    gpuk_impl_trade_lanes lanes;
+    (void)worker;
+    memset(&lanes, 0, sizeof lanes);
+    for (int64_t e = first; e < end; e += job->along_steps ? 1 : used) {
+        const int64_t at = e * args->stride + step * args->step_stride;
+        const int64_t count = job->along_steps ? used : GPUK_IMPL_MIN(used, end - e);
+        /* Constants give the packed cases loops of their own. */
+        if (stride != 1)
+            gpuk_impl_add_to_lanes(&lanes, args, at, count, stride, job->doubles);
+        else if (job->doubles)
+            gpuk_impl_add_to_lanes(&lanes, args, at, count, 1, true);
+        else
+            gpuk_impl_add_to_lanes(&lanes, args, at, count, 1, false);
+    }
+    for (int64_t i = 0; i < used; i++) {
+        const gpuk_impl_trades lane = {lanes.hold_time[i], lanes.closed[i], lanes.wins[i],
+                                       lanes.holds[i], lanes.invalid[i]};
+        gpuk_impl_trades *part =
+            &job->parts[band * args->steps + step + (job->along_steps ? i : 0)];
+        *part = gpuk_impl_add_trades(*part, lane);
+    }
+}
+GPUK_IMPL_SIMD_TASK(gpuk_impl_aggregate_task)
+
+static inline void gpuk_impl_aggregate_run(gpuk_impl_call *call, gpuk_impl_aggregate_job *job) {
+    const gpuk_impl_aggregate_args *args = &job->args;
+    job->along_steps = args->steps >= 8 && args->step_stride < args->stride;
+    job->width = job->along_steps ? GPUK_IMPL_TRADE_LANES : 1;
+    job->groups = gpuk_impl_ceil_div(args->steps, job->width);
+    job->bands = gpuk_impl_clamp(args->environments / (job->along_steps ? 256 : 32768), 1,
+                                 GPUK_IMPL_MAX(1024 / job->groups, 1));
+    job->parts = GPUK_IMPL_NEW(call, gpuk_impl_trades, job->bands * args->steps);
+    if (!job->parts) return;
+    memset(job->parts, 0, GPUK_IMPL_BYTES(gpuk_impl_trades, job->bands * args->steps));
+    const int workers = gpuk_impl_workers(call, args->environments * args->steps >> 18);
+    if (!gpuk_impl_parallel(call, NULL, workers, job->bands * job->groups,
+                            gpuk_impl_aggregate_task_for(call), job))
+        return;
+    const gpuk_summary scalars = gpuk_impl_read_scalars(args);
+    for (int64_t step = 0; step < args->steps; step++) {
+        gpuk_impl_trades trades = job->parts[step];
+        for (int64_t band = 1; band < job->bands; band++)
+            trades = gpuk_impl_add_trades(trades, job->parts[band * args->steps + step]);
+        gpuk_impl_write_summary(args, step, trades, scalars);
+    }
+}
+
+static inline gpuk_status gpuk_impl_aggregate_on_cpu(const gpuk_context *context, const void *args,
+                                                     bool doubles) {
+    gpuk_impl_call call;
+    gpuk_impl_aggregate_job job;
+    job.doubles = doubles;
+    GPUK_IMPL_TRY(gpuk_impl_aggregate_check(args, &job.args));
+    if (gpuk_impl_begin(&call, context)) gpuk_impl_aggregate_run(&call, &job);
+    return gpuk_impl_end(&call);
+}
+
+GPUK_API gpuk_status gpuk_aggregate_f32_cpu(const gpuk_context *context,
+                                            const gpuk_aggregate_f32_args *args) {
+    return gpuk_impl_aggregate_on_cpu(context, args, false);
+}
+
+GPUK_API gpuk_status gpuk_aggregate_f64_cpu(const gpuk_context *context,
+                                            const gpuk_aggregate_f64_args *args) {
+    return gpuk_impl_aggregate_on_cpu(context, args, true);
+}
+
+GPUK_API gpuk_status gpuk_moving_averages_cpu(const gpuk_context *context,
+                                              const gpuk_moving_averages_args *args) {
+    gpuk_moving_averages_args checked;
+    if (context) GPUK_IMPL_TRY(gpuk_impl_check_context(context));
+    GPUK_IMPL_TRY(gpuk_impl_averages_check(args, &checked));
+    for (int field = 0; field < GPUK_IMPL_SUMMARY_FIELDS; field++)
+        gpuk_impl_update_average(&checked, field);
+    return gpuk_impl_ok();
+}
+
+#endif
+#endif
+#ifndef GPUK_NO_BCE
+/* ======== src/bce/cpu.h ======== */
+/* Binary cross-entropy on the CPU: one pass counts labels, and a second makes loss and gradient.
+ *
+ * The table is read as lines of as many whole positions as fit in the lanes, so a lane stays with
+ * one horizon and loops run along memory. A task takes a band of lines and a group of lanes. */
+#ifndef GPUK_BCE_CPU_H
+#define GPUK_BCE_CPU_H
+
+/* ======== src/bce/check.h ======== */
+/* The checks that every type and back end makes. */
+#ifndef GPUK_BCE_CHECK_H
+#define GPUK_BCE_CHECK_H
+
+
+typedef GPUK_IMPL_BCE_ARGS(void, void) gpuk_impl_bce_args;
+
+/* Copies the arguments of any type into `args`, and checks the shape. */
+static inline gpuk_status gpuk_impl_bce_check_shape(const void *given, gpuk_impl_bce_args *args) {
+    memset(args, 0, sizeof *args);
+    GPUK_IMPL_REQUIRE(given, "args is NULL");
+    memcpy(args, given, sizeof *args);
+    if (args->horizons == 0) args->horizons = 1;
+    GPUK_IMPL_REQUIRE(args->horizons > 0 && args->horizons <= GPUK_MAX_HORIZONS,
+                      "horizons is %lld, not 1 to 2^30", (long long)args->horizons);
+    GPUK_IMPL_REQUIRE(args->positions >= 0 && args->positions <= (1LL << 40) / args->horizons,
+                      "positions is %lld, which is negative or makes more than 2^40 entries",
+                      (long long)args->positions);
+    return gpuk_impl_ok();
+}
+
+static inline gpuk_status gpuk_impl_bce_check(const void *given, gpuk_impl_bce_args *args) {
+    GPUK_IMPL_TRY(gpuk_impl_bce_check_shape(given, args));
+    GPUK_IMPL_REQUIRE(args->predictions || args->positions == 0, "predictions is NULL");
+    GPUK_IMPL_REQUIRE(args->labels || args->positions == 0, "labels is NULL");
+    GPUK_IMPL_REQUIRE(args->log_sigma || !args->kendall, "kendall needs log_sigma");
+    return gpuk_impl_ok();
+}
+
+#endif
+/* ======== src/bce/entry.h ======== */
+/* The loss of one entry and of one horizon, in double. An entry takes no branch, so loops over
+ * entries vectorise. */
+#ifndef GPUK_BCE_ENTRY_H
+#define GPUK_BCE_ENTRY_H
+
+
+#define GPUK_IMPL_BCE_FLOOR 1e-6
+
+typedef struct gpuk_impl_bce_entry {
+    double loss, slope;
+} gpuk_impl_bce_entry;
+
+/* For an entry that is not masked. */
+#define GPUK_IMPL_BCE_VALID(prediction, label)                                                     \
+    (((prediction) == (prediction)) & ((label) >= 0) & ((label) <= 1))
+
+/* ln(1 + x), given about 1 / (1 + x) to put back what rounding the sum loses. */
+GPUK_IMPL_INLINE double gpuk_impl_bce_log1p(double x, double reciprocal) {
+    const double sum = 1 + x;
+    return gpuk_impl_log_ratio(sum, 1) + (x - (sum - 1)) * reciprocal;
+}
+
+/* e^x - 1 for |x| < 0.35, by Taylor's series. */
+GPUK_IMPL_INLINE double gpuk_impl_bce_expm1(double x) {
+    const double xx = x * x;
+    double even = xx * (1.0 / 479001600) + 1.0 / 3628800;
+    double odd = xx * (1.0 / 6227020800) + 1.0 / 39916800;
+    even = ((xx * even + 1.0 / 40320) * xx + 1.0 / 720) * xx + 1.0 / 24;
+    odd = ((xx * odd + 1.0 / 362880) * xx + 1.0 / 5040) * xx + 1.0 / 120;
+    return x + xx * (xx * even + 0.5 + x * (xx * odd + 1.0 / 6));
+}
+
+/* Both forms work from the less likely outcome, whose probability keeps its digits. */
+GPUK_IMPL_INLINE gpuk_impl_bce_entry gpuk_impl_bce_of_probability(double p, double y) {
+    const bool high = p > 0.5;
+    const double unclamped = high ? 1 - p : p, rare = GPUK_IMPL_MAX(unclamped, GPUK_IMPL_BCE_FLOOR);
+    const double y_rare = high ? 1 - y : y, y_common = high ? y : 1 - y;
+    const double reciprocal = 1 / (rare * (1 - rare));
+    const double clamped_gap = high ? y_rare - rare : rare - y_rare;
+    const gpuk_impl_bce_entry entry = {0 - y_rare * gpuk_impl_log_ratio(rare, 1) -
+                                           y_common * gpuk_impl_bce_log1p(-rare, rare * reciprocal),
+                                       (unclamped < rare ? clamped_gap : p - y) * reciprocal};
+    return entry;
+}
+
+GPUK_IMPL_INLINE gpuk_impl_bce_entry gpuk_impl_bce_of_logit(double z, double y) {
+    /* The odds e^-|z| are 2^-k e^r. Adding 1.5 * 2^52 rounds k and leaves it in the low bits; ln 2
+     * comes in two parts, and 2^-k in two factors so that it can be subnormal. */
+    const double size = fabs(z), bounded = GPUK_IMPL_MIN(size, 800.0), shift = 6755399441055744.0;
+    const double shifted = bounded * (1 / GPUK_IMPL_LN2) + shift, k = shifted - shift;
+    const double growth =
+        gpuk_impl_bce_expm1(k * 6.93147180369123816e-1 - bounded + k * 1.90821492927058770e-10);
+    const double power = gpuk_impl_from_bits((1023 + 200 - gpuk_impl_bits(shifted)) << 52);
+    const double odds = (1 + growth) * power * gpuk_impl_from_bits((1023ULL - 200) << 52);
+
+    const bool high = z > 0;
+    const double common = 1 / (1 + odds), y_rare = high ? 1 - y : y;
+    /* Near z = 0 the digits are in the distance from one half. */
+    const double gap =
+        size < 0.25 ? 0.5 * growth * common + (high ? y - 0.5 : 0.5 - y) : odds * common - y_rare;
+    const gpuk_impl_bce_entry entry = {
+        gpuk_impl_bce_log1p(odds, common) + y_rare * (y_rare > 0 ? size : 0), high ? 0 - gap : gap};
+    return entry;
+}
+
+/* Sums over the entries of a horizon, or over the horizons. */
+typedef struct gpuk_impl_bce_sums {
+    double loss;
+    int64_t count, invalid;
+} gpuk_impl_bce_sums;
+
+GPUK_IMPL_INLINE gpuk_impl_bce_sums gpuk_impl_bce_add(gpuk_impl_bce_sums a, gpuk_impl_bce_sums b) {
+    const gpuk_impl_bce_sums sums = {a.loss + b.loss, a.count + b.count, a.invalid + b.invalid};
+    return sums;
+}
+
+/* A horizon adds `factor` times its mean, and `offset`, to the loss. */
+typedef struct gpuk_impl_bce_weight {
+    double factor, offset;
+} gpuk_impl_bce_weight;
+
+GPUK_IMPL_INLINE gpuk_impl_bce_weight gpuk_impl_bce_weigh(double weight, bool kendall,
+                                                          double log_sigma) {
+    const gpuk_impl_bce_weight made = {kendall ? weight * exp(-2 * log_sigma) / 2 : weight,
+                                       kendall ? log_sigma : 0};
+    return made;
+}
+
+typedef struct gpuk_impl_bce_horizon {
+    double mean, loss, log_sigma_slope;
+} gpuk_impl_bce_horizon;
+
+GPUK_IMPL_INLINE gpuk_impl_bce_horizon gpuk_impl_bce_of_horizon(gpuk_impl_bce_sums sums,
+                                                                gpuk_impl_bce_weight weight,
+                                                                bool kendall) {
+    gpuk_impl_bce_horizon horizon = {0, 0, 0};
+    if (sums.count == 0) return horizon;
+    horizon.mean = sums.invalid ? gpuk_impl_nan() : sums.loss / (double)sums.count;
+    horizon.loss = weight.factor * horizon.mean + weight.offset;
+    if (kendall) horizon.log_sigma_slope = 1 - 2 * weight.factor * horizon.mean;
+    return horizon;
+}
+
+#endif
+
+#define GPUK_IMPL_BCE_LANES 256
+
+typedef struct gpuk_impl_bce_job {
+    gpuk_impl_bce_args args;
+    bool doubles;
+    int64_t entries, line, groups, bands, band_entries;
+    gpuk_impl_bce_sums *parts; /* [bands][horizons] */
+    double *scales;            /* [horizons]: from an entry's slope to its gradient. */
+} gpuk_impl_bce_job;
+
+/* A task's lines start at `first`, `first + job->line` and so on, before `end`. */
+typedef struct gpuk_impl_bce_tile {
+    int64_t first, end, horizon, lanes;
+    gpuk_impl_bce_sums *parts; /* Its band's. */
+} gpuk_impl_bce_tile;
+
+GPUK_IMPL_INLINE gpuk_impl_bce_tile gpuk_impl_bce_tile_of(const gpuk_impl_bce_job *job,
+                                                          int64_t item) {
+    const int64_t band = item / job->groups, lane = item % job->groups * GPUK_IMPL_BCE_LANES;
+    const gpuk_impl_bce_tile tile = {band * job->band_entries + lane,
+                                     GPUK_IMPL_MIN((band + 1) * job->band_entries, job->entries),
+                                     lane, GPUK_IMPL_MIN(job->line - lane, GPUK_IMPL_BCE_LANES),
+                                     job->parts + band * job->args.horizons};
+    return tile;
+}
+
+GPUK_IMPL_INLINE int64_t gpuk_impl_bce_next_horizon(const gpuk_impl_bce_job *job, int64_t horizon) {
+    return horizon + 1 < job->args.horizons ? horizon + 1 : 0;
+}
+
+GPUK_IMPL_INLINE void gpuk_impl_bce_load(const gpuk_impl_bce_job *job, const void *array,
+                                         int64_t first, int64_t count, double *to) {
+    if (job->doubles)
+        memcpy(to, (const double *)array + first, GPUK_IMPL_BYTES(double, count));
+    else
+        for (int64_t i = 0; i < count; i++) to[i] = ((const float *)array)[first + i];
+}
+
+GPUK_IMPL_INLINE void gpuk_impl_bce_store(const gpuk_impl_bce_job *job, void *array, int64_t first,
+                                          int64_t count, const double *from) {
+    if (!array) return;
+    if (job->doubles)
+        memcpy((double *)array + first, from, GPUK_IMPL_BYTES(double, count));
+    else
+        for (int64_t i = 0; i < count; i++) ((float *)array)[first + i] = (float)from[i];
+}
+
+GPUK_IMPL_INLINE void gpuk_impl_bce_count_task(void *shared, int64_t item, int worker) {
+    const gpuk_impl_bce_job *job = (const gpuk_impl_bce_job *)shared;
+    const gpuk_impl_bce_tile tile = gpuk_impl_bce_tile_of(job, item);
+    double y[GPUK_IMPL_BCE_LANES];
+    int64_t counts[GPUK_IMPL_BCE_LANES] = {0};
+    (void)worker;
+    for (int64_t at = tile.first; at < tile.end; at += job->line) {
+        const int64_t lanes = GPUK_IMPL_MIN(tile.lanes, tile.end - at);
+        gpuk_impl_bce_load(job, job->args.labels, at, lanes, y);
+        for (int64_t i = 0; i < lanes; i++) counts[i] += y[i] == y[i];
+    }
+    for (int64_t i = 0, h = tile.horizon; i < tile.lanes; i++) {
+        tile.parts[h].count += counts[i];
+        h = gpuk_impl_bce_next_horizon(job, h);
+    }
+}
+GPUK_IMPL_SIMD_TASK(gpuk_impl_bce_count_task)
+
+typedef struct gpuk_impl_bce_lanes {
+    double prediction[GPUK_IMPL_BCE_LANES], label[GPUK_IMPL_BCE_LANES];
+    double scale[GPUK_IMPL_BCE_LANES], gradient[GPUK_IMPL_BCE_LANES], loss[GPUK_IMPL_BCE_LANES];
+    int64_t invalid[GPUK_IMPL_BCE_LANES];
+} gpuk_impl_bce_lanes;
+
+GPUK_IMPL_INLINE void gpuk_impl_bce_line(gpuk_impl_bce_lanes *lanes, int64_t count, bool logits) {
+    for (int64_t i = 0; i < count; i++) {
+        const double p = lanes->prediction[i], y = lanes->label[i];
+        const gpuk_impl_bce_entry entry =
+            logits ? gpuk_impl_bce_of_logit(p, y) : gpuk_impl_bce_of_probability(p, y);
+        const double gradient = lanes->scale[i] * entry.slope;
+        const double checked = GPUK_IMPL_BCE_VALID(p, y) ? gradient : gpuk_impl_nan();
+        lanes->gradient[i] = y == y ? checked : 0;
+        lanes->loss[i] += y == y ? entry.loss : 0;
+        lanes->invalid[i] += (y < 0) | (y > 1) | ((y == y) & (p != p));
+    }
+}
+
+GPUK_IMPL_INLINE void gpuk_impl_bce_loss_task(void *shared, int64_t item, int worker) {
+    const gpuk_impl_bce_job *job = (const gpuk_impl_bce_job *)shared;
+    const gpuk_impl_bce_tile tile = gpuk_impl_bce_tile_of(job, item);
+    gpuk_impl_bce_lanes lanes;
+    (void)worker;
+    memset(&lanes, 0, sizeof lanes);
+    for (int64_t i = 0, h = tile.horizon; i < tile.lanes; i++) {
+        lanes.scale[i] = job->scales[h];
+        h = gpuk_impl_bce_next_horizon(job, h);
+    }
+    for (int64_t at = tile.first; at < tile.end; at += job->line) {
+        const int64_t count = GPUK_IMPL_MIN(tile.lanes, tile.end - at);
+        gpuk_impl_bce_load(job, job->args.predictions, at, count, lanes.prediction);
+        gpuk_impl_bce_load(job, job->args.labels, at, count, lanes.label);
+        if (job->args.logits) /* A constant, so that each loop holds one formula. */
+            gpuk_impl_bce_line(&lanes, count, true);
+        else
+            gpuk_impl_bce_line(&lanes, count, false);
+        gpuk_impl_bce_store(job, job->args.gradient, at, count, lanes.gradient);
+    }
+    for (int64_t i = 0, h = tile.horizon; i < tile.lanes; i++) {
+        tile.parts[h].loss += lanes.loss[i];
+        tile.parts[h].invalid += lanes.invalid[i];
+        h = gpuk_impl_bce_next_horizon(job, h);
+    }
+}
+GPUK_IMPL_SIMD_TASK(gpuk_impl_bce_loss_task)
+
+static inline gpuk_impl_bce_sums gpuk_impl_bce_sum_bands(const gpuk_impl_bce_job *job, int64_t h) {
+    gpuk_impl_bce_sums sums = {0, 0, 0};
+    for (int64_t band = 0; band < job->bands; band++)
+        sums = gpuk_impl_bce_add(sums, job->parts[band * job->args.horizons + h]);
+    return sums;
+}
+
+static inline gpuk_impl_bce_weight gpuk_impl_bce_weight_in(const gpuk_impl_bce_job *job,
+                                                           int64_t h) {
+    double weight = 1, log_sigma = 0;
+    if (job->args.weights) gpuk_impl_bce_load(job, job->args.weights, h, 1, &weight);
+    if (job->args.kendall) gpuk_impl_bce_load(job, job->args.log_sigma, h, 1, &log_sigma);
+    return gpuk_impl_bce_weigh(weight, job->args.kendall, log_sigma);
+}
+
+static inline void gpuk_impl_bce_write_results(const gpuk_impl_bce_job *job) {
+    const gpuk_impl_bce_args *args = &job->args;
+    gpuk_impl_bce_sums total = {0, 0, 0};
+    for (int64_t h = 0; h < args->horizons; h++) {
+        gpuk_impl_bce_sums sums = gpuk_impl_bce_sum_bands(job, h);
+        const gpuk_impl_bce_horizon horizon =
+            gpuk_impl_bce_of_horizon(sums, gpuk_impl_bce_weight_in(job, h), args->kendall);
+        gpuk_impl_bce_store(job, args->means, h, 1, &horizon.mean);
+        gpuk_impl_bce_store(job, args->log_sigma_gradient, h, 1, &horizon.log_sigma_slope);
+        if (args->counts) args->counts[h] = sums.count;
+        sums.loss = horizon.loss;
+        total = gpuk_impl_bce_add(total, sums);
+    }
+    gpuk_impl_bce_store(job, args->loss, 0, 1, &total.loss);
+    if (args->total_count) *args->total_count = total.count;
+    if (args->invalid_count) *args->invalid_count = total.invalid;
+}
+
+static inline void gpuk_impl_bce_run(gpuk_impl_call *call, gpuk_impl_bce_job *job) {
+    const int64_t horizons = job->args.horizons;
+    job->entries = job->args.positions * horizons;
+    job->line = horizons * GPUK_IMPL_MAX(GPUK_IMPL_BCE_LANES / horizons, 1);
+    job->groups = gpuk_impl_ceil_div(job->line, GPUK_IMPL_BCE_LANES);
+    const int64_t lines = gpuk_impl_ceil_div(job->entries, job->line);
+    job->bands = gpuk_impl_clamp(lines / 128, 1, GPUK_IMPL_MAX(1024 / job->groups, 1));
+    job->band_entries = gpuk_impl_ceil_div(lines, job->bands) * job->line;
+    job->parts = GPUK_IMPL_NEW(call, gpuk_impl_bce_sums, job->bands * horizons);
+    job->scales = GPUK_IMPL_NEW(call, double, horizons);
+    if (!job->parts || !job->scales) return;
+    memset(job->parts, 0, GPUK_IMPL_BYTES(gpuk_impl_bce_sums, job->bands * horizons));
+
+    const int64_t items = job->bands * job->groups;
+    if (!gpuk_impl_parallel(call, NULL, gpuk_impl_workers(call, job->entries >> 19), items,
+                            gpuk_impl_bce_count_task_for(call), job))
+        return;
+    for (int64_t h = 0; h < horizons; h++) {
+        const int64_t count = gpuk_impl_bce_sum_bands(job, h).count;
+        job->scales[h] = gpuk_impl_bce_weight_in(job, h).factor / (double)GPUK_IMPL_MAX(count, 1);
+    }
+    if (gpuk_impl_parallel(call, NULL, gpuk_impl_workers(call, job->entries >> 16), items,
+                           gpuk_impl_bce_loss_task_for(call), job))
+        gpuk_impl_bce_write_results(job);
+}
+
+static inline gpuk_status gpuk_impl_bce_on_cpu(const gpuk_context *context, const void *args,
+                                               bool doubles) {
+    gpuk_impl_call call;
+    gpuk_impl_bce_job job;
+    job.doubles = doubles;
+    GPUK_IMPL_TRY(gpuk_impl_bce_check(args, &job.args));
+    if (gpuk_impl_begin(&call, context)) gpuk_impl_bce_run(&call, &job);
+    return gpuk_impl_end(&call);
+}
+
+GPUK_API gpuk_status gpuk_bce_f32_cpu(const gpuk_context *context, const gpuk_bce_f32_args *args) {
+    return gpuk_impl_bce_on_cpu(context, args, false);
+}
+
+GPUK_API gpuk_status gpuk_bce_f64_cpu(const gpuk_context *context, const gpuk_bce_f64_args *args) {
+    return gpuk_impl_bce_on_cpu(context, args, true);
+}
+
+#endif
+#endif
+#ifndef GPUK_NO_NETWORK
+/* ======== src/network/cpu.h ======== */
+/* The public network calls on the CPU. */
+#ifndef GPUK_NETWORK_CPU_H
+#define GPUK_NETWORK_CPU_H
+
+/* ======== src/network/cpu_discretize.h ======== */
+/* Discretising on the CPU, a gene at a time: gather its entries, sort them, cut them into bins. */
+#ifndef GPUK_NETWORK_CPU_DISCRETIZE_H
+#define GPUK_NETWORK_CPU_DISCRETIZE_H
+
+/* ======== src/network/cpu_blocks.h ======== */
+/* Bayesian blocks on the CPU: each vector lane takes one end, and the starts are pruned once for
+ * each group of ends. */
+#ifndef GPUK_NETWORK_CPU_BLOCKS_H
+#define GPUK_NETWORK_CPU_BLOCKS_H
+
+/* ======== src/network/blocks.h ======== */
+/* The row math of Bayesian blocks: a block's fitness, and which starts can be forgotten.
+ *
+ * N ln(N / T) is the maximum over a rate r of N (1 + ln r) - r T. At any one rate, the difference
+ * between two candidate starts does not depend on where the block ends. So each start keeps the
+ * rates at which no later start beats it, and a hole of rates at which an earlier one does; when
+ * the hole covers the rest, the start can never win (functional pruning; Maidstone et al. 2017).
+ * Every bound errs towards keeping a start, so the partition is that of the full scan. */
+#ifndef GPUK_NETWORK_BLOCKS_H
+#define GPUK_NETWORK_BLOCKS_H
+
+
+/* A candidate edge: the cells to its left, its distance from the maximum, and the best total of
+ * the blocks to its left. */
+typedef struct gpuk_impl_boundary {
+    double before, length, best;
+} gpuk_impl_boundary;
+
+/* Values of ln r in units of 2^-20; empty if low > high. Integers make min and max cheap. */
+typedef struct gpuk_impl_rates {
+    int32_t low, high;
+} gpuk_impl_rates;
+
+typedef struct gpuk_impl_start {
+    int32_t boundary;
+    gpuk_impl_rates rates, hole;
+} gpuk_impl_start;
+
+#define GPUK_IMPL_ANY_RATE 0x7FFFFFFF
+
+GPUK_IMPL_INLINE gpuk_impl_start gpuk_impl_new_start(int32_t boundary) {
+    const gpuk_impl_start start = {boundary,
+                                   {-GPUK_IMPL_ANY_RATE, GPUK_IMPL_ANY_RATE},
+                                   {GPUK_IMPL_ANY_RATE, -GPUK_IMPL_ANY_RATE}};
+    return start;
+}
+
+/* 4 - ln(73.53 * 0.05 * K^-0.478), for a block that ends with the K-th distinct value. */
+GPUK_IMPL_INLINE double gpuk_impl_block_prior(int32_t k) {
+    return 2.69803878734586 + gpuk_impl_mul(0.478, gpuk_impl_log_ratio(k, 1));
+}
+
+/* A start is dropped only if it loses by more than rounding could explain. */
+GPUK_IMPL_INLINE double gpuk_impl_prune_margin(double cells) {
+    return cells / 68719476736.0;
+}
+
+/* Vector lanes also pair a start with ends that are not after it. The next two functions keep the
+ * numbers of those lanes finite without a branch. */
+GPUK_IMPL_INLINE double gpuk_impl_block_cells(gpuk_impl_boundary start, gpuk_impl_boundary end) {
+    return fabs(end.before - start.before) + 1e-30;
+}
+
+GPUK_IMPL_INLINE double gpuk_impl_log_rate(gpuk_impl_boundary start, gpuk_impl_boundary end) {
+    const double width = fabs(start.length - end.length);
+    const uint64_t subnormal = (gpuk_impl_bits(width) - (1ULL << 52)) >> 63;
+    const double lift = gpuk_impl_from_bits((1023 + (subnormal << 6)) << 52);
+    return gpuk_impl_log_ratio(gpuk_impl_mul(gpuk_impl_block_cells(start, end), lift),
+                               gpuk_impl_mul(width, lift));
+}
+
+/* The total of a partition whose last block runs from `start` to `end`. */
+GPUK_IMPL_INLINE double gpuk_impl_block_total(gpuk_impl_boundary start, gpuk_impl_boundary end,
+                                              double prior) {
+    return gpuk_impl_mul(gpuk_impl_block_cells(start, end), gpuk_impl_log_rate(start, end)) -
+           prior + start.best;
+}
+
+GPUK_IMPL_INLINE int32_t gpuk_impl_float_bits(float value) {
+    int32_t bits;
+    memcpy(&bits, &value, sizeof bits);
+    return bits;
+}
+
+GPUK_IMPL_INLINE float gpuk_impl_float_from(int32_t bits) {
+    float value;
+    memcpy(&value, &bits, sizeof value);
+    return value;
+}
+
+/* To [low, high], both positive. gcc would make branches of the same comparisons on floats. */
+GPUK_IMPL_INLINE float gpuk_impl_clamp_float(float value, float low, float high) {
+    const int32_t bits = gpuk_impl_float_bits(value), least = gpuk_impl_float_bits(low),
+                  most = gpuk_impl_float_bits(high);
+    const int32_t raised = GPUK_IMPL_MAX(bits, least);
+    return gpuk_impl_float_from(GPUK_IMPL_MIN(raised, most));
+}
+
+/* Within 1e-5. sqrtf would stop a loop from vectorising, because it may set errno. */
+GPUK_IMPL_INLINE float gpuk_impl_rough_rsqrt(float x) {
+#ifdef __CUDA_ARCH__
+    return rsqrtf(x);
+#else
+    float y = gpuk_impl_float_from(0x5F375A86 - (gpuk_impl_float_bits(x) >> 1));
+    y *= 1.5F - 0.5F * x * y * y;
+    return y * (1.5F - 0.5F * x * y * y);
+#endif
+}
+
+/* Also without a branch. */
+GPUK_IMPL_INLINE int32_t gpuk_impl_pick(bool first, int32_t a, int32_t b) {
+    return b ^ ((a ^ b) & -(int32_t)first);
+}
+
+/* The rates at which an earlier start is ahead of a later one: all are in `outer`, and all of
+ * `inner` are among them. If the later one is not later, it rules nothing out. */
+typedef struct gpuk_impl_duel {
+    gpuk_impl_rates outer, inner;
+} gpuk_impl_duel;
+
+GPUK_IMPL_INLINE gpuk_impl_duel gpuk_impl_compare_starts(gpuk_impl_boundary earlier,
+                                                         gpuk_impl_boundary later, double margin) {
+    /* The lead at y = ln r - log_rate is lead - cells (e^y - 1 - y). With w^2 = 2 lead / cells, its
+     * roots are -w^2 / 6 +- (w + e), where 0 <= e <= w^3 / 24. */
+    const double cells = gpuk_impl_block_cells(earlier, later),
+                 log_rate = gpuk_impl_log_rate(earlier, later);
+    const double lead = cells * log_rate + earlier.best - later.best;
+    const float most = (float)(lead + margin), least = (float)(lead - margin), unit = 1048576;
+    const float scale =
+        2 * gpuk_impl_rough_rsqrt(2 * gpuk_impl_clamp_float(most * (float)cells, 1e-20F, 1e30F));
+    const float widest = 20; /* Keeps the integers in range. */
+    const float wide = gpuk_impl_clamp_float(most * scale * 1.0001F, 1e-8F, widest);
+    const float narrow = gpuk_impl_clamp_float(least * scale * 0.9999F, 1e-8F, widest);
+    const int32_t centre = (int32_t)(log_rate * unit), rounding = 4;
+    const int32_t outer_centre = centre - (int32_t)(wide * wide * (unit / 6));
+    const int32_t inner_centre = centre - (int32_t)(narrow * narrow * (unit / 6));
+    const int32_t outer_reach = (int32_t)(wide * (unit + wide * wide * (unit / 24))) + rounding;
+    const int32_t inner_reach = (int32_t)(narrow * unit) - rounding;
+    const bool ordered = later.before > earlier.before;
+    const int32_t any = GPUK_IMPL_ANY_RATE;
+    const gpuk_impl_duel duel = {
+        {gpuk_impl_pick(ordered & (wide < widest), outer_centre - outer_reach, -any),
+         gpuk_impl_pick(ordered, gpuk_impl_pick(most < 0, -any, outer_centre + outer_reach), any)},
+        {gpuk_impl_pick(ordered, inner_centre - inner_reach, any), inner_centre + inner_reach}};
+    return duel;
+}
+
+/* Grows a hole by rates that overlap it. */
+GPUK_IMPL_INLINE gpuk_impl_rates gpuk_impl_widen(gpuk_impl_rates hole, gpuk_impl_rates lost) {
+    const bool overlap = GPUK_IMPL_MAX(hole.low, lost.low) <= GPUK_IMPL_MIN(hole.high, lost.high);
+    const gpuk_impl_rates wider = {
+        gpuk_impl_pick(overlap, GPUK_IMPL_MIN(hole.low, lost.low), hole.low),
+        gpuk_impl_pick(overlap, GPUK_IMPL_MAX(hole.high, lost.high), hole.high)};
+    return wider;
+}
+
+GPUK_IMPL_INLINE gpuk_impl_rates gpuk_impl_intersect(gpuk_impl_rates a, gpuk_impl_rates b) {
+    const gpuk_impl_rates both = {GPUK_IMPL_MAX(a.low, b.low), GPUK_IMPL_MIN(a.high, b.high)};
+    return both;
+}
+
+GPUK_IMPL_INLINE bool gpuk_impl_can_win(gpuk_impl_start start) {
+    return start.rates.low <= start.rates.high &&
+           (start.rates.low < start.hole.low || start.rates.high > start.hole.high);
+}
+
+#endif
+/* ======== src/network/edges.h ======== */
+/* The row math of discretising: from a gene's sorted values to its bin edges. */
+#ifndef GPUK_NETWORK_EDGES_H
+#define GPUK_NETWORK_EDGES_H
+
+
+/* Beyond this, a width times a bin count could overflow. */
+#define GPUK_IMPL_LARGEST_VALUE 1e300
+
+/* A gene's entries by rising value. Where most cells are zero, one entry stands for all of those,
+ * and `hidden` counts the others. */
+typedef struct gpuk_impl_sorted {
+    const float *f32;
+    const double *f64;
+    int32_t entries, hidden;
+} gpuk_impl_sorted;
+
+GPUK_IMPL_INLINE int32_t gpuk_impl_hidden_zeros(int32_t nonzeros, int32_t cells) {
+    return cells - nonzeros > nonzeros ? cells - nonzeros - 1 : 0;
+}
+
+GPUK_IMPL_INLINE bool gpuk_impl_zero_has_bin(gpuk_discretizer discretizer) {
+    return discretizer == GPUK_BINARIZE || discretizer == GPUK_ZERO_AS_OWN_BIN;
+}
+
+/* What a zero is sorted as, so that the entries of every bin end up side by side. */
+GPUK_IMPL_INLINE double gpuk_impl_zero_key(gpuk_discretizer discretizer) {
+    return gpuk_impl_zero_has_bin(discretizer) ? -gpuk_impl_infinity() : 0;
+}
+
+GPUK_IMPL_INLINE double gpuk_impl_entry(gpuk_impl_sorted sorted, int32_t entry) {
+    return sorted.f32 ? sorted.f32[entry] : sorted.f64[entry];
+}
+
+GPUK_IMPL_INLINE int32_t gpuk_impl_entries_below(gpuk_impl_sorted sorted, double value) {
+    int32_t low = 0, high = sorted.entries;
+    while (low < high) {
+        const int32_t middle = low + (high - low) / 2;
+        if (gpuk_impl_entry(sorted, middle) < value)
+            low = middle + 1;
+        else
+            high = middle;
+    }
+    return low;
+}
+
+/* Ranks count cells, hidden ones too. */
+GPUK_IMPL_INLINE int32_t gpuk_impl_rank_of(gpuk_impl_sorted sorted, int32_t entry) {
+    return entry + (gpuk_impl_entry(sorted, entry) > 0 ? sorted.hidden : 0);
+}
+
+GPUK_IMPL_INLINE double gpuk_impl_value_at(gpuk_impl_sorted sorted, int32_t rank) {
+    if (rank < sorted.entries && gpuk_impl_entry(sorted, rank) < 0)
+        return gpuk_impl_entry(sorted, rank);
+    const double value = rank >= sorted.hidden ? gpuk_impl_entry(sorted, rank - sorted.hidden) : 0;
+    return value > 0 ? value : 0;
+}
+
+GPUK_IMPL_INLINE double gpuk_impl_midpoint(double a, double b) {
+    return gpuk_impl_mul(0.5, a + b);
+}
+
+GPUK_IMPL_INLINE double gpuk_impl_edge_before(gpuk_impl_sorted sorted, int32_t rank) {
+    return gpuk_impl_midpoint(gpuk_impl_value_at(sorted, rank - 1),
+                              gpuk_impl_value_at(sorted, rank));
+}
+
+/* The functions below write a gene's edges and return its number of bins. */
+
+GPUK_IMPL_INLINE int32_t gpuk_impl_uniform_width(gpuk_impl_sorted sorted, int32_t bins,
+                                                 double *edges) {
+    const double low = gpuk_impl_entry(sorted, 0),
+                 high = gpuk_impl_entry(sorted, sorted.entries - 1);
+    if (low == high) bins = 1;
+    for (int32_t bin = 0; bin < bins; bin++) edges[bin] = low + (high - low) * bin / bins;
+    edges[bins] = high;
+    return bins;
+}
+
+GPUK_IMPL_INLINE int32_t gpuk_impl_uniform_count(gpuk_impl_sorted sorted, int32_t bins,
+                                                 double *edges, uint8_t *flags) {
+    const int32_t cells = sorted.entries + sorted.hidden;
+    bool distinct = cells >= bins;
+    edges[0] = gpuk_impl_entry(sorted, 0);
+    for (int32_t bin = 1; bin <= bins && distinct; bin++) {
+        const int32_t rank = bin * (cells / bins) + GPUK_IMPL_MIN(bin, cells % bins);
+        edges[bin] =
+            bin < bins ? gpuk_impl_edge_before(sorted, rank) : gpuk_impl_value_at(sorted, rank - 1);
+        distinct = edges[bin] != edges[bin - 1];
+    }
+    if (distinct) return bins;
+    *flags |= GPUK_GENE_UNIFORM_WIDTH;
+    return gpuk_impl_uniform_width(sorted, bins, edges);
+}
+
+GPUK_IMPL_INLINE int32_t gpuk_impl_zero_and_rest(gpuk_impl_sorted sorted, int32_t bins,
+                                                 double *edges, uint8_t *flags) {
+    const int32_t zeros = gpuk_impl_entries_below(sorted, -GPUK_IMPL_LARGEST_VALUE);
+    const gpuk_impl_sorted rest = {sorted.f32 ? sorted.f32 + zeros : sorted.f32,
+                                   sorted.f64 ? sorted.f64 + zeros : sorted.f64,
+                                   sorted.entries - zeros, 0};
+    edges[0] = edges[1] = edges[2] = 0;
+    if (rest.entries == 0) return 2;
+    if (bins == 2 || rest.entries < bins - 1)
+        return 1 + gpuk_impl_uniform_width(rest, 1, edges + 1);
+    return 1 + gpuk_impl_uniform_count(rest, bins - 1, edges + 1, flags);
+}
+
+/* The caller's own bin ids go through the same steps as values do, under this discretiser. */
+#define GPUK_IMPL_GIVEN_BINS ((gpuk_discretizer)(GPUK_ZERO_AS_OWN_BIN + 1))
+
+/* Every discretiser but Bayesian blocks. */
+GPUK_IMPL_INLINE int32_t gpuk_impl_plain_edges(gpuk_discretizer discretizer,
+                                               gpuk_impl_sorted sorted, int32_t bins, double *edges,
+                                               uint8_t *flags) {
+    if (discretizer == GPUK_UNIFORM_WIDTH) return gpuk_impl_uniform_width(sorted, bins, edges);
+    if (discretizer == GPUK_UNIFORM_COUNT)
+        return gpuk_impl_uniform_count(sorted, bins, edges, flags);
+    if (gpuk_impl_zero_has_bin(discretizer))
+        return gpuk_impl_zero_and_rest(sorted, discretizer == GPUK_BINARIZE ? 2 : bins, edges,
+                                       flags);
+    for (int32_t bin = 0; bin <= bins; bin++) edges[bin] = bin;
+    return bins;
+}
+
+/* Follows the back-pointers of Bayesian blocks. Boundary k > 0 has ends[k - 1] cells to its left,
+ * and its best last block starts at boundary last[k - 1]. */
+GPUK_IMPL_INLINE int32_t gpuk_impl_block_edges(gpuk_impl_sorted sorted, int32_t values,
+                                               const int32_t *ends, const int32_t *last,
+                                               double *edges) {
+    int32_t bins = 0;
+    for (int32_t k = values; k > 0; k = last[k - 1]) bins++;
+    edges[0] = gpuk_impl_entry(sorted, 0);
+    edges[bins] = gpuk_impl_entry(sorted, sorted.entries - 1);
+    for (int32_t k = last[values - 1], bin = bins - 1; k > 0; k = last[k - 1], bin--)
+        edges[bin] = gpuk_impl_edge_before(sorted, ends[k - 1]);
+    return bins;
+}
+
+/* The first entry of a bin, or the end of the entries for bin = bins. */
+GPUK_IMPL_INLINE int32_t gpuk_impl_bin_start(gpuk_impl_sorted sorted, const double *edges,
+                                             int32_t bins, int32_t bin) {
+    if (bin == 0) return 0;
+    return bin == bins ? sorted.entries : gpuk_impl_entries_below(sorted, edges[bin]);
+}
+
+#endif
+
+#define GPUK_IMPL_ENDS 16
+
+/* Boundary k has lengths[k]; from k = 1, it has ends, best and last at k - 1. */
+typedef struct gpuk_impl_partition {
+    double *lengths, *best;
+    int32_t *ends, *last;
+    gpuk_impl_start *alive;
+} gpuk_impl_partition;
+
+typedef struct gpuk_impl_end_group {
+    int32_t first; /* The boundary in lane 0. */
+    double before[GPUK_IMPL_ENDS], length[GPUK_IMPL_ENDS], best[GPUK_IMPL_ENDS],
+        prior[GPUK_IMPL_ENDS];
+    int64_t from[GPUK_IMPL_ENDS];
+    int32_t hole_low[GPUK_IMPL_ENDS], hole_high[GPUK_IMPL_ENDS];
+} gpuk_impl_end_group;
+
+GPUK_IMPL_INLINE gpuk_impl_boundary gpuk_impl_boundary_at(const gpuk_impl_partition *p, int32_t k) {
+    const gpuk_impl_boundary boundary = {k ? (double)p->ends[k - 1] : 0, p->lengths[k],
+                                         k ? p->best[k - 1] : 0};
+    return boundary;
+}
+
+GPUK_IMPL_INLINE gpuk_impl_boundary gpuk_impl_lane_end(const gpuk_impl_end_group *group, int lane) {
+    const gpuk_impl_boundary end = {group->before[lane], group->length[lane], group->best[lane]};
+    return end;
+}
+
+GPUK_IMPL_INLINE void gpuk_impl_offer_start(gpuk_impl_end_group *group, gpuk_impl_boundary start,
+                                            int32_t k) {
+    for (int lane = 0; lane < GPUK_IMPL_ENDS; lane++) {
+        const gpuk_impl_boundary end = gpuk_impl_lane_end(group, lane);
+        const double total = gpuk_impl_block_total(start, end, group->prior[lane]);
+        const bool wins = (end.before > start.before) & (total > end.best);
+        group->best[lane] = wins ? total : end.best;
+        group->from[lane] = wins ? k : group->from[lane];
+    }
+}
+
+/* Narrows the rates of a start by the group's ends, and widens their holes by it. */
+GPUK_IMPL_INLINE gpuk_impl_rates gpuk_impl_challenge(gpuk_impl_end_group *group,
+                                                     gpuk_impl_boundary start,
+                                                     gpuk_impl_rates known, double margin) {
+    int32_t low = known.low, high = known.high;
+    for (int lane = 0; lane < GPUK_IMPL_ENDS; lane++) {
+        const gpuk_impl_duel duel =
+            gpuk_impl_compare_starts(start, gpuk_impl_lane_end(group, lane), margin);
+        const int32_t its_low = duel.outer.low, its_high = duel.outer.high;
+        low = GPUK_IMPL_MAX(low, its_low);
+        high = GPUK_IMPL_MIN(high, its_high);
+        const gpuk_impl_rates hole = {group->hole_low[lane], group->hole_high[lane]};
+        const gpuk_impl_rates wider = gpuk_impl_widen(hole, duel.inner);
+        group->hole_low[lane] = wider.low;
+        group->hole_high[lane] = wider.high;
+    }
+    const gpuk_impl_rates rates = {low, high};
+    return rates;
+}
+
+/* Adds a whole group's ends to the starts, and returns how many of all can still win. */
+GPUK_IMPL_INLINE int32_t gpuk_impl_prune_starts(const gpuk_impl_partition *p,
+                                                gpuk_impl_end_group *group, int32_t starts,
+                                                double margin) {
+    /* Each end's hole grows from the rates at which its own best start is ahead. */
+    gpuk_impl_end_group winners;
+    for (int lane = 0; lane < GPUK_IMPL_ENDS; lane++) {
+        const gpuk_impl_boundary winner = gpuk_impl_boundary_at(p, (int32_t)group->from[lane]);
+        winners.before[lane] = winner.before;
+        winners.length[lane] = winner.length;
+        winners.best[lane] = winner.best;
+    }
+    for (int lane = 0; lane < GPUK_IMPL_ENDS; lane++) {
+        const gpuk_impl_boundary winner = gpuk_impl_lane_end(&winners, lane);
+        const gpuk_impl_rates hole =
+            gpuk_impl_compare_starts(winner, gpuk_impl_lane_end(group, lane), margin).inner;
+        group->hole_low[lane] = hole.low;
+        group->hole_high[lane] = hole.high;
+    }
+    int32_t kept = 0;
+    for (int32_t i = 0; i < starts + GPUK_IMPL_ENDS; i++) {
+        gpuk_impl_start start =
+            i < starts ? p->alive[i] : gpuk_impl_new_start(group->first + i - starts);
+        start.rates = gpuk_impl_challenge(group, gpuk_impl_boundary_at(p, start.boundary),
+                                          start.rates, margin);
+        if (i >= starts) {
+            start.hole.low = group->hole_low[i - starts];
+            start.hole.high = group->hole_high[i - starts];
+        }
+        p->alive[kept] = start;
+        kept += gpuk_impl_can_win(start);
+    }
+    return kept;
+}
+
+GPUK_IMPL_INLINE void gpuk_impl_best_partition(const gpuk_impl_partition *p, int32_t values) {
+    const double margin = gpuk_impl_prune_margin(p->ends[values - 1]);
+    int32_t starts = 1;
+    p->alive[0] = gpuk_impl_new_start(0);
+    gpuk_impl_end_group group;
+    for (group.first = 1; group.first <= values; group.first += GPUK_IMPL_ENDS) {
+        const int32_t lanes = GPUK_IMPL_MIN(GPUK_IMPL_ENDS, values + 1 - group.first);
+        for (int lane = 0; lane < GPUK_IMPL_ENDS; lane++) {
+            const int32_t k = group.first + GPUK_IMPL_MIN(lane, lanes - 1);
+            group.before[lane] = p->ends[k - 1];
+            group.length[lane] = p->lengths[k];
+        }
+        for (int lane = 0; lane < GPUK_IMPL_ENDS; lane++) {
+            group.prior[lane] = gpuk_impl_block_prior(group.first + lane);
+            group.best[lane] = -gpuk_impl_infinity();
+            group.from[lane] = 0;
+        }
+        for (int32_t i = 0; i < starts + lanes; i++) {
+            const int32_t k = i < starts ? p->alive[i].boundary : group.first + i - starts;
+            if (i >= starts) { /* Every start before this end has been offered to it. */
+                p->best[k - 1] = group.best[i - starts];
+                p->last[k - 1] = (int32_t)group.from[i - starts];
+            }
+            gpuk_impl_offer_start(&group, gpuk_impl_boundary_at(p, k), k);
+        }
+        if (group.first + GPUK_IMPL_ENDS <= values)
+            starts = gpuk_impl_prune_starts(p, &group, starts, margin);
+    }
+}
+
+/* Writes the edges over p->lengths, and returns the number of bins. */
+GPUK_IMPL_INLINE int32_t gpuk_impl_bayesian_blocks(gpuk_impl_sorted sorted,
+                                                   const gpuk_impl_partition *p) {
+    const double *value = sorted.f64, high = value[sorted.entries - 1];
+    int32_t values = 0;
+    p->lengths[0] = high - value[0];
+    for (int32_t entry = 1; entry < sorted.entries; entry++) {
+        const double length = high - gpuk_impl_midpoint(value[entry - 1], value[entry]);
+        if (value[entry] == value[entry - 1] || length == 0 || length >= p->lengths[values])
+            continue;
+        p->ends[values++] = gpuk_impl_rank_of(sorted, entry);
+        p->lengths[values] = length;
+    }
+    p->ends[values++] = sorted.entries + sorted.hidden;
+    p->lengths[values] = 0;
+    p->last[0] = 0;
+    if (values > 1) gpuk_impl_best_partition(p, values);
+    return gpuk_impl_block_edges(sorted, values, p->ends, p->last, p->lengths);
+}
+
+#endif
+/* ======== src/network/genes.h ======== */
+/* The discretising stage, around the back end's own step. */
+#ifndef GPUK_NETWORK_GENES_H
+#define GPUK_NETWORK_GENES_H
+
+/* ======== src/network/check.h ======== */
+/* The argument checks of the network calls. They read no array. */
+#ifndef GPUK_NETWORK_CHECK_H
+#define GPUK_NETWORK_CHECK_H
+
+
+static inline bool gpuk_impl_is_sparse(const gpuk_matrix *matrix) {
+    return matrix->layout == GPUK_CSR || matrix->layout == GPUK_CSC;
+}
+
+static inline bool gpuk_impl_is_by_cell(const gpuk_matrix *matrix) {
+    return matrix->layout == GPUK_CELL_MAJOR || matrix->layout == GPUK_CSC;
+}
+
+static inline gpuk_status gpuk_impl_check_size(const char *what, int64_t size, int64_t least,
+                                               int64_t most) {
+    GPUK_IMPL_REQUIRE(size >= least && size <= most,
+                      "the number of %s is %lld, but must be from %lld to %lld", what,
+                      (long long)size, (long long)least, (long long)most);
+    return gpuk_impl_ok();
+}
+
+static inline gpuk_status gpuk_impl_check_matrix(const gpuk_matrix *matrix,
+                                                 gpuk_discretizer discretizer, int32_t bins) {
+    GPUK_IMPL_TRY(gpuk_impl_check_size("genes", matrix->genes, 1, GPUK_MAX_GENES));
+    GPUK_IMPL_TRY(gpuk_impl_check_size("cells", matrix->cells, 1, GPUK_MAX_CELLS));
+    GPUK_IMPL_REQUIRE(!matrix->f32 != !matrix->f64, "the matrix needs exactly one of f32 and f64");
+    GPUK_IMPL_REQUIRE((unsigned)matrix->layout <= GPUK_CSC, "layout is not a gpuk_layout");
+    if (gpuk_impl_is_sparse(matrix)) {
+        GPUK_IMPL_REQUIRE(matrix->offsets && matrix->indices,
+                          "a sparse matrix needs offsets and indices");
+    } else {
+        GPUK_IMPL_REQUIRE(!matrix->offsets && !matrix->indices,
+                          "a matrix with offsets or indices needs the layout GPUK_CSR or GPUK_CSC");
+        GPUK_IMPL_REQUIRE(matrix->stride == 0 ||
+                              matrix->stride >=
+                                  (gpuk_impl_is_by_cell(matrix) ? matrix->genes : matrix->cells),
+                          "the stride, %lld, is shorter than a row", (long long)matrix->stride);
+    }
+    GPUK_IMPL_REQUIRE((unsigned)discretizer <= GPUK_ZERO_AS_OWN_BIN,
+                      "discretizer is not a gpuk_discretizer");
+    return bins == 0
+               ? gpuk_impl_ok()
+               : gpuk_impl_check_size("bins", bins, discretizer == GPUK_ZERO_AS_OWN_BIN ? 2 : 1,
+                                      GPUK_MAX_BINS);
+}
+
+static inline gpuk_status gpuk_impl_check_binned(const gpuk_binned *binned, int64_t first_target,
+                                                 int64_t targets) {
+    GPUK_IMPL_TRY(gpuk_impl_check_size("genes", binned->genes, 1, GPUK_MAX_GENES));
+    GPUK_IMPL_TRY(gpuk_impl_check_size("cells", binned->cells, 1, GPUK_MAX_CELLS));
+    GPUK_IMPL_REQUIRE(binned->ids && binned->bin_counts, "binned needs ids and bin_counts");
+    GPUK_IMPL_REQUIRE(first_target >= 0 && first_target < binned->genes,
+                      "the first target, %lld, is not one of the %lld genes",
+                      (long long)first_target, (long long)binned->genes);
+    return gpuk_impl_check_size("targets", targets, 0, binned->genes - first_target);
+}
+
+static inline gpuk_status gpuk_impl_check_scoring(gpuk_estimator estimator, double base,
+                                                  gpuk_counting counting, bool needs_marginals) {
+    GPUK_IMPL_REQUIRE((unsigned)estimator <= GPUK_SHRINKAGE, "estimator is not a gpuk_estimator");
+    GPUK_IMPL_REQUIRE((unsigned)counting <= GPUK_COUNT_DENSE_POPCOUNT,
+                      "counting is not a gpuk_counting");
+    GPUK_IMPL_REQUIRE(base == 0 || (base > 1 && base - base == 0),
+                      "the base is %g, but must be above 1 and finite", base);
+    GPUK_IMPL_REQUIRE(
+        estimator == GPUK_MAXIMUM_LIKELIHOOD || !needs_marginals,
+        "PUC, PIDC and specific information need one marginal for each gene, which only the maximum-likelihood estimator gives");
+    return gpuk_impl_ok();
+}
+
+static inline gpuk_status gpuk_impl_check_square(const double *matrix, int64_t genes) {
+    GPUK_IMPL_REQUIRE(matrix, "the n x n input is NULL");
+    return gpuk_impl_check_size("genes", genes, 2, GPUK_MAX_GENES);
+}
+
+static inline gpuk_status gpuk_impl_check_top(int64_t top_count, int64_t genes) {
+    return gpuk_impl_check_size("top edges", top_count, 0, genes * (genes - 1) / 2);
+}
+
+static inline bool gpuk_impl_needs_puc(const gpuk_network_args *args) {
+    return args->method == GPUK_PIDC || args->method == GPUK_PUC || args->puc;
+}
+
+static inline gpuk_status gpuk_impl_check_network(const gpuk_network_args *args) {
+    const int64_t genes = args->binned.ids ? args->binned.genes : args->matrix.genes;
+    GPUK_IMPL_REQUIRE((unsigned)args->method <= GPUK_CLR, "method is not a gpuk_method");
+    GPUK_IMPL_TRY(
+        gpuk_impl_check_size("genes", genes, gpuk_impl_needs_puc(args) ? 3 : 2, GPUK_MAX_GENES));
+    GPUK_IMPL_REQUIRE(!args->binned.ids || !(args->matrix.f32 || args->matrix.f64),
+                      "give matrix or binned, not both");
+    GPUK_IMPL_TRY(args->binned.ids
+                      ? gpuk_impl_check_binned(&args->binned, 0, 0)
+                      : gpuk_impl_check_matrix(&args->matrix, args->discretizer, args->bins));
+    GPUK_IMPL_TRY(gpuk_impl_check_scoring(args->estimator, args->base, args->counting,
+                                          gpuk_impl_needs_puc(args)));
+    return gpuk_impl_check_top(args->top_count, genes);
+}
+
+#endif
+/* ======== src/network/run.h ======== */
+/* One network call, and the steps that each back end supplies to it.
+ *
+ * "Work" memory is where the back end computes: on the host for the CPU, on the device for CUDA. */
+#ifndef GPUK_NETWORK_RUN_H
+#define GPUK_NETWORK_RUN_H
+
+/* ======== src/network/weights.h ======== */
+/* The row math of the context step: each gene's distribution of scores, and a pair's weight. */
+#ifndef GPUK_NETWORK_WEIGHTS_H
+#define GPUK_NETWORK_WEIGHTS_H
+
+/* ======== src/network/information.h ======== */
+/* The row math of information: from a table of joint counts to specific information and MI. */
+#ifndef GPUK_NETWORK_INFORMATION_H
+#define GPUK_NETWORK_INFORMATION_H
+
+
+#define GPUK_IMPL_MI_FLOOR 1e-12
+
+/* Where each bin stands in a row of joint counts.
+ *
+ * The genes that take part are the sources, numbered by falling bin count. A source's bins are its
+ * slots, with the fullest moved to the end: that one is never counted, since the marginals give it.
+ * Slot u of source x is column diagonal[u] + x, so neighbouring sources are neighbours in memory,
+ * and no gene is padded to another's size. */
+typedef struct gpuk_impl_table {
+    int32_t genes, cells, sources, columns, diagonals;
+    bool narrow;              /* Whether the counts are uint16_t and not uint32_t. */
+    int64_t stride;           /* From one row of counts to the next. */
+    const int32_t *gene;      /* [sources] */
+    const int32_t *bins;      /* [sources] */
+    const int32_t *fullest;   /* [sources] */
+    const int32_t *first_bin; /* [genes + 1]: the bins of the genes before. */
+    const int32_t *diagonal;  /* [diagonals + 1] */
+    const int32_t *size; /* [columns + sources]: cells in each column, then in each last slot. */
+    const double *log_share;       /* [columns + sources]: ln(size / cells). */
+    const double *c_log_c;         /* [largest column + 1] */
+    const int32_t *const *members; /* [columns]: the cells themselves. */
+} gpuk_impl_table;
+
+/* Target z's rows of counts, one for each counted slot, as source x sees them. */
+typedef struct gpuk_impl_pair {
+    const void *counts;
+    int32_t x, z;
+} gpuk_impl_pair;
+
+GPUK_IMPL_INLINE int32_t gpuk_impl_bin_of_slot(const gpuk_impl_table *table, int32_t x,
+                                               int32_t slot) {
+    const int32_t fullest = table->fullest[x];
+    return slot == table->bins[x] - 1 ? fullest : slot + (slot >= fullest);
+}
+
+GPUK_IMPL_INLINE int32_t gpuk_impl_slot_size(const gpuk_impl_table *table, int32_t x,
+                                             int32_t slot) {
+    return table->size[(slot == table->bins[x] - 1 ? table->columns : table->diagonal[slot]) + x];
+}
+
+GPUK_IMPL_INLINE uint32_t gpuk_impl_stored_count(const gpuk_impl_table *table, gpuk_impl_pair pair,
+                                                 int32_t u, int32_t v) {
+    const int64_t at = v * table->stride + table->diagonal[u] + pair.x;
+    return table->narrow ? ((const uint16_t *)pair.counts)[at]
+                         : ((const uint32_t *)pair.counts)[at];
+}
+
+GPUK_IMPL_INLINE uint32_t gpuk_impl_count_in_row(const gpuk_impl_table *table, gpuk_impl_pair pair,
+                                                 int32_t u, int32_t v) {
+    if (u < table->bins[pair.x] - 1) return gpuk_impl_stored_count(table, pair, u, v);
+    uint32_t rest = (uint32_t)gpuk_impl_slot_size(table, pair.z, v);
+    for (int32_t other = 0; other < u; other++)
+        rest -= gpuk_impl_stored_count(table, pair, other, v);
+    return rest;
+}
+
+/* The cells in both slot u of the source and slot v of the target. */
+GPUK_IMPL_INLINE uint32_t gpuk_impl_joint_count(const gpuk_impl_table *table, gpuk_impl_pair pair,
+                                                int32_t u, int32_t v) {
+    if (v < table->bins[pair.z] - 1) return gpuk_impl_count_in_row(table, pair, u, v);
+    uint32_t rest = (uint32_t)gpuk_impl_slot_size(table, pair.x, u);
+    for (int32_t other = 0; other < v; other++)
+        rest -= gpuk_impl_count_in_row(table, pair, u, other);
+    return rest;
+}
+
+/* Sums of information are kept in nats times cells until they are written out. */
+
+/* c ln(c m / (a b)). The products are exact, so it stays accurate near independence. */
+GPUK_IMPL_INLINE double gpuk_impl_exact_term(double count, double a, double b, double cells) {
+    const double term =
+        count * gpuk_impl_log_ratio(gpuk_impl_mul(count, cells), gpuk_impl_mul(a, b));
+    return count > 0 ? term : 0;
+}
+
+/* c ln(c m / a), by look-up. Over the source's slots, less b ln b, it sums to the same. */
+GPUK_IMPL_INLINE double gpuk_impl_quick_term(const double *c_log_c, int32_t count,
+                                             double log_share) {
+    return c_log_c[count] - count * log_share;
+}
+
+/* Quick terms cancel, and leave an error of about 1e-14 of the target slot's size. */
+GPUK_IMPL_INLINE bool gpuk_impl_too_rough(double quick_sum, int32_t size) {
+    return quick_sum < 1e-6 * size;
+}
+
+GPUK_IMPL_INLINE double gpuk_impl_exact_specific(const gpuk_impl_table *table, gpuk_impl_pair pair,
+                                                 int32_t v) {
+    const int32_t size = gpuk_impl_slot_size(table, pair.z, v);
+    double sum = 0;
+    for (int32_t u = 0; u < table->bins[pair.x]; u++)
+        sum += gpuk_impl_exact_term(gpuk_impl_joint_count(table, pair, u, v),
+                                    gpuk_impl_slot_size(table, pair.x, u), size, table->cells);
+    return GPUK_IMPL_MAX(sum, 0);
+}
+
+/* The weight that an estimator gives to the uniform table (Hausser and Strimmer 2009). */
+GPUK_IMPL_INLINE double gpuk_impl_uniform_weight(const gpuk_impl_table *table, gpuk_impl_pair pair,
+                                                 gpuk_estimator estimator) {
+    const double cells = table->cells, places = (double)table->bins[pair.x] * table->bins[pair.z];
+    if (estimator == GPUK_DIRICHLET) return places / (cells + places);
+    double spread = 0, distance = 0;
+    for (int32_t v = 0; v < table->bins[pair.z]; v++)
+        for (int32_t u = 0; u < table->bins[pair.x]; u++) {
+            const double p = gpuk_impl_joint_count(table, pair, u, v) / cells;
+            spread += p * (1 - p);
+            distance += (p - 1 / places) * (p - 1 / places);
+        }
+    return spread < (cells - 1) * distance ? spread / ((cells - 1) * distance) : 1;
+}
+
+GPUK_IMPL_INLINE double gpuk_impl_smoothed_mi(const gpuk_impl_table *table, gpuk_impl_pair pair,
+                                              gpuk_estimator estimator) {
+    const double weight = gpuk_impl_uniform_weight(table, pair, estimator);
+    const double kept = 1 - weight, spread = weight * table->cells;
+    const int32_t x_bins = table->bins[pair.x], z_bins = table->bins[pair.z];
+    double sum = 0;
+    for (int32_t v = 0; v < z_bins; v++)
+        for (int32_t u = 0; u < x_bins; u++)
+            sum += gpuk_impl_exact_term(
+                kept * gpuk_impl_joint_count(table, pair, u, v) + spread / x_bins / z_bins,
+                kept * gpuk_impl_slot_size(table, pair.x, u) + spread / x_bins,
+                kept * gpuk_impl_slot_size(table, pair.z, v) + spread / z_bins, table->cells);
+    return GPUK_IMPL_MAX(sum, 0);
+}
+
+/* What to make of a range of targets. Outputs are laid out as the public stages give them. */
+typedef struct gpuk_impl_scores {
+    int32_t first_target, end_target;
+    gpuk_estimator estimator;
+    double unit; /* From nats times cells to the base that was asked for. */
+    uint32_t *counts;
+    double *specific, *mi, *unique;
+} gpuk_impl_scores;
+
+GPUK_IMPL_INLINE int64_t gpuk_impl_pair_index(const gpuk_impl_table *table,
+                                              const gpuk_impl_scores *out, gpuk_impl_pair pair) {
+    return (int64_t)(table->gene[pair.z] - out->first_target) * table->genes + table->gene[pair.x];
+}
+
+GPUK_IMPL_INLINE int64_t gpuk_impl_output_row(const gpuk_impl_table *table,
+                                              const gpuk_impl_scores *out, int32_t z, int32_t v) {
+    return table->first_bin[table->gene[z]] - table->first_bin[out->first_target] +
+           gpuk_impl_bin_of_slot(table, z, v);
+}
+
+GPUK_IMPL_INLINE void gpuk_impl_write_counts(const gpuk_impl_table *table,
+                                             const gpuk_impl_scores *out, gpuk_impl_pair pair) {
+    for (int32_t v = 0; v < table->bins[pair.z]; v++) {
+        uint32_t *row =
+            out->counts +
+            gpuk_impl_output_row(table, out, pair.z, v) * table->first_bin[table->genes] +
+            table->first_bin[table->gene[pair.x]];
+        for (int32_t u = 0; u < table->bins[pair.x]; u++)
+            row[gpuk_impl_bin_of_slot(table, pair.x, u)] = gpuk_impl_joint_count(table, pair, u, v);
+    }
+}
+
+/* Writes a pair's MI and specific information from `specific`, which is [slots][sources], and
+ * returns the MI. */
+GPUK_IMPL_INLINE double gpuk_impl_write_information(const gpuk_impl_table *table,
+                                                    const gpuk_impl_scores *out,
+                                                    gpuk_impl_pair pair, const double *specific) {
+    const double unit = pair.x == pair.z ? 0 : out->unit;
+    double mi = out->estimator ? gpuk_impl_smoothed_mi(table, pair, out->estimator) : 0;
+    for (int32_t v = 0; v < table->bins[pair.z] && !out->estimator; v++) {
+        const double part = specific[(int64_t)v * table->sources + pair.x];
+        mi += part;
+        if (out->specific)
+            out->specific[gpuk_impl_output_row(table, out, pair.z, v) * table->genes +
+                          table->gene[pair.x]] = part * unit;
+    }
+    if (out->mi) out->mi[gpuk_impl_pair_index(table, out, pair)] = mi * unit;
+    return mi;
+}
+
+/* Writes D from a source's excess over the other sources, summed over the target's slots. */
+GPUK_IMPL_INLINE void gpuk_impl_write_unique(const gpuk_impl_table *table,
+                                             const gpuk_impl_scores *out, gpuk_impl_pair pair,
+                                             double excess, double mi) {
+    const bool informative =
+        pair.x != pair.z && mi > GPUK_IMPL_MI_FLOOR * GPUK_IMPL_LN2 * table->cells;
+    out->unique[gpuk_impl_pair_index(table, out, pair)] =
+        informative && excess > 0 ? excess / mi : 0;
+}
+
+/* Sources are ordered by 7 bits of exponent and 25 of fraction, and the target itself comes last.
+ * The sums use the whole doubles, so a pair that the key cannot tell apart moves D by 2^-25 at
+ * most. */
+GPUK_IMPL_INLINE uint32_t gpuk_impl_specific_key(double specific, bool is_target) {
+    const int64_t key =
+        (int64_t)(gpuk_impl_bits(specific) >> 27) - ((int64_t)(1023 + 31 - 127) << 25);
+    return is_target ? 0xFFFFFFFFU : (uint32_t)GPUK_IMPL_MAX(key, 0);
+}
+
+#endif
+
+#define GPUK_IMPL_PUC_FLOOR 1e-6
+#define GPUK_IMPL_EQUAL_SPREAD 1e-6
+
+typedef struct gpuk_impl_tally {
+    double count, sum, low, high;
+} gpuk_impl_tally;
+
+/* A gene's scores take two passes. The first tallies all of them, and those that the gamma fits. */
+typedef struct gpuk_impl_first_pass {
+    gpuk_impl_tally all, fitted;
+} gpuk_impl_first_pass;
+
+typedef struct gpuk_impl_second_pass {
+    double squares; /* About the mean. */
+    double gap;     /* Of r - 1 - ln r, with r the fitted score over their mean. */
+} gpuk_impl_second_pass;
+
+typedef struct gpuk_impl_fit {
+    double mean, precision;          /* CLR; precision is 0 if the scores are all equal. */
+    double shape, gamma_mean, front; /* PIDC; shape is 0 if there is no fit. */
+} gpuk_impl_fit;
+
+/* A step over all pairs of an n x n matrix. Without `fits` it folds the matrix: each pair gets
+ * `fold` times the sum of its two entries. */
+typedef struct gpuk_impl_weighing {
+    const double *scores;
+    double *weights;
+    int32_t genes, kept;
+    double fold;
+    gpuk_method method;
+    bool compat;
+    const int32_t *kept_genes; /* [kept] */
+    const uint8_t *flags;      /* [genes] */
+    gpuk_impl_fit *fits;       /* [genes] */
+} gpuk_impl_weighing;
+
+GPUK_IMPL_INLINE gpuk_impl_tally gpuk_impl_tally_of(double score, bool counts) {
+    const double never = gpuk_impl_infinity();
+    const gpuk_impl_tally one = {1, score, score, score}, none = {0, 0, never, -never};
+    return counts ? one : none;
+}
+
+GPUK_IMPL_INLINE gpuk_impl_tally gpuk_impl_add_tallies(gpuk_impl_tally a, gpuk_impl_tally b) {
+    const gpuk_impl_tally both = {a.count + b.count, a.sum + b.sum, GPUK_IMPL_MIN(a.low, b.low),
+                                  GPUK_IMPL_MAX(a.high, b.high)};
+    return both;
+}
+
+GPUK_IMPL_INLINE bool gpuk_impl_is_fitted(const gpuk_impl_weighing *job, double score) {
+    return job->method == GPUK_PIDC && (job->compat || score > GPUK_IMPL_PUC_FLOOR);
+}
+
+GPUK_IMPL_INLINE gpuk_impl_first_pass gpuk_impl_first_of(const gpuk_impl_weighing *job,
+                                                         double score, bool counts) {
+    const gpuk_impl_first_pass pass = {
+        gpuk_impl_tally_of(score, counts),
+        gpuk_impl_tally_of(score, counts && gpuk_impl_is_fitted(job, score))};
+    return pass;
+}
+
+GPUK_IMPL_INLINE gpuk_impl_first_pass gpuk_impl_add_first(gpuk_impl_first_pass a,
+                                                          gpuk_impl_first_pass b) {
+    const gpuk_impl_first_pass both = {gpuk_impl_add_tallies(a.all, b.all),
+                                       gpuk_impl_add_tallies(a.fitted, b.fitted)};
+    return both;
+}
+
+/* r - 1 - ln r for r = score / mean. A score that is not positive only needs to be harmless. */
+GPUK_IMPL_INLINE double gpuk_impl_gamma_gap(double score, double mean) {
+    return (fabs(score) - mean) / mean -
+           gpuk_impl_log_ratio(fabs(score) + GPUK_IMPL_SMALLEST_NORMAL, mean);
+}
+
+GPUK_IMPL_INLINE void gpuk_impl_add_second(const gpuk_impl_weighing *job,
+                                           gpuk_impl_second_pass *pass, const gpuk_impl_fit *means,
+                                           double score) {
+    pass->squares += (score - means->mean) * (score - means->mean);
+    if (gpuk_impl_is_fitted(job, score)) pass->gap += gpuk_impl_gamma_gap(score, means->gamma_mean);
+}
+
+GPUK_IMPL_INLINE gpuk_impl_fit gpuk_impl_fit_means(gpuk_impl_first_pass first) {
+    const gpuk_impl_fit fit = {first.all.sum / GPUK_IMPL_MAX(first.all.count, 1), 0, 0,
+                               first.fitted.sum / GPUK_IMPL_MAX(first.fitted.count, 1), 0};
+    return fit;
+}
+
+GPUK_IMPL_INLINE bool gpuk_impl_varies(gpuk_impl_tally tally, double mean) {
+    return tally.high - tally.low > GPUK_IMPL_EQUAL_SPREAD * fabs(mean) + GPUK_IMPL_MI_FLOOR;
+}
+
+/* ln a - digamma(a): the asymptotic series, after the recurrence has made a large. */
+GPUK_IMPL_INLINE double gpuk_impl_log_minus_digamma(double a) {
+    double b = a, sum = 0;
+    while (b < 24) sum += 1 / b++;
+    const double z = 1 / (b * b);
+    return sum + log(a / b) + 0.5 / b +
+           z * (1.0 / 12 - z * (1.0 / 120 - z * (1.0 / 252 - z * (1.0 / 240 - z / 132))));
+}
+
+/* Solves ln a - digamma(a) = gap by secants on the reciprocals, which are nearly linear in a. */
+GPUK_IMPL_INLINE double gpuk_impl_gamma_shape(double gap) {
+    double a = 1 / gap, miss = 1 / gpuk_impl_log_minus_digamma(a) - 1 / gap, step = -0.5 * a;
+    for (int turn = 0; turn < 32 && fabs(step) > 1e-13 * a; turn++) {
+        a += step;
+        const double before = miss;
+        miss = 1 / gpuk_impl_log_minus_digamma(a) - 1 / gap;
+        step = miss == before ? 0 : step * miss / (before - miss);
+    }
+    return a + step;
+}
+
+/* a^a e^-a / Gamma(a + 1). lgamma would write a global. */
+GPUK_IMPL_INLINE double gpuk_impl_gamma_front(double a) {
+    if (a < 24) return pow(a, a) * exp(-a) / tgamma(a + 1);
+    const double z = 1 / (a * a);
+    return exp(-(1.0 / 12 - z * (1.0 / 360 - z * (1.0 / 1260 - z / 1680))) / a) /
+           sqrt(2 * GPUK_IMPL_PI * a);
+}
+
+GPUK_IMPL_INLINE gpuk_impl_fit gpuk_impl_finish_fit(gpuk_impl_first_pass first,
+                                                    gpuk_impl_second_pass second) {
+    gpuk_impl_fit fit = gpuk_impl_fit_means(first);
+    if (gpuk_impl_varies(first.all, fit.mean))
+        fit.precision = (first.all.count - 1) / second.squares;
+    if (first.fitted.low > 0 && gpuk_impl_varies(first.fitted, fit.gamma_mean)) {
+        fit.shape = gpuk_impl_gamma_shape(second.gap / first.fitted.count);
+        fit.front = gpuk_impl_gamma_front(fit.shape);
+    }
+    return fit;
+}
+
+/* Temme's uniform expansion (DLMF 8.12), within 1e-11 for shapes from 500 up. */
+GPUK_IMPL_INLINE double gpuk_impl_large_gamma_cdf(double a, double eta, double decay) {
+    const double c0 =
+        -1.0 / 3 +
+        eta * (1.0 / 12 +
+               eta * (-2.0 / 135 + eta * (1.0 / 864 + eta * (1.0 / 2835 - eta * 139 / 777600))));
+    const double c1 = -1.0 / 540 + eta * (-1.0 / 288 + eta / 378), c2 = 25.0 / 6048;
+    const double cdf = 0.5 * erfc(-eta * sqrt(0.5 * a)) -
+                       decay / sqrt(2 * GPUK_IMPL_PI * a) * (c0 + (c1 + c2 / a) / a);
+    return GPUK_IMPL_MIN(GPUK_IMPL_MAX(cdf, 0), 1);
+}
+
+/* The gamma CDF comes in three steps, so that the CPU can take many series forward at once.
+ *
+ * The series is the sum of x^k / ((a + 1) ... (a + k)), kept over one denominator so that no term
+ * divides. Each factor is scaled by `step`, which keeps it in range. */
+typedef struct gpuk_impl_series {
+    double x, step, factor, power, sum, denominator;
+} gpuk_impl_series;
+
+#define GPUK_IMPL_LARGE_SHAPE 500
+
+/* Whether the CDF is 0 or 1 to the last digit that matters: its tail is below e^(-shape gap). */
+GPUK_IMPL_INLINE bool gpuk_impl_in_gamma_tail(const gpuk_impl_fit *fit, double score, double gap) {
+    return !(fit->shape * gap <= (score > fit->gamma_mean ? 37 : 700));
+}
+
+/* A series that is not needed is done from the start. */
+GPUK_IMPL_INLINE gpuk_impl_series gpuk_impl_begin_series(const gpuk_impl_fit *fit, double score,
+                                                         double gap) {
+    const double a = fit->shape, step = 1 / (a + 16);
+    const bool needed =
+        (a > 0) & (a < GPUK_IMPL_LARGE_SHAPE) & !gpuk_impl_in_gamma_tail(fit, score, gap);
+    const gpuk_impl_series series = {
+        fabs(score) / fit->gamma_mean * a * step, step, a * step, needed ? 1.0 : 0.0, 1, 1};
+    return series;
+}
+
+GPUK_IMPL_INLINE bool gpuk_impl_series_goes_on(gpuk_impl_series series) {
+    return series.power > 1e-15 * series.sum;
+}
+
+/* Four terms, which shortens the chain through `sum`. */
+GPUK_IMPL_INLINE gpuk_impl_series gpuk_impl_add_terms(gpuk_impl_series s) {
+    const double x = s.x, xx = x * x, f1 = s.factor + s.step, f2 = f1 + s.step, f3 = f2 + s.step,
+                 f4 = f3 + s.step;
+    const double product = f1 * f2 * (f3 * f4),
+                 terms = ((x * f2 + xx) * f3 + xx * x) * f4 + xx * xx;
+    const gpuk_impl_series next = {x,
+                                   s.step,
+                                   f4,
+                                   s.power * (xx * xx),
+                                   s.sum * product + s.power * terms,
+                                   s.denominator * product};
+    return next;
+}
+
+/* F: one gene's share of a pair's PIDC weight, given the sum of its series. */
+GPUK_IMPL_INLINE double gpuk_impl_gamma_share(const gpuk_impl_fit *fit, double score, double gap,
+                                              double series) {
+    const double a = fit->shape;
+    if (a == 0) return 0.5;
+    if (gpuk_impl_in_gamma_tail(fit, score, gap)) return score > fit->gamma_mean;
+    const double decay = exp(-a * gap), cdf = fit->front * decay * series;
+    if (a < GPUK_IMPL_LARGE_SHAPE) return GPUK_IMPL_MIN(cdf, 1);
+    return gpuk_impl_large_gamma_cdf(a, copysign(sqrt(2 * fabs(gap)), score - fit->gamma_mean),
+                                     decay);
+}
+
+GPUK_IMPL_INLINE double gpuk_impl_clr_term(const gpuk_impl_fit *fit, double score) {
+    const double excess = GPUK_IMPL_MAX(score - fit->mean, 0);
+    return excess * excess * fit->precision;
+}
+
+/* Writes both entries of the pair a <= b. `shares` is the sum of its genes' F. */
+GPUK_IMPL_INLINE void gpuk_impl_weigh_pair(const gpuk_impl_weighing *job, int64_t a, int64_t b,
+                                           double shares) {
+    const int64_t upper = a * job->genes + b, lower = b * job->genes + a;
+    const double score = job->scores[upper];
+    double weight = 0;
+    if (!job->fits) {
+        weight = job->fold * (score + job->scores[lower]);
+    } else if (a != b && !((job->flags[a] | job->flags[b]) & GPUK_GENE_SET_ASIDE)) {
+        const gpuk_impl_fit *first = &job->fits[a], *second = &job->fits[b];
+        if (job->method == GPUK_CLR || (job->compat && !(first->shape > 0 && second->shape > 0)))
+            weight = sqrt(gpuk_impl_clr_term(first, score) + gpuk_impl_clr_term(second, score));
+        else if (gpuk_impl_is_fitted(job, score))
+            weight = shares;
+    }
+    job->weights[upper] = job->weights[lower] = weight;
+}
+
+#endif
+
+/* A matrix or the caller's bin ids, and how to cut it. */
+typedef struct gpuk_impl_input {
+    gpuk_matrix matrix;
+    const uint16_t *ids;
+    const int64_t *host_offsets;
+    gpuk_discretizer discretizer;
+} gpuk_impl_input;
+
+/* A discretised gene. Its cells are kept by bin and not as ids, so a sparse gene stays small. */
+typedef struct gpuk_impl_gene {
+    int32_t bins; /* Before discretising: how many were asked for. */
+    int32_t hidden, fullest;
+    uint8_t flags;
+    const double *edges;   /* [bins + 1] */
+    const int32_t *starts; /* [bins + 1]: where each bin is in `cells`. */
+    const int32_t *cells; /* In work memory. Hidden zeros are in the fullest bin, and not listed. */
+} gpuk_impl_gene;
+
+/* The sources that are targets, in gene order, and their rows of counts. */
+typedef struct gpuk_impl_targets {
+    int32_t count;
+    const int32_t *source;    /* [count] */
+    const int32_t *first_row; /* [count + 1] */
+    const int32_t *column;    /* [rows]: the same slot, as a column. */
+} gpuk_impl_targets;
+
+typedef struct gpuk_impl_plan {
+    gpuk_impl_table table; /* In host memory. */
+    gpuk_impl_targets targets;
+    int64_t members; /* Cells in all columns. */
+    int32_t largest_column;
+    gpuk_counting counting;
+} gpuk_impl_plan;
+
+/* Choosing the top edges by the order keys of their weights. */
+#define GPUK_IMPL_SELECT_BITS 11
+
+typedef struct gpuk_impl_share {
+    int64_t first; /* Where the row's edges go. */
+    int32_t above, equal, not_a_number;
+} gpuk_impl_share;
+
+typedef struct gpuk_impl_selection {
+    const double *weights;
+    int32_t genes, known_bits;
+    uint64_t cut;            /* The lightest edge that is taken, as far as it is known. */
+    uint64_t *histogram;     /* Of the bits after those, where the known ones match. */
+    gpuk_impl_share *shares; /* [genes]: how each row stands to the cut. */
+    gpuk_edge *top;
+    int64_t count;
+} gpuk_impl_selection;
+
+typedef struct gpuk_impl_run gpuk_impl_run;
+
+typedef struct gpuk_impl_steps {
+    void *(*allocate)(gpuk_impl_run *, uint64_t bytes);
+    bool (*reaches)(gpuk_impl_run *, const void *); /* Whether a pointer is to work memory. */
+    bool (*copy)(gpuk_impl_run *, void *to, const void *from, uint64_t bytes);
+    bool (*clear)(gpuk_impl_run *, void *, uint64_t bytes);
+    void (*touch_ahead)(gpuk_impl_run *, void *result, uint64_t bytes); /* May be NULL. */
+
+    bool (*discretize)(gpuk_impl_run *, const gpuk_impl_input *);
+    bool (*write_ids)(gpuk_impl_run *, uint16_t *ids);
+    bool (*score)(gpuk_impl_run *, const gpuk_impl_plan *, const gpuk_impl_scores *);
+    bool (*fit)(gpuk_impl_run *, const gpuk_impl_weighing *);
+    bool (*weigh)(gpuk_impl_run *, const gpuk_impl_weighing *);
+    bool (*histogram)(gpuk_impl_run *, const gpuk_impl_selection *);
+    bool (*share)(gpuk_impl_run *, const gpuk_impl_selection *);
+    bool (*collect)(gpuk_impl_run *, const gpuk_impl_selection *);
+} gpuk_impl_steps;
+
+struct gpuk_impl_run {
+    gpuk_impl_call *call;
+    gpuk_impl_budget *budget; /* Of work memory. */
+    const gpuk_impl_steps *steps;
+    int32_t genes, cells;
+    gpuk_impl_gene *gene;
+    gpuk_network_report report;
+    double clock; /* When the current stage began. */
+};
+
+/* What the body of each public call looks like. */
+typedef bool gpuk_impl_stage(gpuk_impl_run *run, const void *args);
+
+#define GPUK_IMPL_WORK(run, type, count)                                                           \
+    ((type *)(run)->steps->allocate(run, GPUK_IMPL_BYTES(type, count)))
+
+/* Notes that a limit below `bytes` will not do, in case the call has to name one that will. */
+static inline void gpuk_impl_expect(gpuk_impl_run *run, uint64_t bytes) {
+    run->budget->expected = GPUK_IMPL_MAX(run->budget->expected, bytes);
+}
+
+/* Work memory that stands for one of the caller's arrays: the array itself, where possible. */
+static inline void *gpuk_impl_open(gpuk_impl_run *run, const void *array, uint64_t bytes) {
+    if (!array || run->steps->reaches(run, array)) return (void *)array;
+    return run->steps->allocate(run, bytes);
+}
+
+/* Copies between an array and what stands for it, unless they are the same. */
+static inline bool gpuk_impl_pass(gpuk_impl_run *run, void *to, const void *from, uint64_t bytes) {
+    if (!gpuk_impl_running(run->call)) return false;
+    return !to || to == from || run->steps->copy(run, to, from, bytes);
+}
+
+static inline void *gpuk_impl_host_copy(gpuk_impl_run *run, const void *array, uint64_t bytes) {
+    void *copy = gpuk_impl_allocate(run->call, bytes);
+    return gpuk_impl_pass(run, copy, array, bytes) ? copy : NULL;
+}
+
+static inline const void *gpuk_impl_open_input(gpuk_impl_run *run, const void *array,
+                                               uint64_t bytes) {
+    void *view = gpuk_impl_open(run, array, bytes);
+    return gpuk_impl_pass(run, view, array, bytes) ? view : NULL;
+}
+
+/* What can be wrong with one entry of the input. */
+enum { GPUK_IMPL_BAD_NUMBER, GPUK_IMPL_BAD_INDEX, GPUK_IMPL_REPEATED_INDEX };
+
+static inline bool gpuk_impl_bad_entry(gpuk_impl_run *run, const gpuk_impl_input *input, int fault,
+                                       int64_t gene, int64_t cell) {
+    const bool by_cell = input->matrix.layout == GPUK_CSC;
+    const char *cause = fault == GPUK_IMPL_REPEATED_INDEX
+                            ? "the sparse matrix has two entries for it"
+                        : input->ids ? "the bin id is outside the gene's range"
+                                     : "the value is NaN, infinite or beyond 1e300";
+    gpuk_status status =
+        fault == GPUK_IMPL_BAD_INDEX
+            ? gpuk_impl_error(GPUK_BAD_VALUE, "%s %lld: a sparse index is outside 0 to %d",
+                              by_cell ? "cell" : "gene", (long long)(by_cell ? cell : gene),
+                              (by_cell ? run->genes : run->cells) - 1)
+            : gpuk_impl_error(GPUK_BAD_VALUE, "gene %lld, cell %lld: %s", (long long)gene,
+                              (long long)cell, cause);
+    status.row = fault == GPUK_IMPL_BAD_INDEX && by_cell ? -1 : gene;
+    status.column = fault == GPUK_IMPL_BAD_INDEX && !by_cell ? -1 : cell;
+    return gpuk_impl_record(run->call, status);
+}
+
+static inline bool gpuk_impl_bad_gene(gpuk_impl_run *run, int64_t gene, const char *cause) {
+    gpuk_status status = gpuk_impl_error(GPUK_BAD_VALUE, "gene %lld: %s", (long long)gene, cause);
+    status.row = gene;
+    return gpuk_impl_record(run->call, status);
+}
+
+#endif
+
+static inline int32_t gpuk_impl_bin_size(const gpuk_impl_gene *gene, int32_t bin) {
+    return gene->starts[bin + 1] - gene->starts[bin] + (bin == gene->fullest ? gene->hidden : 0);
+}
+
+static inline int32_t gpuk_impl_fullest_bin(const gpuk_impl_gene *gene,
+                                            gpuk_discretizer discretizer) {
+    const int32_t *starts = gene->starts;
+    int32_t fullest = 0;
+    for (int32_t bin = 1; bin < gene->bins; bin++)
+        if (gene->hidden ? gene->edges[bin] <= gpuk_impl_zero_key(discretizer)
+                         : starts[bin + 1] - starts[bin] > starts[fullest + 1] - starts[fullest])
+            fullest = bin;
+    return fullest;
+}
+
+static inline int64_t gpuk_impl_bins_of(const gpuk_impl_run *run, int64_t first, int64_t end) {
+    int64_t bins = 0;
+    for (int64_t gene = first; gene < end; gene++) bins += run->gene[gene].bins;
+    return bins;
+}
+
+static inline int32_t gpuk_impl_most_bins(const gpuk_impl_run *run) {
+    int32_t bins = 0;
+    for (int32_t gene = 0; gene < run->genes; gene++)
+        bins = GPUK_IMPL_MAX(bins, run->gene[gene].bins);
+    return bins;
+}
+
+/* The length of the scratch arrays that hold a gene's entries, and then its edges. */
+static inline int64_t gpuk_impl_places(int32_t entries, int32_t bins) {
+    return (int64_t)GPUK_IMPL_MAX(entries, bins) + 2;
+}
+
+static inline int64_t gpuk_impl_most_places(const gpuk_impl_run *run) {
+    return gpuk_impl_places(run->cells, gpuk_impl_most_bins(run));
+}
+
+static inline gpuk_status gpuk_impl_check_offsets(const int64_t *offsets, int64_t rows) {
+    for (int64_t row = 0; row <= rows; row++)
+        if (offsets[row] < (row ? offsets[row - 1] : 0))
+            return gpuk_impl_error(GPUK_BAD_VALUE,
+                                   "sparse offset %lld is negative or below the one before",
+                                   (long long)row);
+    return gpuk_impl_ok();
+}
+
+/* A generous guess at the memory that the entries and bins take, for the message if discretising
+ * runs out. */
+static inline uint64_t gpuk_impl_guess_memory(const gpuk_impl_run *run, int64_t stored,
+                                              bool sparse) {
+    const int64_t one_target =
+        gpuk_impl_bins_of(run, 0, run->genes) * (gpuk_impl_most_bins(run) + 32) * 4;
+    return (uint64_t)(stored * (sparse ? 36 : 12) + one_target);
+}
+
+/* Discretises every gene, given in run->gene how many bins each was asked to have. */
+static inline bool gpuk_impl_discretize_genes(gpuk_impl_run *run, gpuk_impl_input input,
+                                              bool compat) {
+    gpuk_matrix *matrix = &input.matrix;
+    const bool by_cell = gpuk_impl_is_by_cell(matrix), sparse = gpuk_impl_is_sparse(matrix);
+    const int64_t rows = by_cell ? matrix->cells : matrix->genes;
+    if (!matrix->stride) matrix->stride = by_cell ? matrix->genes : matrix->cells;
+    if (sparse) {
+        input.host_offsets = (const int64_t *)gpuk_impl_host_copy(
+            run, matrix->offsets, GPUK_IMPL_BYTES(int64_t, rows + 1));
+        if (!input.host_offsets ||
+            !gpuk_impl_record(run->call, gpuk_impl_check_offsets(input.host_offsets, rows)))
+            return false;
+    }
+    run->budget->expected += gpuk_impl_guess_memory(
+        run,
+        sparse ? input.host_offsets[rows] - input.host_offsets[0] : matrix->genes * matrix->cells,
+        sparse);
+    if (!run->steps->discretize(run, &input)) return false;
+    for (int32_t index = 0; index < run->genes; index++) {
+        gpuk_impl_gene *gene = &run->gene[index];
+        if (gene->bins > GPUK_MAX_BINS)
+            return gpuk_impl_bad_gene(run, index, "it has more than 65535 bins");
+        gene->fullest = gpuk_impl_fullest_bin(gene, input.discretizer);
+        if (!compat && gpuk_impl_bin_size(gene, gene->fullest) == run->cells) {
+            gene->flags |= GPUK_GENE_SET_ASIDE;
+            run->report.set_aside++;
+        }
+    }
+    gpuk_impl_lap(&run->clock, &run->report.seconds.discretize);
+    return true;
+}
+
+static inline bool gpuk_impl_new_genes(gpuk_impl_run *run, int64_t genes, int64_t cells) {
+    run->genes = (int32_t)genes;
+    run->cells = (int32_t)cells;
+    run->budget->expected += (uint64_t)(cells * 1024 + genes * 32768 + (4 << 20));
+    run->gene = GPUK_IMPL_NEW(run->call, gpuk_impl_gene, genes);
+    if (run->gene) memset(run->gene, 0, GPUK_IMPL_BYTES(gpuk_impl_gene, genes));
+    return run->gene != NULL;
+}
+
+static inline bool gpuk_impl_load_matrix(gpuk_impl_run *run, const gpuk_matrix *matrix,
+                                         gpuk_discretizer discretizer, int32_t bins, bool compat) {
+    if (!gpuk_impl_new_genes(run, matrix->genes, matrix->cells)) return false;
+    for (int32_t gene = 0; gene < run->genes; gene++) run->gene[gene].bins = bins ? bins : 10;
+    const gpuk_impl_input input = {*matrix, NULL, NULL, discretizer};
+    return gpuk_impl_discretize_genes(run, input, compat);
+}
+
+static inline bool gpuk_impl_load_binned(gpuk_impl_run *run, const gpuk_binned *binned,
+                                         bool compat) {
+    if (!gpuk_impl_new_genes(run, binned->genes, binned->cells)) return false;
+    const int32_t *bins = (const int32_t *)gpuk_impl_host_copy(
+        run, binned->bin_counts, GPUK_IMPL_BYTES(int32_t, run->genes));
+    if (!bins) return false;
+    for (int32_t gene = 0; gene < run->genes; gene++) {
+        if (bins[gene] < 1 || bins[gene] > GPUK_MAX_BINS)
+            return gpuk_impl_bad_gene(run, gene, "its bin count is not from 1 to 65535");
+        run->gene[gene].bins = bins[gene];
+    }
+    const gpuk_impl_input input = {
+        {NULL, NULL, binned->genes, binned->cells, GPUK_GENE_MAJOR, 0, NULL, NULL},
+        binned->ids,
+        NULL,
+        GPUK_IMPL_GIVEN_BINS};
+    return gpuk_impl_discretize_genes(run, input, compat);
+}
+
+static inline bool gpuk_impl_write_bin_edges(gpuk_impl_run *run, double *bin_edges,
+                                             int64_t capacity) {
+    if (!bin_edges) return true;
+    const int64_t count = gpuk_impl_bins_of(run, 0, run->genes) + run->genes;
+    if (count > capacity)
+        return gpuk_impl_record(
+            run->call,
+            gpuk_impl_too_small("bin_edges", GPUK_IMPL_BYTES(double, GPUK_IMPL_MAX(capacity, 0)),
+                                GPUK_IMPL_BYTES(double, count)));
+    double *packed = GPUK_IMPL_NEW(run->call, double, count), *next = packed;
+    if (!packed) return false;
+    for (int32_t gene = 0; gene < run->genes; gene++)
+        for (int32_t edge = 0; edge <= run->gene[gene].bins; edge++)
+            *next++ = run->gene[gene].edges[edge] + 0.0; /* Never -0. */
+    return gpuk_impl_pass(run, bin_edges, packed, GPUK_IMPL_BYTES(double, count));
+}
+
+/* Writes the bin counts, and returns the flags in host memory. */
+static inline uint8_t *gpuk_impl_describe_genes(gpuk_impl_run *run, int32_t *bin_counts) {
+    int32_t *bins = GPUK_IMPL_NEW(run->call, int32_t, run->genes);
+    uint8_t *flags = GPUK_IMPL_NEW(run->call, uint8_t, run->genes);
+    if (!bins || !flags) return NULL;
+    for (int32_t gene = 0; gene < run->genes; gene++) {
+        bins[gene] = run->gene[gene].bins;
+        flags[gene] = run->gene[gene].flags;
+    }
+    return gpuk_impl_pass(run, bin_counts, bins, GPUK_IMPL_BYTES(int32_t, run->genes)) ? flags
+                                                                                       : NULL;
+}
+
+#endif
+
+typedef struct gpuk_impl_gene_scratch {
+    uint64_t *records; /* An order key and a cell for each entry, and as much again to sort into. */
+    double *values;
+    int32_t *seen_by; /* [cells]: 1 + the last gene that was nonzero there. */
+    gpuk_impl_partition partition;
+} gpuk_impl_gene_scratch;
+
+typedef struct gpuk_impl_discretizing {
+    gpuk_impl_run *run;
+    gpuk_impl_input input;
+    gpuk_impl_gene_scratch *scratch;
+} gpuk_impl_discretizing;
+
+/* Regroups a CSC matrix by gene. Returns the one allocation that holds the copy. */
+static inline void *gpuk_impl_to_csr(gpuk_impl_run *run, gpuk_impl_input *input) {
+    gpuk_matrix *matrix = &input->matrix;
+    const int64_t *by_cell = matrix->offsets, stored = by_cell[run->cells] - by_cell[0];
+    const int64_t value_bytes = matrix->f32 ? 4 : 8;
+    int64_t *offsets = (int64_t *)gpuk_impl_allocate(
+        run->call, (uint64_t)(8 * (run->genes + 2) + stored * (value_bytes + 4)));
+    if (!offsets) return NULL;
+    char *values = (char *)(offsets + run->genes + 2);
+    int32_t *cells = (int32_t *)(void *)(values + stored * value_bytes);
+    memset(offsets, 0, GPUK_IMPL_BYTES(int64_t, run->genes + 2));
+    for (int32_t cell = 0; cell < run->cells; cell++)
+        for (int64_t at = by_cell[cell]; at < by_cell[cell + 1]; at++) {
+            if (matrix->indices[at] < 0 || matrix->indices[at] >= run->genes) {
+                gpuk_impl_bad_entry(run, input, GPUK_IMPL_BAD_INDEX, 0, cell);
+                return NULL;
+            }
+            offsets[matrix->indices[at] + 2]++;
+        }
+    for (int32_t gene = 0; gene < run->genes; gene++) offsets[gene + 2] += offsets[gene + 1];
+    for (int32_t cell = 0; cell < run->cells; cell++)
+        for (int64_t at = by_cell[cell]; at < by_cell[cell + 1]; at++) {
+            const int64_t to = offsets[matrix->indices[at] + 1]++;
+            cells[to] = cell;
+            if (matrix->f32)
+                ((float *)(void *)values)[to] = matrix->f32[at];
+            else
+                ((double *)(void *)values)[to] = matrix->f64[at];
+        }
+    if (matrix->f32) matrix->f32 = (const float *)(void *)values;
+    if (matrix->f64) matrix->f64 = (const double *)(void *)values;
+    matrix->layout = GPUK_CSR;
+    matrix->offsets = offsets;
+    matrix->indices = cells;
+    return offsets;
+}
+
+/* Lists a gene's nonzero cells, and returns how many there are, or -1 after a bad one. */
+static inline int32_t gpuk_impl_gather_nonzeros(const gpuk_impl_discretizing *job, int32_t gene,
+                                                const gpuk_impl_gene_scratch *scratch) {
+    const gpuk_impl_input *input = &job->input;
+    const gpuk_matrix *matrix = &input->matrix;
+    const bool sparse = matrix->layout == GPUK_CSR, by_cell = matrix->layout == GPUK_CELL_MAJOR;
+    const int64_t first = sparse ? matrix->offsets[gene] : by_cell ? gene : gene * matrix->stride;
+    const int64_t stored = sparse ? matrix->offsets[gene + 1] - first : matrix->cells;
+    const int64_t step = by_cell ? matrix->stride : 1;
+    const double largest = input->ids ? job->run->gene[gene].bins - 1 : GPUK_IMPL_LARGEST_VALUE;
+    uint64_t *record = scratch->records;
+    for (int64_t i = 0, at = first; i < stored; i++, at += step) {
+        const int64_t cell = sparse ? matrix->indices[at] : i;
+        const double value = matrix->f32  ? matrix->f32[at]
+                             : input->ids ? input->ids[at]
+                                          : matrix->f64[at];
+        int fault = -1;
+        if (cell < 0 || cell >= matrix->cells)
+            fault = GPUK_IMPL_BAD_INDEX;
+        else if (value == 0)
+            continue;
+        else if (!(fabs(value) <= largest))
+            fault = GPUK_IMPL_BAD_NUMBER;
+        else if (scratch->seen_by[cell] == gene + 1)
+            fault = GPUK_IMPL_REPEATED_INDEX;
+        if (fault >= 0) {
+            gpuk_impl_bad_entry(job->run, input, fault, gene, cell);
+            return -1;
+        }
+        scratch->seen_by[cell] = gene + 1;
+        *record++ = gpuk_impl_order_key(value);
+        *record++ = (uint64_t)cell;
+    }
+    return (int32_t)((record - scratch->records) / 2);
+}
+
+/* Sorts a gene's entries into scratch->values and gene->cells. They are empty after a failure. */
+static inline gpuk_impl_sorted gpuk_impl_sort_gene(const gpuk_impl_discretizing *job, int32_t index,
+                                                   const gpuk_impl_gene_scratch *scratch) {
+    gpuk_impl_gene *gene = &job->run->gene[index];
+    gpuk_impl_sorted sorted = {NULL, scratch->values, 0, 0};
+    const int32_t nonzeros = gpuk_impl_gather_nonzeros(job, index, scratch);
+    if (nonzeros < 0) return sorted;
+    gene->hidden = sorted.hidden = gpuk_impl_hidden_zeros(nonzeros, job->run->cells);
+    const int32_t entries = job->run->cells - gene->hidden;
+    int32_t *cells = GPUK_IMPL_NEW(job->run->call, int32_t, entries);
+    if (!cells) return sorted;
+    const uint64_t *records = gpuk_impl_radix_sort(
+        scratch->records, scratch->records + 2 * (int64_t)nonzeros, nonzeros, 2, 0);
+    const double zero = gpuk_impl_zero_key(job->input.discretizer);
+    int64_t next = 0;
+    for (int32_t entry = 0, zeros = entries - nonzeros, cell = 0; entry < entries; entry++) {
+        if (zeros > 0 && (next == nonzeros || records[2 * next] > gpuk_impl_order_key(zero))) {
+            while (scratch->seen_by[cell] == index + 1) cell++;
+            scratch->values[entry] = zero;
+            cells[entry] = cell++;
+            zeros--;
+        } else {
+            scratch->values[entry] = gpuk_impl_from_order_key(records[2 * next]);
+            cells[entry] = (int32_t)records[2 * next++ + 1];
+        }
+    }
+    gene->cells = cells;
+    sorted.entries = entries;
+    return sorted;
+}
+
+GPUK_IMPL_INLINE void gpuk_impl_discretize_gene(void *argument, int64_t index, int worker) {
+    const gpuk_impl_discretizing *job = (const gpuk_impl_discretizing *)argument;
+    const gpuk_impl_gene_scratch *scratch = &job->scratch[worker];
+    gpuk_impl_gene *gene = &job->run->gene[index];
+    const gpuk_impl_sorted sorted = gpuk_impl_sort_gene(job, (int32_t)index, scratch);
+    if (sorted.entries == 0) return;
+    double *found = scratch->partition.lengths;
+    gene->bins = job->input.discretizer == GPUK_BAYESIAN_BLOCKS
+                     ? gpuk_impl_bayesian_blocks(sorted, &scratch->partition)
+                     : gpuk_impl_plain_edges(job->input.discretizer, sorted, gene->bins, found,
+                                             &gene->flags);
+    double *edges = GPUK_IMPL_NEW(job->run->call, double, gene->bins + 1);
+    int32_t *starts = GPUK_IMPL_NEW(job->run->call, int32_t, gene->bins + 1);
+    if (!edges || !starts) return;
+    for (int32_t bin = 0; bin <= gene->bins; bin++) {
+        edges[bin] = found[bin];
+        starts[bin] = gpuk_impl_bin_start(sorted, found, gene->bins, bin);
+    }
+    gene->edges = edges;
+    gene->starts = starts;
+}
+GPUK_IMPL_SIMD_TASK(gpuk_impl_discretize_gene)
+
+/* Lays one worker's scratch out from `memory`, and returns its size. */
+static inline int64_t gpuk_impl_lay_out_gene(int64_t room, char *memory,
+                                             gpuk_impl_gene_scratch *scratch) {
+    gpuk_impl_carver carver = {memory, 0};
+    scratch->records = GPUK_IMPL_CARVE(&carver, uint64_t, 4 * room);
+    scratch->values = GPUK_IMPL_CARVE(&carver, double, room);
+    scratch->seen_by = GPUK_IMPL_CARVE(&carver, int32_t, room);
+    scratch->partition.lengths = GPUK_IMPL_CARVE(&carver, double, room);
+    scratch->partition.best = GPUK_IMPL_CARVE(&carver, double, room);
+    scratch->partition.ends = GPUK_IMPL_CARVE(&carver, int32_t, room);
+    scratch->partition.last = GPUK_IMPL_CARVE(&carver, int32_t, room);
+    scratch->partition.alive = GPUK_IMPL_CARVE(&carver, gpuk_impl_start, room);
+    if (memory) memset(scratch->seen_by, 0, GPUK_IMPL_BYTES(int32_t, room));
+    return carver.bytes;
+}
+
+static inline bool gpuk_impl_discretize_on_cpu(gpuk_impl_run *run, const gpuk_impl_input *input) {
+    gpuk_impl_call *call = run->call;
+    gpuk_impl_discretizing job = {run, *input, NULL};
+    void *regrouped = input->matrix.layout == GPUK_CSC ? gpuk_impl_to_csr(run, &job.input) : NULL;
+    gpuk_impl_gene_scratch sizing;
+    const int64_t room = gpuk_impl_most_places(run),
+                  bytes = gpuk_impl_lay_out_gene(room, NULL, &sizing);
+
+    /* Most of the memory is left for the genes' cells. */
+    const int64_t affordable = gpuk_impl_available(run->budget) / 8 / bytes;
+    const int64_t useful = GPUK_IMPL_MIN((int64_t)run->genes * run->cells / 8192, run->genes);
+    const int workers = gpuk_impl_workers(call, GPUK_IMPL_MIN(affordable, useful));
+    job.scratch = GPUK_IMPL_NEW(call, gpuk_impl_gene_scratch, workers);
+    char *memory = GPUK_IMPL_NEW(call, char, workers *bytes);
+    if (!memory) return false;
+    for (int worker = 0; worker < workers; worker++)
+        gpuk_impl_lay_out_gene(room, memory + worker * bytes, &job.scratch[worker]);
+    gpuk_impl_parallel(call, "discretize", workers, run->genes, gpuk_impl_discretize_gene_for(call),
+                       &job);
+    gpuk_impl_release(call, memory);
+    gpuk_impl_release(call, regrouped);
+    return gpuk_impl_running(call);
+}
+
+typedef struct gpuk_impl_id_writing {
+    const gpuk_impl_run *run;
+    uint16_t *ids;
+} gpuk_impl_id_writing;
+
+static inline void gpuk_impl_write_gene_ids(void *argument, int64_t index, int worker) {
+    (void)worker;
+    const gpuk_impl_id_writing *job = (const gpuk_impl_id_writing *)argument;
+    const gpuk_impl_gene *gene = &job->run->gene[index];
+    uint16_t *ids = job->ids + index * job->run->cells;
+    for (int32_t cell = 0; cell < job->run->cells; cell++) ids[cell] = (uint16_t)gene->fullest;
+    for (int32_t bin = 0; bin < gene->bins; bin++)
+        for (int32_t entry = gene->starts[bin]; entry < gene->starts[bin + 1]; entry++)
+            ids[gene->cells[entry]] = (uint16_t)bin;
+}
+
+static inline bool gpuk_impl_write_ids_on_cpu(gpuk_impl_run *run, uint16_t *ids) {
+    gpuk_impl_id_writing job = {run, ids};
+    const int workers = gpuk_impl_workers(run->call, (int64_t)run->genes * run->cells >> 18);
+    return gpuk_impl_parallel(run->call, NULL, workers, run->genes, gpuk_impl_write_gene_ids, &job);
+}
+
+#endif
+/* ======== src/network/cpu_finish.h ======== */
+/* The context step and the top edges on the CPU. */
+#ifndef GPUK_NETWORK_CPU_FINISH_H
+#define GPUK_NETWORK_CPU_FINISH_H
+
+/* ======== src/network/finish.h ======== */
+/* The stages on the n x n matrix, around the back end's own steps: context and top edges. */
+#ifndef GPUK_NETWORK_FINISH_H
+#define GPUK_NETWORK_FINISH_H
+
+
+static inline uint64_t gpuk_impl_square_bytes(const gpuk_impl_run *run) {
+    return GPUK_IMPL_BYTES(double, (int64_t)run->genes * run->genes);
+}
+
+/* Gives both entries of each pair `factor` times their sum. */
+static inline bool gpuk_impl_fold(gpuk_impl_run *run, double *matrix, double factor) {
+    const gpuk_impl_weighing job = {matrix,   matrix, run->genes, 0,    factor,
+                                    GPUK_PUC, false,  NULL,       NULL, NULL};
+    return !matrix || run->steps->weigh(run, &job);
+}
+
+/* Turns scores into weights, both in work memory, and marks the genes without a fit in `flags`. */
+static inline bool gpuk_impl_weigh(gpuk_impl_run *run, const double *scores, double *weights,
+                                   gpuk_method method, bool compat, uint8_t *flags) {
+    gpuk_impl_weighing job = {scores, weights, run->genes, 0, 0, method, compat, NULL, NULL, NULL};
+    int32_t *kept = GPUK_IMPL_NEW(run->call, int32_t, run->genes);
+    if (!kept) return false;
+    for (int32_t gene = 0; gene < run->genes; gene++) {
+        flags[gene] &= (uint8_t) ~(GPUK_GENE_NO_FIT | (compat ? GPUK_GENE_SET_ASIDE : 0));
+        if (!(flags[gene] & GPUK_GENE_SET_ASIDE)) kept[job.kept++] = gene;
+    }
+    job.kept_genes =
+        (const int32_t *)gpuk_impl_open_input(run, kept, GPUK_IMPL_BYTES(int32_t, job.kept));
+    job.flags = (const uint8_t *)gpuk_impl_open_input(run, flags, (uint64_t)run->genes);
+    job.fits = GPUK_IMPL_WORK(run, gpuk_impl_fit, run->genes);
+    if (!job.fits ||
+        !run->steps->clear(run, job.fits, GPUK_IMPL_BYTES(gpuk_impl_fit, run->genes)) ||
+        !run->steps->fit(run, &job))
+        return false;
+    const gpuk_impl_fit *fits = (const gpuk_impl_fit *)gpuk_impl_host_copy(
+        run, job.fits, GPUK_IMPL_BYTES(gpuk_impl_fit, run->genes));
+    if (!fits) return false;
+    int64_t fitted = job.kept;
+    for (int32_t i = 0; i < job.kept; i++) {
+        if (!isfinite(fits[kept[i]].mean))
+            return gpuk_impl_bad_gene(run, kept[i], "one of its scores is not finite");
+        if (method == GPUK_CLR || fits[kept[i]].shape > 0) continue;
+        flags[kept[i]] |= GPUK_GENE_NO_FIT;
+        fitted--;
+    }
+    if (compat)
+        run->report.clr_pairs = ((int64_t)job.kept * (job.kept - 1) - fitted * (fitted - 1)) / 2;
+    return !weights || run->steps->weigh(run, &job);
+}
+
+GPUK_IMPL_INLINE int gpuk_impl_select_width(const gpuk_impl_selection *job) {
+    return GPUK_IMPL_MIN(GPUK_IMPL_SELECT_BITS, 64 - job->known_bits);
+}
+
+/* The histogram bin of a weight, or -1 if it differs from the cut in the bits that are known. */
+GPUK_IMPL_INLINE int gpuk_impl_select_digit(const gpuk_impl_selection *job, double weight) {
+    const int width = gpuk_impl_select_width(job);
+    const uint64_t digit =
+        (gpuk_impl_order_key(weight) ^ job->cut) >> (64 - job->known_bits - width);
+    return digit >> width ? -1 : (int)digit;
+}
+
+GPUK_IMPL_INLINE void gpuk_impl_add_to_share(const gpuk_impl_selection *job, gpuk_impl_share *share,
+                                             double weight) {
+    share->above += gpuk_impl_order_key(weight) > job->cut;
+    share->equal += gpuk_impl_order_key(weight) == job->cut;
+    share->not_a_number += weight != weight;
+}
+
+/* Edges are sorted as the complement of their order key, and a << 32 | b. */
+GPUK_IMPL_INLINE gpuk_edge gpuk_impl_unpack_edge(uint64_t key, uint64_t pair) {
+    const gpuk_edge edge = {(int32_t)(pair >> 32), (int32_t)(uint32_t)pair,
+                            gpuk_impl_from_order_key(~key)};
+    return edge;
+}
+
+/* Finds the key of the lightest edge to take, a digit at a time. */
+static inline bool gpuk_impl_find_cut(gpuk_impl_run *run, gpuk_impl_selection *job) {
+    const uint64_t bytes = GPUK_IMPL_BYTES(uint64_t, 1 << GPUK_IMPL_SELECT_BITS);
+    uint64_t *histogram = (uint64_t *)gpuk_impl_allocate(run->call, bytes);
+    job->histogram = (uint64_t *)gpuk_impl_open(run, histogram, bytes);
+    if (!job->histogram) return false;
+    uint64_t wanted = (uint64_t)job->count;
+    while (job->known_bits < 64) {
+        if (!run->steps->clear(run, job->histogram, bytes) || !run->steps->histogram(run, job) ||
+            !gpuk_impl_pass(run, histogram, job->histogram, bytes))
+            return false;
+        uint64_t digit = (1U << GPUK_IMPL_SELECT_BITS) - 1;
+        while (histogram[digit] < wanted) wanted -= histogram[digit--];
+        job->known_bits += gpuk_impl_select_width(job);
+        job->cut |= digit << (64 - job->known_bits);
+        if (histogram[digit] == wanted) break; /* All from this digit up are taken. */
+    }
+    return true;
+}
+
+/* Writes the heaviest edges of `weights`, which is in work memory, to the caller's array. */
+static inline bool gpuk_impl_select(gpuk_impl_run *run, const double *weights, gpuk_edge *top,
+                                    int64_t count) {
+    if (!top || count == 0) return true;
+    const uint64_t share_bytes = GPUK_IMPL_BYTES(gpuk_impl_share, run->genes);
+    gpuk_impl_selection job = {weights, run->genes, 0, 0, NULL, NULL, NULL, count};
+    gpuk_impl_share *shares = (gpuk_impl_share *)gpuk_impl_allocate(run->call, share_bytes);
+    job.shares = (gpuk_impl_share *)gpuk_impl_open(run, shares, share_bytes);
+    job.top = (gpuk_edge *)gpuk_impl_open(run, top, GPUK_IMPL_BYTES(gpuk_edge, count));
+    if (!gpuk_impl_find_cut(run, &job) || !run->steps->share(run, &job) ||
+        !gpuk_impl_pass(run, shares, job.shares, share_bytes))
+        return false;
+    int64_t ties = count, first = 0;
+    for (int32_t gene = 0; gene < run->genes; gene++) {
+        if (shares[gene].not_a_number)
+            return gpuk_impl_bad_gene(run, gene, "one of its weights is NaN");
+        ties -= shares[gene].above;
+    }
+    for (int32_t gene = 0; gene < run->genes; gene++) { /* The first rows get the ties. */
+        shares[gene].equal = (int32_t)GPUK_IMPL_MIN(shares[gene].equal, ties);
+        shares[gene].first = first;
+        ties -= shares[gene].equal;
+        first += shares[gene].above + shares[gene].equal;
+    }
+    return gpuk_impl_pass(run, job.shares, shares, share_bytes) && run->steps->collect(run, &job) &&
+           gpuk_impl_pass(run, top, job.top, GPUK_IMPL_BYTES(gpuk_edge, count));
+}
+
+#endif
+
+#define GPUK_IMPL_BAND                                                                             \
+    16 /* Rows taken together, so that their mirror images share cache lines.                      \
+        */
+
+static inline bool gpuk_impl_for_rows(gpuk_impl_run *run, const char *stage, int64_t items,
+                                      gpuk_impl_task *task, const void *job) {
+    const int workers = gpuk_impl_workers(run->call, (int64_t)run->genes * run->genes >> 16);
+    return gpuk_impl_parallel(run->call, stage, workers, items, task, (void *)job);
+}
+
+static inline void gpuk_impl_fit_gene(void *argument, int64_t own, int worker) {
+    (void)worker;
+    const gpuk_impl_weighing *job = (const gpuk_impl_weighing *)argument;
+    const int64_t gene = job->kept_genes[own];
+    const double *row = job->scores + gene * job->genes;
+    gpuk_impl_first_pass first = gpuk_impl_first_of(job, 0, false);
+    for (int32_t i = 0; i < job->kept; i++)
+        first =
+            gpuk_impl_add_first(first, gpuk_impl_first_of(job, row[job->kept_genes[i]], i != own));
+    const gpuk_impl_fit means = gpuk_impl_fit_means(first);
+    gpuk_impl_second_pass second = {0, 0};
+    for (int32_t i = 0; i < job->kept; i++)
+        if (i != own) gpuk_impl_add_second(job, &second, &means, row[job->kept_genes[i]]);
+    job->fits[gene] = gpuk_impl_finish_fit(first, second);
+}
+
+static inline bool gpuk_impl_fit_on_cpu(gpuk_impl_run *run, const gpuk_impl_weighing *job) {
+    return gpuk_impl_for_rows(run, NULL, job->kept, gpuk_impl_fit_gene, job);
+}
+
+/* F of each gene of a band for its score with gene b, then b's own for each. */
+GPUK_IMPL_INLINE void gpuk_impl_band_shares(const gpuk_impl_weighing *job, int64_t first, int64_t b,
+                                            double *shares) {
+    enum { LANES = 2 * GPUK_IMPL_BAND };
+    const gpuk_impl_fit *fits[LANES];
+    double scores[LANES], shapes[LANES], means[LANES], gaps[LANES];
+    for (int lane = 0; lane < LANES; lane++) {
+        const int64_t a = GPUK_IMPL_MIN(first + lane % GPUK_IMPL_BAND, b);
+        fits[lane] = &job->fits[lane < GPUK_IMPL_BAND ? a : b];
+        scores[lane] = job->scores[a * job->genes + b];
+        shapes[lane] = fits[lane]->shape;
+        means[lane] = fits[lane]->gamma_mean;
+    }
+    double x[LANES], step[LANES], factor[LANES], power[LANES], sum[LANES], denominator[LANES];
+    for (int lane = 0; lane < LANES; lane++) {
+        const gpuk_impl_fit fit = {0, 0, shapes[lane], means[lane], 0};
+        gaps[lane] = gpuk_impl_gamma_gap(scores[lane], means[lane]);
+        const gpuk_impl_series series = gpuk_impl_begin_series(&fit, scores[lane], gaps[lane]);
+        x[lane] = series.x;
+        step[lane] = series.step;
+        factor[lane] = series.factor;
+        power[lane] = series.power;
+        sum[lane] = denominator[lane] = 1;
+    }
+    for (int64_t busy = 1; busy;) {
+        busy = 0;
+        for (int lane = 0; lane < LANES; lane++) {
+            const gpuk_impl_series series = {x[lane],     step[lane], factor[lane],
+                                             power[lane], sum[lane],  denominator[lane]};
+            const gpuk_impl_series next = gpuk_impl_add_terms(series);
+            const bool goes_on = gpuk_impl_series_goes_on(series);
+            factor[lane] = next.factor;
+            power[lane] = goes_on ? next.power : 0;
+            sum[lane] = goes_on ? next.sum : series.sum;
+            denominator[lane] = goes_on ? next.denominator : series.denominator;
+            busy |= goes_on;
+        }
+    }
+    for (int lane = 0; lane < LANES; lane++) sum[lane] /= denominator[lane];
+    for (int lane = 0; lane < LANES; lane++)
+        shares[lane] = gpuk_impl_gamma_share(fits[lane], scores[lane], gaps[lane], sum[lane]);
+}
+
+GPUK_IMPL_INLINE void gpuk_impl_weigh_band(void *argument, int64_t band, int worker) {
+    (void)worker;
+    const gpuk_impl_weighing *job = (const gpuk_impl_weighing *)argument;
+    const int64_t first = band * GPUK_IMPL_BAND;
+    double shares[2 * GPUK_IMPL_BAND] = {0};
+    for (int64_t b = first; b < job->genes; b++) {
+        if (job->method == GPUK_PIDC && !(job->flags[b] & GPUK_GENE_SET_ASIDE))
+            gpuk_impl_band_shares(job, first, b, shares);
+        for (int64_t row = 0; row < GPUK_IMPL_BAND && first + row <= b; row++)
+            gpuk_impl_weigh_pair(job, first + row, b, shares[row] + shares[GPUK_IMPL_BAND + row]);
+    }
+}
+GPUK_IMPL_SIMD_TASK(gpuk_impl_weigh_band)
+
+static inline bool gpuk_impl_weigh_on_cpu(gpuk_impl_run *run, const gpuk_impl_weighing *job) {
+    return gpuk_impl_for_rows(run, job->fits ? "context" : NULL,
+                              gpuk_impl_ceil_div(job->genes, GPUK_IMPL_BAND),
+                              gpuk_impl_weigh_band_for(run->call), job);
+}
+
+static inline void gpuk_impl_histogram_band(void *argument, int64_t band, int worker) {
+    (void)worker;
+    const gpuk_impl_selection *job = (const gpuk_impl_selection *)argument;
+    uint32_t histogram[1 + (1 << GPUK_IMPL_SELECT_BITS)] = {0};
+    for (int64_t a = band * GPUK_IMPL_BAND; a < (band + 1) * GPUK_IMPL_BAND; a++)
+        for (int64_t b = a + 1; b < job->genes; b++)
+            histogram[1 + gpuk_impl_select_digit(job, job->weights[a * job->genes + b])]++;
+    for (int digit = 0; digit < 1 << GPUK_IMPL_SELECT_BITS; digit++)
+        if (histogram[1 + digit])
+            __atomic_fetch_add(&job->histogram[digit], histogram[1 + digit], __ATOMIC_RELAXED);
+}
+
+static inline bool gpuk_impl_histogram_on_cpu(gpuk_impl_run *run, const gpuk_impl_selection *job) {
+    return gpuk_impl_for_rows(run, NULL, gpuk_impl_ceil_div(job->genes, GPUK_IMPL_BAND),
+                              gpuk_impl_histogram_band, job);
+}
+
+static inline void gpuk_impl_share_row(void *argument, int64_t a, int worker) {
+    (void)worker;
+    const gpuk_impl_selection *job = (const gpuk_impl_selection *)argument;
+    gpuk_impl_share share = {0, 0, 0, 0};
+    for (int64_t b = a + 1; b < job->genes; b++)
+        gpuk_impl_add_to_share(job, &share, job->weights[a * job->genes + b]);
+    job->shares[a] = share;
+}
+
+static inline bool gpuk_impl_share_on_cpu(gpuk_impl_run *run, const gpuk_impl_selection *job) {
+    return gpuk_impl_for_rows(run, NULL, job->genes, gpuk_impl_share_row, job);
+}
+
+typedef struct gpuk_impl_collecting {
+    const gpuk_impl_selection *selection;
+    uint64_t *records; /* A key that rises as the weight falls, and the pair. */
+} gpuk_impl_collecting;
+
+static inline void gpuk_impl_collect_row(void *argument, int64_t a, int worker) {
+    (void)worker;
+    const gpuk_impl_collecting *job = (const gpuk_impl_collecting *)argument;
+    const gpuk_impl_selection *selection = job->selection;
+    uint64_t *record = job->records + 2 * selection->shares[a].first;
+    int64_t ties = selection->shares[a].equal;
+    for (int64_t b = a + 1; b < selection->genes; b++) {
+        const uint64_t key = gpuk_impl_order_key(selection->weights[a * selection->genes + b]);
+        if (key < selection->cut || (key == selection->cut && ties-- <= 0)) continue;
+        *record++ = ~key;
+        *record++ = (uint64_t)(a << 32 | b);
+    }
+}
+
+static inline bool gpuk_impl_collect_on_cpu(gpuk_impl_run *run,
+                                            const gpuk_impl_selection *selection) {
+    const int64_t count = selection->count;
+    const gpuk_impl_collecting job = {selection, GPUK_IMPL_NEW(run->call, uint64_t, 4 * count)};
+    if (!job.records ||
+        !gpuk_impl_for_rows(run, NULL, selection->genes, gpuk_impl_collect_row, &job))
+        return false;
+    const uint64_t *record =
+        gpuk_impl_radix_sort(job.records, job.records + 2 * count, count, 2, 0);
+    for (int64_t i = 0; i < count; i++)
+        selection->top[i] = gpuk_impl_unpack_edge(record[2 * i], record[2 * i + 1]);
+    return true;
+}
+
+#endif
+/* ======== src/network/cpu_scores.h ======== */
+/* Scoring on the CPU: each thread takes a target from its counts to its MI and PUC. */
+#ifndef GPUK_NETWORK_CPU_SCORES_H
+#define GPUK_NETWORK_CPU_SCORES_H
+
+/* ======== src/network/cpu_counts.h ======== */
+/* Joint counts on the CPU: one target's rows at a time, from an index of all columns. */
+#ifndef GPUK_NETWORK_CPU_COUNTS_H
+#define GPUK_NETWORK_CPU_COUNTS_H
+
+/* ======== src/network/plan.h ======== */
+/* The scoring stage, around the back end's own step: it lays out the table of joint counts. */
+#ifndef GPUK_NETWORK_PLAN_H
+#define GPUK_NETWORK_PLAN_H
+
+
+/* Numbers the sources, and gives each gene's number in `source_of`, or -1. */
+static inline bool gpuk_impl_plan_sources(gpuk_impl_run *run, gpuk_impl_table *table,
+                                          int32_t *source_of) {
+    const int32_t genes = run->genes;
+    uint64_t *keys = GPUK_IMPL_NEW(run->call, uint64_t, 2 * genes);
+    int32_t *gene_of = GPUK_IMPL_NEW(run->call, int32_t, genes);
+    int32_t *bins = GPUK_IMPL_NEW(run->call, int32_t, genes);
+    int32_t *fullest = GPUK_IMPL_NEW(run->call, int32_t, genes);
+    int32_t *first_bin = GPUK_IMPL_NEW(run->call, int32_t, genes + 1);
+    if (!first_bin) return false;
+    first_bin[0] = 0;
+    for (int32_t gene = 0; gene < genes; gene++) {
+        first_bin[gene + 1] = first_bin[gene] + run->gene[gene].bins;
+        source_of[gene] = -1;
+        if (!(run->gene[gene].flags & GPUK_GENE_SET_ASIDE))
+            keys[table->sources++] =
+                (uint64_t)(GPUK_MAX_BINS - run->gene[gene].bins) << 32 | (uint32_t)gene;
+    }
+    const uint64_t *sorted = gpuk_impl_radix_sort(keys, keys + genes, table->sources, 1, 32);
+    for (int32_t x = 0; x < table->sources; x++) {
+        gene_of[x] = (int32_t)(uint32_t)sorted[x];
+        source_of[gene_of[x]] = x;
+        bins[x] = run->gene[gene_of[x]].bins;
+        fullest[x] = run->gene[gene_of[x]].fullest;
+        table->columns += bins[x] - 1;
+        table->diagonals = GPUK_IMPL_MAX(table->diagonals, bins[x] - 1);
+    }
+    table->gene = gene_of;
+    table->bins = bins;
+    table->fullest = fullest;
+    table->first_bin = first_bin;
+    table->stride = gpuk_impl_round_up(table->columns, 256);
+    return true;
+}
+
+static inline bool gpuk_impl_plan_columns(gpuk_impl_run *run, gpuk_impl_plan *plan) {
+    gpuk_impl_table *table = &plan->table;
+    const int32_t slots = table->columns + table->sources;
+    int32_t *diagonal = GPUK_IMPL_NEW(run->call, int32_t, table->diagonals + 1);
+    int32_t *size = GPUK_IMPL_NEW(run->call, int32_t, slots);
+    double *log_share = GPUK_IMPL_NEW(run->call, double, slots);
+    const int32_t **members = GPUK_IMPL_NEW(run->call, const int32_t *, table->columns);
+    if (!members) return false;
+    int32_t column = 0;
+    for (int32_t u = 0; u < table->diagonals; u++) {
+        diagonal[u] = column;
+        for (int32_t x = 0; x < table->sources && u < table->bins[x] - 1; x++, column++) {
+            const gpuk_impl_gene *gene = &run->gene[table->gene[x]];
+            const int32_t bin = gpuk_impl_bin_of_slot(table, x, u);
+            size[column] = gpuk_impl_bin_size(gene, bin);
+            members[column] = gene->cells + gene->starts[bin];
+            plan->members += size[column];
+            plan->largest_column = GPUK_IMPL_MAX(plan->largest_column, size[column]);
+        }
+    }
+    diagonal[table->diagonals] = column;
+    for (int32_t x = 0; x < table->sources; x++)
+        size[column + x] = gpuk_impl_bin_size(&run->gene[table->gene[x]], table->fullest[x]);
+    for (int32_t slot = 0; slot < slots; slot++)
+        log_share[slot] = gpuk_impl_log_ratio(GPUK_IMPL_MAX(size[slot], 1), run->cells);
+
+    double *c_log_c = GPUK_IMPL_NEW(run->call, double, plan->largest_column + 1);
+    if (!c_log_c) return false;
+    c_log_c[0] = 0;
+    for (int32_t c = 1; c <= plan->largest_column; c++) c_log_c[c] = c * gpuk_impl_log_ratio(c, 1);
+    table->diagonal = diagonal;
+    table->size = size;
+    table->log_share = log_share;
+    table->members = members;
+    table->c_log_c = c_log_c;
+    return true;
+}
+
+static inline bool gpuk_impl_plan_targets(gpuk_impl_run *run, gpuk_impl_plan *plan,
+                                          const int32_t *source_of, int32_t first, int32_t end) {
+    int32_t *source = GPUK_IMPL_NEW(run->call, int32_t, end - first);
+    int32_t *first_row = GPUK_IMPL_NEW(run->call, int32_t, end - first + 1);
+    int32_t *column = GPUK_IMPL_NEW(run->call, int32_t, gpuk_impl_bins_of(run, first, end));
+    if (!column) return false;
+    int32_t count = 0, rows = 0;
+    for (int32_t gene = first; gene < end; gene++) {
+        const int32_t z = source_of[gene];
+        if (z < 0) continue;
+        source[count] = z;
+        first_row[count++] = rows;
+        for (int32_t v = 0; v < plan->table.bins[z] - 1; v++)
+            column[rows++] = plan->table.diagonal[v] + z;
+    }
+    first_row[count] = rows;
+    const gpuk_impl_targets targets = {count, source, first_row, column};
+    plan->targets = targets;
+    return true;
+}
+
+/* Seconds that a back end takes for each unit of counting. */
+typedef struct gpuk_impl_counting_costs {
+    double bit_product; /* Dense. */
+    double increment;   /* Sparse. */
+    double list;        /* Sparse: visiting one cell's list in one slab of columns. */
+    int32_t slab_columns;
+} gpuk_impl_counting_costs;
+
+/* Whether to count densely, with bit rows padded to `padded_cells`: by speed if the index of either
+ * way leaves `spare` bytes of the memory, and otherwise by size. */
+static inline bool gpuk_impl_counts_densely(gpuk_impl_run *run, const gpuk_impl_plan *plan,
+                                            gpuk_impl_counting_costs costs, int64_t padded_cells,
+                                            int64_t dense_bytes, int64_t sparse_bytes,
+                                            int64_t spare) {
+    const double columns = plan->table.columns, members = (double)plan->members;
+    const double slabs = (double)gpuk_impl_ceil_div(plan->table.columns, costs.slab_columns);
+    bool dense = columns * columns * (double)padded_cells * costs.bit_product <
+                 members * (members / plan->table.cells * costs.increment + slabs * costs.list);
+    if ((dense ? dense_bytes : sparse_bytes) + spare > gpuk_impl_available(run->budget))
+        dense = dense_bytes < sparse_bytes;
+    if (plan->counting != GPUK_COUNT_AUTO) dense = plan->counting != GPUK_COUNT_SPARSE;
+    gpuk_impl_expect(run,
+                     run->budget->used + (uint64_t)((dense ? dense_bytes : sparse_bytes) + spare));
+    return dense;
+}
+
+static inline double gpuk_impl_unit(const gpuk_impl_run *run, double base) {
+    return 1 / (run->cells * (base == 0 ? GPUK_IMPL_LN2 : log(base)));
+}
+
+/* Fills the outputs, which are in work memory. */
+static inline bool gpuk_impl_score(gpuk_impl_run *run, const gpuk_impl_scores *out,
+                                   gpuk_counting counting) {
+    const int64_t kept = run->genes - run->report.set_aside;
+    if (out->unique && kept < 3)
+        return gpuk_impl_record(
+            run->call,
+            gpuk_impl_error(
+                GPUK_BAD_VALUE,
+                "PUC and PIDC need 3 genes with more than one bin, and %lld of the %d have that",
+                (long long)kept, run->genes));
+    if (!gpuk_impl_record(run->call,
+                          gpuk_impl_check_size("bins in all genes",
+                                               gpuk_impl_bins_of(run, 0, run->genes), 1, 1 << 30)))
+        return false;
+    gpuk_impl_plan plan;
+    memset(&plan, 0, sizeof plan);
+    plan.table.genes = run->genes;
+    plan.table.cells = run->cells;
+    plan.counting = counting;
+    int32_t *source_of = GPUK_IMPL_NEW(run->call, int32_t, run->genes);
+    if (!source_of || !gpuk_impl_plan_sources(run, &plan.table, source_of) ||
+        !gpuk_impl_plan_columns(run, &plan) ||
+        !gpuk_impl_plan_targets(run, &plan, source_of, out->first_target, out->end_target))
+        return false;
+    if (kept < run->genes) {
+        const uint64_t row_bytes = GPUK_IMPL_BYTES(double, run->genes);
+        const uint64_t targets = (uint64_t)(out->end_target - out->first_target);
+        const uint64_t bins = (uint64_t)gpuk_impl_bins_of(run, out->first_target, out->end_target);
+        if (out->mi) run->steps->clear(run, out->mi, targets * row_bytes);
+        if (out->unique) run->steps->clear(run, out->unique, targets * row_bytes);
+        if (out->specific) run->steps->clear(run, out->specific, bins * row_bytes);
+    }
+    return plan.targets.count == 0 ? gpuk_impl_running(run->call)
+                                   : run->steps->score(run, &plan, out);
+}
+
+#endif
+
+#define GPUK_IMPL_SLAB 8192 /* Sparse: columns whose counts stay in the first-level cache. */
+#define GPUK_IMPL_PANEL 32  /* Dense: columns whose words are interleaved. */
+#define GPUK_IMPL_STRIP 4   /* Dense: rows that meet a panel at once. */
+
+typedef struct gpuk_impl_index {
+    const gpuk_impl_table *table;
+    int64_t words;
+    uint64_t *bits;  /* Dense: [panels][words][GPUK_IMPL_PANEL]. */
+    int64_t *starts; /* Sparse: [slabs][cells + 2], where each cell's list is in `lists`. */
+    uint16_t *lists; /* Sparse: the columns of a slab that hold a cell. */
+} gpuk_impl_index;
+
+static inline void gpuk_impl_build_panel(void *argument, int64_t panel, int worker) {
+    (void)worker;
+    const gpuk_impl_index *index = (const gpuk_impl_index *)argument;
+    uint64_t *bits = index->bits + panel * index->words * GPUK_IMPL_PANEL;
+    memset(bits, 0, GPUK_IMPL_BYTES(uint64_t, index->words * GPUK_IMPL_PANEL));
+    for (int64_t lane = 0, column = panel * GPUK_IMPL_PANEL;
+         lane < GPUK_IMPL_PANEL && column < index->table->columns; lane++, column++)
+        for (int32_t i = 0; i < index->table->size[column]; i++) {
+            const int64_t cell = index->table->members[column][i];
+            bits[cell / 64 * GPUK_IMPL_PANEL + lane] |= 1ULL << cell % 64;
+        }
+}
+
+/* On entry, the slab's first start says where its lists begin. */
+static inline void gpuk_impl_build_slab(void *argument, int64_t slab, int worker) {
+    (void)worker;
+    const gpuk_impl_index *index = (const gpuk_impl_index *)argument;
+    const gpuk_impl_table *table = index->table;
+    const int64_t first = slab * GPUK_IMPL_SLAB,
+                  end = GPUK_IMPL_MIN(first + GPUK_IMPL_SLAB, table->columns);
+    int64_t *starts = index->starts + slab * (table->cells + 2);
+    memset(starts + 1, 0, GPUK_IMPL_BYTES(int64_t, table->cells + 1));
+    for (int64_t column = first; column < end; column++)
+        for (int32_t i = 0; i < table->size[column]; i++) starts[table->members[column][i] + 2]++;
+    for (int32_t cell = 0; cell <= table->cells; cell++) starts[cell + 1] += starts[cell];
+    for (int64_t column = first; column < end; column++)
+        for (int32_t i = 0; i < table->size[column]; i++)
+            index->lists[starts[table->members[column][i] + 1]++] = (uint16_t)(column - first);
+}
+
+/* `spare` is what the index must leave of the memory. */
+static inline bool gpuk_impl_build_index(gpuk_impl_run *run, const gpuk_impl_plan *plan,
+                                         int64_t spare, gpuk_impl_index *index) {
+    const gpuk_impl_table *table = index->table = &plan->table;
+    const int64_t panels = gpuk_impl_ceil_div(table->columns, GPUK_IMPL_PANEL);
+    const int64_t slabs = gpuk_impl_ceil_div(table->columns, GPUK_IMPL_SLAB);
+    index->words = gpuk_impl_ceil_div(table->cells, 64);
+    const int64_t dense_bytes = panels * index->words * GPUK_IMPL_PANEL * 8;
+    const int64_t sparse_bytes = slabs * (table->cells + 2) * 8 + plan->members * 2;
+    const bool wide = gpuk_impl_simd(run->call) == GPUK_SIMD_AVX512;
+    const gpuk_impl_counting_costs costs = {wide ? 0.7e-12 : 5e-12, 0.35e-9, 12e-9, GPUK_IMPL_SLAB};
+    const bool dense = gpuk_impl_counts_densely(run, plan, costs, index->words * 64, dense_bytes,
+                                                sparse_bytes, spare);
+    run->report.counting = dense ? GPUK_COUNT_DENSE : GPUK_COUNT_SPARSE;
+    const int workers = gpuk_impl_workers(run->call, plan->members >> 16);
+    if (dense) {
+        index->bits = (uint64_t *)gpuk_impl_allocate(run->call, (uint64_t)dense_bytes);
+        return gpuk_impl_parallel(run->call, NULL, workers, panels, gpuk_impl_build_panel, index);
+    }
+    index->starts = GPUK_IMPL_NEW(run->call, int64_t, slabs * (table->cells + 2));
+    index->lists = GPUK_IMPL_NEW(run->call, uint16_t, plan->members);
+    if (!index->lists) return false;
+    for (int64_t column = 0, before = 0; column < table->columns; before += table->size[column++])
+        if (column % GPUK_IMPL_SLAB == 0)
+            index->starts[column / GPUK_IMPL_SLAB * (table->cells + 2)] = before;
+    return gpuk_impl_parallel(run->call, NULL, workers, slabs, gpuk_impl_build_slab, index);
+}
+
+static inline void gpuk_impl_count_sparse(const gpuk_impl_index *index, const int32_t *columns,
+                                          int32_t rows, uint32_t *counts) {
+    const gpuk_impl_table *table = index->table;
+    for (int64_t first = 0; first < table->columns; first += GPUK_IMPL_SLAB) {
+        const int64_t *starts = index->starts + first / GPUK_IMPL_SLAB * (table->cells + 2);
+        for (int32_t row = 0; row < rows; row++) {
+            const int32_t *cells = table->members[columns[row]], size = table->size[columns[row]];
+            uint32_t *slab = counts + row * table->stride + first;
+            memset(
+                slab, 0,
+                GPUK_IMPL_BYTES(uint32_t, GPUK_IMPL_MIN(GPUK_IMPL_SLAB, table->columns - first)));
+            for (int32_t i = 0; i < size; i++) {
+                const int32_t soon = cells[GPUK_IMPL_MIN(i + 2, size - 1)];
+                __builtin_prefetch(&starts[cells[GPUK_IMPL_MIN(i + 6, size - 1)]]);
+                for (int64_t at = starts[soon]; at < starts[soon + 1]; at += 32)
+                    __builtin_prefetch(&index->lists[at]);
+                const uint16_t *list = index->lists + starts[cells[i]],
+                               *end = index->lists + starts[cells[i] + 1];
+                for (; end - list >= 4; list += 4)
+                    for (int j = 0; j < 4; j++) slab[list[j]]++;
+                while (list < end) slab[*list++]++;
+            }
+        }
+    }
+}
+
+/* `own` has room for the target's bit rows, in whole strips. */
+GPUK_IMPL_INLINE void gpuk_impl_count_dense(const gpuk_impl_index *index, const int32_t *columns,
+                                            int32_t rows, uint64_t *own, uint32_t *counts) {
+    const int64_t words = index->words;
+    for (int64_t row = 0; row < gpuk_impl_round_up(rows, GPUK_IMPL_STRIP); row++) {
+        const int64_t column = columns[GPUK_IMPL_MIN(row, rows - 1)],
+                      lane = column % GPUK_IMPL_PANEL;
+        for (int64_t word = 0; word < words; word++)
+            own[row * words + word] =
+                index->bits[(column - lane) * words + word * GPUK_IMPL_PANEL + lane];
+    }
+    for (int64_t first = 0; first < index->table->columns; first += GPUK_IMPL_PANEL)
+        for (int32_t top = 0; top < rows; top += GPUK_IMPL_STRIP) {
+            const uint64_t *panel = index->bits + first * words, *strip = own + top * words;
+            uint64_t sums[GPUK_IMPL_STRIP][GPUK_IMPL_PANEL] = {{0}};
+            for (int64_t word = 0; word < words; word++)
+                for (int row = 0; row < GPUK_IMPL_STRIP; row++)
+                    for (int lane = 0; lane < GPUK_IMPL_PANEL; lane++)
+                        sums[row][lane] += (uint64_t)__builtin_popcountll(
+                            strip[row * words + word] & panel[word * GPUK_IMPL_PANEL + lane]);
+            for (int row = 0; row < GPUK_IMPL_STRIP && top + row < rows; row++)
+                for (int lane = 0; lane < GPUK_IMPL_PANEL; lane++)
+                    counts[(top + row) * index->table->stride + first + lane] =
+                        (uint32_t)sums[row][lane];
+        }
+}
+
+#endif
+
+typedef struct gpuk_impl_target_scratch {
+    uint64_t *own_bits;
+    uint32_t *counts; /* [counted slots][stride] */
+    int32_t *rest; /* [columns + sources]: the cells of each slot that are in the target's last. */
+    int32_t *left; /* [sources]: the cells of one target slot that are in each source's last. */
+    double *specific;  /* [slots][sources] */
+    double *excess;    /* [sources] */
+    uint64_t *records; /* [2][sources] */
+    double seconds[3]; /* Counts, information, PUC. */
+} gpuk_impl_target_scratch;
+
+typedef struct gpuk_impl_scoring {
+    const gpuk_impl_plan *plan;
+    const gpuk_impl_scores *out;
+    gpuk_impl_index index;
+    gpuk_impl_target_scratch *scratch;
+} gpuk_impl_scoring;
+
+/* Adds the quick terms of `sources` neighbouring slots, and takes their counts off both margins. */
+GPUK_IMPL_INLINE void gpuk_impl_add_diagonal(int32_t sources, const int32_t *__restrict counts,
+                                             const double *__restrict c_log_c,
+                                             const double *__restrict log_share,
+                                             double *__restrict sums, int32_t *__restrict left,
+                                             int32_t *__restrict rest) {
+    for (int32_t x = 0; x < sources; x++) {
+        sums[x] += gpuk_impl_quick_term(c_log_c, counts[x], log_share[x]);
+        left[x] -= counts[x];
+        rest[x] -= counts[x];
+    }
+}
+
+GPUK_IMPL_INLINE void gpuk_impl_specific_information(const gpuk_impl_table *table, int32_t z,
+                                                     const gpuk_impl_target_scratch *scratch) {
+    const int32_t sources = table->sources, columns = table->columns, last = table->bins[z] - 1;
+    int32_t *left = scratch->left, *rest = scratch->rest;
+    memcpy(rest, table->size, GPUK_IMPL_BYTES(int32_t, columns + sources));
+    for (int32_t v = 0; v < last; v++) {
+        const int32_t size = gpuk_impl_slot_size(table, z, v);
+        const int32_t *row = (const int32_t *)scratch->counts + v * table->stride;
+        double *sums = scratch->specific + (int64_t)v * sources;
+        for (int32_t x = 0; x < sources; x++) {
+            sums[x] = -table->c_log_c[size];
+            left[x] = size;
+        }
+        for (int32_t u = 0; u < table->diagonals; u++) {
+            const int32_t first = table->diagonal[u];
+            gpuk_impl_add_diagonal(table->diagonal[u + 1] - first, row + first, table->c_log_c,
+                                   table->log_share + first, sums, left, rest + first);
+        }
+        for (int32_t x = 0; x < sources; x++) {
+            const gpuk_impl_pair pair = {scratch->counts, x, z};
+            sums[x] += gpuk_impl_quick_term(table->c_log_c, left[x], table->log_share[columns + x]);
+            rest[columns + x] -= left[x];
+            if (gpuk_impl_too_rough(sums[x], size))
+                sums[x] = gpuk_impl_exact_specific(table, pair, v);
+        }
+    }
+
+    /* The last slot is the fullest, where quick terms would cancel the most. */
+    const double size = gpuk_impl_slot_size(table, z, last), cells = table->cells;
+    double *sums = scratch->specific + (int64_t)last * sources;
+    memset(sums, 0, GPUK_IMPL_BYTES(double, sources));
+    for (int32_t u = 0; u <= table->diagonals; u++) {
+        const int32_t first = table->diagonal[u],
+                      count = u < table->diagonals ? table->diagonal[u + 1] - first : sources;
+        const int32_t *sizes = table->size + first, *counts = rest + first;
+        for (int32_t x = 0; x < count; x++)
+            sums[x] += gpuk_impl_exact_term(counts[x], sizes[x], size, cells);
+    }
+    for (int32_t x = 0; x < sources; x++) sums[x] = GPUK_IMPL_MAX(sums[x], 0);
+}
+
+/* Sorts by the upper word. Two digits of it leave few records out of place, and insertion moves
+ * those, unless they turn out to be many. */
+GPUK_IMPL_INLINE const uint64_t *gpuk_impl_sort_sources(uint64_t *records, int32_t count) {
+    uint64_t *sorted = gpuk_impl_radix_sort(records, records + count, count, 1,
+                                            64 - 2 * gpuk_impl_digit_bits(count));
+    int64_t moves = 0;
+    for (int32_t i = 1; i < count && moves <= count; i++) {
+        const uint64_t record = sorted[i];
+        if (sorted[i - 1] < record) continue;
+        int32_t place = i;
+        for (; place > 0 && sorted[place - 1] > record; place--, moves++)
+            sorted[place] = sorted[place - 1];
+        sorted[place] = record;
+    }
+    return moves <= count
+               ? sorted
+               : gpuk_impl_radix_sort(sorted, sorted == records ? records + count : records, count,
+                                      1, 32);
+}
+
+/* Adds to each source's excess the sum of max(0, its value - another's). In rising order that grows
+ * by the gap times the number of values below, so ties add exactly nothing. */
+GPUK_IMPL_INLINE void gpuk_impl_add_excess(const double *values, int32_t sources, int32_t z,
+                                           const gpuk_impl_target_scratch *scratch) {
+    for (int32_t x = 0; x < sources; x++)
+        scratch->records[x] =
+            (uint64_t)gpuk_impl_specific_key(values[x], x == z) << 32 | (uint32_t)x;
+    const uint64_t *sorted = gpuk_impl_sort_sources(scratch->records, sources);
+    double excess = 0, below = 0;
+    for (int32_t rank = 0; rank < sources; rank++) {
+        const uint32_t x = (uint32_t)sorted[rank];
+        excess += rank * (values[x] - below);
+        below = values[x];
+        scratch->excess[x] += excess;
+    }
+}
+
+GPUK_IMPL_INLINE void gpuk_impl_score_target(void *argument, int64_t target, int worker) {
+    const gpuk_impl_scoring *job = (const gpuk_impl_scoring *)argument;
+    const gpuk_impl_table *table = &job->plan->table;
+    const gpuk_impl_targets *targets = &job->plan->targets;
+    const gpuk_impl_scores *out = job->out;
+    gpuk_impl_target_scratch *scratch = &job->scratch[worker];
+    const int32_t z = targets->source[target], slots = table->bins[z];
+    const int32_t *columns = targets->column + targets->first_row[target];
+    double clock = gpuk_impl_now();
+    if (job->index.bits)
+        gpuk_impl_count_dense(&job->index, columns, slots - 1, scratch->own_bits, scratch->counts);
+    else
+        gpuk_impl_count_sparse(&job->index, columns, slots - 1, scratch->counts);
+    gpuk_impl_lap(&clock, &scratch->seconds[0]);
+    if (!out->estimator && !out->counts) gpuk_impl_specific_information(table, z, scratch);
+    gpuk_impl_lap(&clock, &scratch->seconds[1]);
+    memset(scratch->excess, 0, GPUK_IMPL_BYTES(double, table->sources));
+    for (int64_t v = 0; v < slots && out->unique; v++)
+        gpuk_impl_add_excess(scratch->specific + v * table->sources, table->sources, z, scratch);
+    gpuk_impl_lap(&clock, &scratch->seconds[2]);
+    for (int32_t x = 0; x < table->sources; x++) {
+        const gpuk_impl_pair pair = {scratch->counts, x, z};
+        if (out->counts) {
+            gpuk_impl_write_counts(table, out, pair);
+        } else {
+            const double mi = gpuk_impl_write_information(table, out, pair, scratch->specific);
+            if (out->unique) gpuk_impl_write_unique(table, out, pair, scratch->excess[x], mi);
+        }
+    }
+    gpuk_impl_lap(&clock, &scratch->seconds[1]);
+}
+GPUK_IMPL_SIMD_TASK(gpuk_impl_score_target)
+
+/* Lays one worker's scratch out from `memory`, and returns its size. */
+static inline int64_t gpuk_impl_lay_out_target(const gpuk_impl_plan *plan, char *memory,
+                                               gpuk_impl_target_scratch *scratch) {
+    const gpuk_impl_table *table = &plan->table;
+    int64_t slots = 1;
+    for (int32_t target = 0; target < plan->targets.count; target++)
+        slots = GPUK_IMPL_MAX(slots, table->bins[plan->targets.source[target]]);
+    gpuk_impl_carver carver = {memory, 0};
+    memset(scratch, 0, sizeof *scratch);
+    scratch->own_bits =
+        GPUK_IMPL_CARVE(&carver, uint64_t, (slots + GPUK_IMPL_STRIP) * (table->cells / 64 + 1));
+    scratch->counts = GPUK_IMPL_CARVE(&carver, uint32_t, (slots - 1) * table->stride);
+    scratch->rest = GPUK_IMPL_CARVE(&carver, int32_t, table->columns + table->sources);
+    scratch->left = GPUK_IMPL_CARVE(&carver, int32_t, table->sources);
+    scratch->specific = GPUK_IMPL_CARVE(&carver, double, slots * table->sources);
+    scratch->excess = GPUK_IMPL_CARVE(&carver, double, table->sources);
+    scratch->records = GPUK_IMPL_CARVE(&carver, uint64_t, 2 * table->sources);
+    return carver.bytes;
+}
+
+/* The stages interleave, so the time since the last lap is shared out as the workers spent it. */
+static inline void gpuk_impl_share_time(gpuk_impl_run *run, const gpuk_impl_target_scratch *scratch,
+                                        int workers) {
+    double spent[3] = {0, 0, 0}, elapsed = 0;
+    for (int worker = 0; worker < workers; worker++)
+        for (int stage = 0; stage < 3; stage++) spent[stage] += scratch[worker].seconds[stage];
+    gpuk_impl_lap(&run->clock, &elapsed);
+    const double scale = elapsed / (spent[0] + spent[1] + spent[2] + 1e-9);
+    run->report.seconds.counts += scale * spent[0];
+    run->report.seconds.information += scale * spent[1];
+    run->report.seconds.puc += scale * spent[2];
+}
+
+static inline bool gpuk_impl_score_on_cpu(gpuk_impl_run *run, const gpuk_impl_plan *plan,
+                                          const gpuk_impl_scores *out) {
+    gpuk_impl_call *call = run->call;
+    gpuk_impl_scoring job = {plan, out, {NULL, 0, NULL, NULL, NULL}, NULL};
+    gpuk_impl_target_scratch sizing;
+    const int64_t bytes = gpuk_impl_lay_out_target(plan, NULL, &sizing), overhead = 1024;
+    if (!gpuk_impl_build_index(run, plan, bytes + 2 * overhead, &job.index)) return false;
+    gpuk_impl_lap(&run->clock, &run->report.seconds.counts);
+
+    const int64_t affordable = gpuk_impl_available(run->budget) / (bytes + overhead);
+    const int64_t useful = GPUK_IMPL_MIN((int64_t)plan->targets.count * plan->table.columns / 4096,
+                                         plan->targets.count);
+    const int workers = gpuk_impl_workers(call, GPUK_IMPL_MIN(affordable, useful));
+    job.scratch = GPUK_IMPL_NEW(call, gpuk_impl_target_scratch, workers);
+    char *memory = GPUK_IMPL_NEW(call, char, workers *bytes);
+    if (!memory) return false;
+    for (int worker = 0; worker < workers; worker++)
+        gpuk_impl_lay_out_target(plan, memory + worker * bytes, &job.scratch[worker]);
+    gpuk_impl_parallel(call, "score", workers, plan->targets.count,
+                       gpuk_impl_score_target_for(call), &job);
+    gpuk_impl_share_time(run, job.scratch, workers);
+    gpuk_impl_release(call, memory);
+    gpuk_impl_release(call, job.index.bits);
+    gpuk_impl_release(call, job.index.starts);
+    gpuk_impl_release(call, job.index.lists);
+    return gpuk_impl_running(call);
+}
+
+#endif
+/* ======== src/network/stages.h ======== */
+/* The bodies of the public calls, for either back end. */
+#ifndef GPUK_NETWORK_STAGES_H
+#define GPUK_NETWORK_STAGES_H
+
+
+/* Choosing the top edges takes the edges, their keys, and a second copy of each to sort into. */
+#define GPUK_IMPL_BYTES_PER_TOP_EDGE 56
+
+static inline uint64_t gpuk_impl_result_bytes(gpuk_impl_run *run, const gpuk_network_args *args) {
+    const int squares = !(args->weights && run->steps->reaches(run, args->weights)) +
+                        (args->mi && !run->steps->reaches(run, args->mi)) +
+                        (args->puc && !run->steps->reaches(run, args->puc));
+    return (uint64_t)squares * gpuk_impl_square_bytes(run);
+}
+
+static inline bool gpuk_impl_network_stage(gpuk_impl_run *run, const void *arguments) {
+    const gpuk_network_args *args = (const gpuk_network_args *)arguments;
+    if (!gpuk_impl_record(run->call, gpuk_impl_check_network(args))) return false;
+    run->genes = (int32_t)(args->binned.ids ? args->binned.genes : args->matrix.genes);
+    const uint64_t bytes = gpuk_impl_square_bytes(run);
+    if (run->steps->touch_ahead) run->steps->touch_ahead(run, args->weights, bytes);
+    run->budget->expected = gpuk_impl_result_bytes(run, args) +
+                            (uint64_t)args->top_count * GPUK_IMPL_BYTES_PER_TOP_EDGE;
+    if (!(args->binned.ids ? gpuk_impl_load_binned(run, &args->binned, args->compat)
+                           : gpuk_impl_load_matrix(run, &args->matrix, args->discretizer,
+                                                   args->bins, args->compat)) ||
+        !gpuk_impl_write_bin_edges(run, args->bin_edges, args->bin_edges_capacity))
+        return false;
+
+    const bool from_puc = args->method == GPUK_PIDC || args->method == GPUK_PUC;
+    double *weights = (double *)(args->weights ? gpuk_impl_open(run, args->weights, bytes)
+                                               : run->steps->allocate(run, bytes));
+    double *mi = from_puc ? (double *)gpuk_impl_open(run, args->mi, bytes) : weights;
+    double *puc = from_puc ? weights : (double *)gpuk_impl_open(run, args->puc, bytes);
+    const gpuk_impl_scores scores = {
+        0, run->genes, args->estimator, gpuk_impl_unit(run, args->base), NULL, NULL, mi, puc};
+    if (!gpuk_impl_running(run->call) || !gpuk_impl_score(run, &scores, args->counting) ||
+        !gpuk_impl_fold(run, mi, 0.5) || !gpuk_impl_fold(run, puc, 1))
+        return false;
+    gpuk_impl_lap(&run->clock,
+                  from_puc ? &run->report.seconds.puc : &run->report.seconds.information);
+    if (!gpuk_impl_pass(run, args->mi, mi, bytes) || !gpuk_impl_pass(run, args->puc, puc, bytes))
+        return false;
+    gpuk_impl_lap(&run->clock, &run->report.seconds.copy_out);
+
+    uint8_t *flags = gpuk_impl_describe_genes(run, args->bin_counts);
+    const bool has_context = args->method == GPUK_PIDC || args->method == GPUK_CLR;
+    if (!flags ||
+        (has_context && !gpuk_impl_weigh(run, weights, weights, args->method, args->compat, flags)))
+        return false;
+    gpuk_impl_lap(&run->clock, &run->report.seconds.context);
+    if (!gpuk_impl_select(run, weights, args->top, args->top_count)) return false;
+    gpuk_impl_lap(&run->clock, &run->report.seconds.top_edges);
+    gpuk_impl_pass(run, args->gene_flags, flags, (uint64_t)run->genes);
+    gpuk_impl_pass(run, args->weights, weights, bytes);
+    gpuk_impl_lap(&run->clock, &run->report.seconds.copy_out);
+    return gpuk_impl_running(run->call);
+}
+
+static inline bool gpuk_impl_discretize_stage(gpuk_impl_run *run, const void *arguments) {
+    const gpuk_discretize_args *args = (const gpuk_discretize_args *)arguments;
+    if (!gpuk_impl_record(run->call,
+                          gpuk_impl_check_matrix(&args->matrix, args->discretizer, args->bins)) ||
+        !gpuk_impl_load_matrix(run, &args->matrix, args->discretizer, args->bins, false) ||
+        !gpuk_impl_write_bin_edges(run, args->bin_edges, args->bin_edges_capacity))
+        return false;
+    const uint8_t *flags = gpuk_impl_describe_genes(run, args->bin_counts);
+    return gpuk_impl_pass(run, args->gene_flags, flags, (uint64_t)run->genes) &&
+           (!args->ids || run->steps->write_ids(run, args->ids));
+}
+
+/* The three stages that score a range of targets. `wanted` holds the caller's own arrays. */
+static inline bool gpuk_impl_score_range(gpuk_impl_run *run, const gpuk_binned *binned,
+                                         int64_t first, int64_t targets, gpuk_impl_scores wanted,
+                                         double base, bool compat, gpuk_counting counting) {
+    if (!gpuk_impl_record(run->call, gpuk_impl_check_binned(binned, first, targets)) ||
+        !gpuk_impl_record(run->call, gpuk_impl_check_scoring(wanted.estimator, base, counting,
+                                                             wanted.specific != NULL)) ||
+        !gpuk_impl_load_binned(run, binned, compat))
+        return false;
+    const int64_t end = targets ? first + targets : run->genes,
+                  bins = gpuk_impl_bins_of(run, first, end);
+    const uint64_t count_bytes =
+        GPUK_IMPL_BYTES(uint32_t, bins * gpuk_impl_bins_of(run, 0, run->genes));
+    const uint64_t specific_bytes = GPUK_IMPL_BYTES(double, bins * run->genes);
+    const uint64_t pair_bytes = GPUK_IMPL_BYTES(double, (end - first) * run->genes);
+    const gpuk_impl_scores out = {(int32_t)first,
+                                  (int32_t)end,
+                                  wanted.estimator,
+                                  gpuk_impl_unit(run, base),
+                                  (uint32_t *)gpuk_impl_open(run, wanted.counts, count_bytes),
+                                  (double *)gpuk_impl_open(run, wanted.specific, specific_bytes),
+                                  (double *)gpuk_impl_open(run, wanted.mi, pair_bytes),
+                                  (double *)gpuk_impl_open(run, wanted.unique, pair_bytes)};
+    return gpuk_impl_running(run->call) && gpuk_impl_score(run, &out, counting) &&
+           gpuk_impl_pass(run, wanted.counts, out.counts, count_bytes) &&
+           gpuk_impl_pass(run, wanted.specific, out.specific, specific_bytes) &&
+           gpuk_impl_pass(run, wanted.mi, out.mi, pair_bytes) &&
+           gpuk_impl_pass(run, wanted.unique, out.unique, pair_bytes);
+}
+
+static inline bool gpuk_impl_joint_counts_stage(gpuk_impl_run *run, const void *arguments) {
+    const gpuk_joint_counts_args *args = (const gpuk_joint_counts_args *)arguments;
+    const gpuk_impl_scores wanted = {0,    0,   GPUK_MAXIMUM_LIKELIHOOD, 0, args->counts, NULL,
+                                     NULL, NULL};
+    return gpuk_impl_score_range(run, &args->binned, args->first_target, args->targets, wanted, 0,
+                                 true, args->counting);
+}
+
+static inline bool gpuk_impl_information_stage(gpuk_impl_run *run, const void *arguments) {
+    const gpuk_information_args *args = (const gpuk_information_args *)arguments;
+    const gpuk_impl_scores wanted = {0,        0,   args->estimator, 0, NULL, args->specific,
+                                     args->mi, NULL};
+    return gpuk_impl_score_range(run, &args->binned, args->first_target, args->targets, wanted,
+                                 args->base, args->compat, args->counting);
+}
+
+static inline bool gpuk_impl_puc_stage(gpuk_impl_run *run, const void *arguments) {
+    const gpuk_puc_args *args = (const gpuk_puc_args *)arguments;
+    const gpuk_impl_scores wanted = {0,    0,           GPUK_MAXIMUM_LIKELIHOOD, 0, NULL, NULL,
+                                     NULL, args->unique};
+    return gpuk_impl_score_range(run, &args->binned, args->first_target, args->targets, wanted, 0,
+                                 args->compat, args->counting);
+}
+
+static inline bool gpuk_impl_weigh_stage(gpuk_impl_run *run, const void *arguments) {
+    const gpuk_weigh_args *args = (const gpuk_weigh_args *)arguments;
+    if (args->method != GPUK_PIDC && args->method != GPUK_CLR)
+        return gpuk_impl_record(
+            run->call, gpuk_impl_error(GPUK_BAD_ARGUMENT, "only PIDC and CLR have a context step"));
+    if (!gpuk_impl_record(run->call, gpuk_impl_check_square(args->scores, args->genes)))
+        return false;
+    run->genes = (int32_t)args->genes;
+    const uint64_t bytes = gpuk_impl_square_bytes(run), genes = (uint64_t)args->genes;
+    uint8_t *flags = GPUK_IMPL_NEW(run->call, uint8_t, genes);
+    const double *scores = (const double *)gpuk_impl_open_input(run, args->scores, bytes);
+    /* A copy of the scores can become the weights. */
+    double *weights = scores != args->scores && args->weights
+                          ? (double *)scores
+                          : (double *)gpuk_impl_open(run, args->weights, bytes);
+    if (!flags) return false;
+    memset(flags, 0, genes);
+    return gpuk_impl_pass(run, flags, args->gene_flags ? args->gene_flags : flags, genes) &&
+           gpuk_impl_weigh(run, scores, weights, args->method, args->compat, flags) &&
+           gpuk_impl_pass(run, args->gene_flags, flags, genes) &&
+           gpuk_impl_pass(run, args->weights, weights, bytes);
+}
+
+static inline bool gpuk_impl_top_edges_stage(gpuk_impl_run *run, const void *arguments) {
+    const gpuk_top_edges_args *args = (const gpuk_top_edges_args *)arguments;
+    if (!gpuk_impl_record(run->call, gpuk_impl_check_square(args->weights, args->genes)) ||
+        !gpuk_impl_record(run->call, gpuk_impl_check_top(args->top_count, args->genes)))
+        return false;
+    run->genes = (int32_t)args->genes;
+    const double *weights =
+        (const double *)gpuk_impl_open_input(run, args->weights, gpuk_impl_square_bytes(run));
+    return weights && gpuk_impl_select(run, weights, args->top, args->top_count);
+}
+
+/* Runs a stage in a call that has begun, and returns what there is to report so far. */
+static inline gpuk_network_report gpuk_impl_run_stage(gpuk_impl_call *call,
+                                                      gpuk_impl_budget *budget,
+                                                      const gpuk_impl_steps *steps,
+                                                      gpuk_impl_stage *stage, const void *args) {
+    gpuk_impl_run run;
+    memset(&run, 0, sizeof run);
+    run.call = call;
+    run.budget = budget;
+    run.steps = steps;
+    run.clock = gpuk_impl_now();
+    if (!args) gpuk_impl_record(call, gpuk_impl_error(GPUK_BAD_ARGUMENT, "args is NULL"));
+    if (args && gpuk_impl_running(call)) stage(&run, args);
+    run.report.peak_bytes = budget->peak;
+    return run.report;
+}
+
+#endif
+
+static inline void *gpuk_impl_allocate_on_cpu(gpuk_impl_run *run, uint64_t bytes) {
+    return gpuk_impl_allocate(run->call, bytes);
+}
+
+static inline bool gpuk_impl_reaches_on_cpu(gpuk_impl_run *run, const void *array) {
+    (void)array;
+    return gpuk_impl_running(run->call);
+}
+
+static inline bool gpuk_impl_copy_on_cpu(gpuk_impl_run *run, void *to, const void *from,
+                                         uint64_t bytes) {
+    memcpy(to, from, bytes);
+    return gpuk_impl_running(run->call);
+}
+
+static inline bool gpuk_impl_clear_on_cpu(gpuk_impl_run *run, void *array, uint64_t bytes) {
+    memset(array, 0, bytes);
+    return gpuk_impl_running(run->call);
+}
+
+static inline gpuk_status gpuk_impl_run_on_cpu(const gpuk_context *context, gpuk_impl_stage *stage,
+                                               const void *args, gpuk_network_report *report) {
+    const gpuk_impl_steps steps = {gpuk_impl_allocate_on_cpu,
+                                   gpuk_impl_reaches_on_cpu,
+                                   gpuk_impl_copy_on_cpu,
+                                   gpuk_impl_clear_on_cpu,
+                                   NULL,
+                                   gpuk_impl_discretize_on_cpu,
+                                   gpuk_impl_write_ids_on_cpu,
+                                   gpuk_impl_score_on_cpu,
+                                   gpuk_impl_fit_on_cpu,
+                                   gpuk_impl_weigh_on_cpu,
+                                   gpuk_impl_histogram_on_cpu,
+                                   gpuk_impl_share_on_cpu,
+                                   gpuk_impl_collect_on_cpu};
+    double clock = gpuk_impl_now();
+    gpuk_impl_call call;
+    gpuk_impl_begin(&call, context);
+    gpuk_network_report made = gpuk_impl_run_stage(&call, &call.host, &steps, stage, args);
+    const gpuk_status status = gpuk_impl_end(&call);
+    gpuk_impl_lap(&clock, &made.seconds.compute);
+    gpuk_impl_explain(&made.choice, GPUK_CPU, "it was asked for", "");
+    if (report) *report = made;
+    return status;
+}
+
+GPUK_API gpuk_status gpuk_network_cpu(const gpuk_context *context, const gpuk_network_args *args) {
+    return gpuk_impl_run_on_cpu(context, gpuk_impl_network_stage, args, args ? args->report : NULL);
+}
+
+GPUK_API gpuk_status gpuk_discretize_cpu(const gpuk_context *context,
+                                         const gpuk_discretize_args *args) {
+    return gpuk_impl_run_on_cpu(context, gpuk_impl_discretize_stage, args, NULL);
+}
+
+GPUK_API gpuk_status gpuk_joint_counts_cpu(const gpuk_context *context,
+                                           const gpuk_joint_counts_args *args) {
+    return gpuk_impl_run_on_cpu(context, gpuk_impl_joint_counts_stage, args, NULL);
+}
+
+GPUK_API gpuk_status gpuk_information_cpu(const gpuk_context *context,
+                                          const gpuk_information_args *args) {
+    return gpuk_impl_run_on_cpu(context, gpuk_impl_information_stage, args, NULL);
+}
+
+GPUK_API gpuk_status gpuk_puc_cpu(const gpuk_context *context, const gpuk_puc_args *args) {
+    return gpuk_impl_run_on_cpu(context, gpuk_impl_puc_stage, args, NULL);
+}
+
+GPUK_API gpuk_status gpuk_weigh_cpu(const gpuk_context *context, const gpuk_weigh_args *args) {
+    return gpuk_impl_run_on_cpu(context, gpuk_impl_weigh_stage, args, NULL);
+}
+
+GPUK_API gpuk_status gpuk_top_edges_cpu(const gpuk_context *context,
+                                        const gpuk_top_edges_args *args) {
+    return gpuk_impl_run_on_cpu(context, gpuk_impl_top_edges_stage, args, NULL);
+}
+
+static inline gpuk_status gpuk_impl_network_on_host(const gpuk_context *context, const void *args) {
+    return gpuk_network_cpu(context, (const gpuk_network_args *)args);
+}
+
+/* Whether the CPU would take longer than CUDA takes to start. docs/performance.md has the rates. */
+static inline bool gpuk_impl_network_wants_gpu(const gpuk_context *context,
+                                               const gpuk_network_args *args) {
+    const double genes = (double)(args->binned.ids ? args->binned.genes : args->matrix.genes);
+    const double cells = (double)(args->binned.ids ? args->binned.cells : args->matrix.cells);
+    const double core_seconds = genes * cells * 60e-9 + genes * genes * (120e-9 + cells * 50e-12);
+    return core_seconds > 0.35 * gpuk_impl_threads(context);
+}
+
+GPUK_API gpuk_status gpuk_network(const gpuk_context *context, const gpuk_network_args *args) {
+#ifdef GPUK_NETWORK_CUDA
+    gpuk_impl_path *cuda = gpuk_impl_network_on_device;
+#else
+    gpuk_impl_path *cuda = NULL;
+#endif
+    GPUK_IMPL_REQUIRE(args, "args is NULL");
+    if (args->report) memset(args->report, 0, sizeof *args->report);
+    gpuk_choice choice = {GPUK_CPU, ""};
+    const gpuk_status status =
+        gpuk_impl_choose(context, args, gpuk_impl_network_on_host, cuda, "GPUK_NETWORK_CUDA",
+                         gpuk_impl_network_wants_gpu(context, args), &choice);
+    if (args->report) args->report->choice = choice;
+    return status;
+}
+
+#endif
+#endif
+#ifndef GPUK_NO_SURVIVAL
+/* ======== src/survival/cpu.h ======== */
+/* The public survival calls that take host pointers. */
+#ifndef GPUK_SURVIVAL_CPU_H
+#define GPUK_SURVIVAL_CPU_H
+
+/* ======== src/survival/cpu_model.h ======== */
+/* A model's loss, gradient and Hessian on the CPU. The designs are transposed a strip of rows at a
+ * time, so that every inner loop runs along rows, however few the columns. */
+#ifndef GPUK_SURVIVAL_CPU_MODEL_H
+#define GPUK_SURVIVAL_CPU_MODEL_H
+
+/* ======== src/survival/cpu_jets.h ======== */
+/* Jets and their sums on the CPU. Rows go in batches, one array an input or slot, so that the row
+ * function vectorises. */
+#ifndef GPUK_SURVIVAL_CPU_JETS_H
+#define GPUK_SURVIVAL_CPU_JETS_H
+
+/* ======== src/survival/check.h ======== */
+/* Checking arguments, and turning them into what the loops and kernels take. */
+#ifndef GPUK_SURVIVAL_CHECK_H
+#define GPUK_SURVIVAL_CHECK_H
+
+/* ======== src/survival/plan.h ======== */
+/* How arguments map to rows, slots and sums, on both back ends. */
+#ifndef GPUK_SURVIVAL_PLAN_H
+#define GPUK_SURVIVAL_PLAN_H
+
+/* ======== src/survival/row.h ======== */
+/* One row's loss and derivatives in closed form, for the CPU and the GPU.
+ *
+ * The loss is a function of (q0, g), plus one of (q1, g), plus -d log(qd1 c). Each of the first two
+ * is a multiple of eta^2 / 2 plus a smooth rest. The square's derivatives are written out, because
+ * the chain rule would find its high ones as tiny differences of huge terms. */
+#ifndef GPUK_SURVIVAL_ROW_H
+#define GPUK_SURVIVAL_ROW_H
+
+/* ======== src/survival/normal.h ======== */
+/* The normal distribution's cumulative hazard H(x) = -logPhi(-x), with five derivatives.
+ *
+ * Nothing here branches or calls libm, so that a loop over rows vectorises. Give fma only
+ * doubles: with an integer, nvcc picks a host overload and drops the kernel with a mere warning. */
+#ifndef GPUK_SURVIVAL_NORMAL_H
+#define GPUK_SURVIVAL_NORMAL_H
+
+/* ======== src/survival/wide.h ======== */
+/* Double-double arithmetic: about 32 digits. */
+#ifndef GPUK_SURVIVAL_WIDE_H
+#define GPUK_SURVIVAL_WIDE_H
+
+
+/* The unevaluated sum high + low. */
+typedef struct gpuk_impl_survival_wide {
+    double high, low;
+} gpuk_impl_survival_wide;
+
+GPUK_IMPL_INLINE gpuk_impl_survival_wide gpuk_impl_survival_widen(double value) {
+    const gpuk_impl_survival_wide wide = {value, 0};
+    return wide;
+}
+
+GPUK_IMPL_INLINE gpuk_impl_survival_wide gpuk_impl_survival_times(gpuk_impl_survival_wide a,
+                                                                  double b) {
+    const double high = gpuk_impl_mul(a.high, b);
+    const gpuk_impl_survival_wide product = {high, fma(a.low, b, fma(a.high, b, -high))};
+    return product;
+}
+
+GPUK_IMPL_INLINE gpuk_impl_survival_wide gpuk_impl_survival_square(gpuk_impl_survival_wide a) {
+    a.low *= 2;
+    return gpuk_impl_survival_times(a, a.high);
+}
+
+GPUK_IMPL_INLINE gpuk_impl_survival_wide gpuk_impl_survival_plus(gpuk_impl_survival_wide a,
+                                                                 gpuk_impl_survival_wide b) {
+    const double rough = a.high + b.high, from_b = rough - a.high;
+    const double rest = (a.high - (rough - from_b)) + (b.high - from_b) + (a.low + b.low);
+    const double high = rough + rest;
+    const gpuk_impl_survival_wide sum = {high, rest - (high - rough)};
+    return sum;
+}
+
+GPUK_IMPL_INLINE gpuk_impl_survival_wide gpuk_impl_survival_plus_double(gpuk_impl_survival_wide a,
+                                                                        double b) {
+    return gpuk_impl_survival_plus(a, gpuk_impl_survival_widen(b));
+}
+
+GPUK_IMPL_INLINE gpuk_impl_survival_wide
+gpuk_impl_survival_wide_product(gpuk_impl_survival_wide a, gpuk_impl_survival_wide b) {
+    gpuk_impl_survival_wide product = gpuk_impl_survival_times(a, b.high);
+    product.low = fma(a.high, b.low, product.low);
+    return product;
+}
+
+GPUK_IMPL_INLINE gpuk_impl_survival_wide gpuk_impl_survival_reciprocal(gpuk_impl_survival_wide a) {
+    const double high = 1 / a.high;
+    const gpuk_impl_survival_wide inverse = {high,
+                                             -high * fma(a.low, high, fma(a.high, high, -1.0))};
+    return inverse;
+}
+
+#endif
+
+#if defined(__CUDA_ARCH__) || (defined(__clang__) && !defined(__CUDACC__))
+#define GPUK_IMPL_SURVIVAL_UNROLL _Pragma("unroll")
+#elif defined(__CUDACC__) && !defined(GPUK_IMPL_IMPLEMENTED)
+#define GPUK_IMPL_SURVIVAL_UNROLL
+#else
+#define GPUK_IMPL_SURVIVAL_UNROLL _Pragma("GCC unroll 32")
+#endif
+
+#define GPUK_IMPL_SURVIVAL_LOG_ROOT_2PI 0.91893853320467274
+
+/* 1 / x for a normal x. The GPU's division has a branch, across which nothing is reordered. */
+GPUK_IMPL_INLINE double gpuk_impl_survival_inverse(double x) {
+#ifdef __CUDA_ARCH__
+    double inverse; /* 20 bits, then 60, then rounded well. */
+    asm("rcp.approx.ftz.f64 %0, %1;" : "=d"(inverse) : "d"(x));
+    const double error = fma(-x, inverse, 1.0);
+    inverse = fma(inverse, fma(error, error, error), inverse);
+    return fma(inverse, fma(-x, inverse, 1.0), inverse);
+#else
+    return 1 / x;
+#endif
+}
+
+/* 1 / sqrt(x) for x >= 1. The CPU's sqrt may set errno, which stops vectorisation. */
+GPUK_IMPL_INLINE double gpuk_impl_survival_inverse_root(double x) {
+#ifdef __CUDA_ARCH__
+    return rsqrt(x);
+#else
+    /* Halving and negating the exponent is within 9%, and each Newton step squares that. */
+    double root = gpuk_impl_from_bits(0x5FE8000000000000ULL - (gpuk_impl_bits(x) >> 1));
+    GPUK_IMPL_SURVIVAL_UNROLL
+    for (int step = 0; step < 5; step++) root = fma(root, fma(-0.5 * x * root, root, 0.5), root);
+    return root;
+#endif
+}
+
+/* phi(x). Far out, the low part of x^2 is worth three digits. */
+GPUK_IMPL_INLINE double gpuk_impl_survival_density(gpuk_impl_survival_wide x) {
+    const double rounder = 6755399441055744.0, ln2_low = 2.3190468138462996e-17;
+    const gpuk_impl_survival_wide square = gpuk_impl_survival_square(x);
+    const bool vanishes = square.high > 1600;
+    const double power = vanishes ? -800 : -0.5 * square.high;
+    const double rounded = fma(power, 1 / GPUK_IMPL_LN2, rounder), twos = rounded - rounder;
+    const double rest =
+        fma(-twos, GPUK_IMPL_LN2, power) - fma(twos, ln2_low, vanishes ? 0 : 0.5 * square.low);
+    double series = 0, inverse_factorial = 1.0 / 6227020800;
+    GPUK_IMPL_SURVIVAL_UNROLL
+    for (int k = 13; k > 1; k--) {
+        series = fma(series, rest, inverse_factorial);
+        inverse_factorial *= k;
+    }
+    series = fma(fma(series, rest, 1.0), rest, 1.0);
+    /* Scaled by 2^(twos + 256), then by 2^-256 / sqrt(2 pi), to underflow gradually. */
+    const double scale = gpuk_impl_from_bits((gpuk_impl_bits(rounded) + 1023 + 256) << 52);
+    return series * scale * (0.39894228040143268 * 8.6361685550944446e-78);
+}
+
+/* (x + 6) * 5 / (x + 6 / (x + 7 / ...)) as above / below, fitted by tools/fit_survival_tail.py. */
+GPUK_IMPL_INLINE void gpuk_impl_survival_tail(double x, double *above, double *below) {
+    const double coefficients[][2] = {{1.036986981027633e-08, 2.073973962055266e-09},
+                                      {5.104390047352135e-07, 8.964395717471088e-08},
+                                      {1.221108955341531e-05, 1.916798011407351e-06},
+                                      {0.0001892585733728211, 2.6963453411719986e-05},
+                                      {0.0021141590461254997, 0.00027561728932793235},
+                                      {0.0178846974829041, 0.0021460583593065088},
+                                      {0.11709967995938045, 0.012979310266258943},
+                                      {0.5953164355219067, 0.061123599611642786},
+                                      {2.3155278422057326, 0.2206376015886803},
+                                      {6.62067972526415, 0.5870255959297819},
+                                      {12.707641227957478, 1.0510218288421984},
+                                      {12.766152972845846, 1.0}};
+    x = GPUK_IMPL_MIN(x, 1e18); /* The ratio has settled, and its parts must not overflow. */
+    *above = coefficients[0][0];
+    *below = coefficients[0][1];
+    GPUK_IMPL_SURVIVAL_UNROLL
+    for (size_t i = 1; i < sizeof coefficients / sizeof *coefficients; i++) {
+        *above = fma(*above, x, coefficients[i][0]);
+        *below = fma(*below, x, coefficients[i][1]);
+    }
+}
+
+/* For x >= 0, the first five cumulants of Z - x given Z > x, with Z standard normal. Ratios of
+ * its moments are the tails of the Mills ratio's continued fraction, so they follow from the fifth
+ * tail by sums of positive terms. Moment k is held divided by r^k, to stay in range. */
+GPUK_IMPL_INLINE void gpuk_impl_survival_cumulants(double x, double cumulant[5]) {
+    const double r = gpuk_impl_survival_inverse(x + 6), rr = r * r, xr = x * r;
+    double raw4, raw5;
+    gpuk_impl_survival_tail(x, &raw5, &raw4);
+    const double raw3 = 0.25 * fma(rr, raw5, xr * raw4);
+    const double raw2 = fma(rr, raw4, xr * raw3) * (1.0 / 3), raw1 = 0.5 * fma(xr, raw2, rr * raw3);
+    const double norm = gpuk_impl_survival_inverse(fma(xr, raw1, rr * raw2));
+    const double mean = raw1 * norm, m2 = raw2 * norm, m3 = raw3 * norm, m4 = raw4 * norm;
+    const double k2 = fma(-mean, mean, m2);
+    const double k3 = fma(-mean, fma(2.0, k2, m2), m3);
+    const double k4 = fma(-3 * k2, m2, fma(-mean, fma(3.0, k3, m3), m4));
+    const double k5 = raw5 * norm - mean * (m4 + 4 * k4) - 4 * k2 * m3 - 6 * k3 * m2;
+    cumulant[0] = mean * r;
+    cumulant[1] = k2 * rr;
+    cumulant[2] = k3 * rr * r;
+    cumulant[3] = k4 * rr * rr;
+    cumulant[4] = k5 * rr * rr * r;
+}
+
+/* H(x) is `rest` for x < 0. For x >= 0 it is -logphi(x) + rest, and rest is the log hazard, whose
+ * high derivatives are tiny and would be lost in the sum. */
+typedef struct gpuk_impl_survival_hazard {
+    double x;
+    double quadratic; /* 1 for x >= 0, else 0. */
+    double rest[6];   /* The value and five derivatives. */
+} gpuk_impl_survival_hazard;
+
+GPUK_IMPL_INLINE gpuk_impl_survival_hazard gpuk_impl_survival_hazard_at(gpuk_impl_survival_wide x) {
+    const bool upper = x.high >= 0;
+    double cumulant[5];
+    gpuk_impl_survival_cumulants(fabs(x.high), cumulant);
+    const double mirrored = fabs(x.high) + cumulant[0]; /* The hazard at |x|. */
+
+    /* Below 0, Phi(-x) = 1 - phi / mirrored; `lost` is what that difference rounds away. */
+    const double phi = gpuk_impl_survival_density(x), kept = mirrored - phi;
+    const double lost = (mirrored - kept) - phi, inverse_kept = gpuk_impl_survival_inverse(kept);
+    const double h = phi * (mirrored * inverse_kept), excess = h - x.high;
+    const double h1 = h * excess, h2 = fma(h1, excess, h * (h1 - 1));
+    const double h3 = fma(h2, excess + h, 2 * h1 * (h1 - 1));
+    const double h4 = fma(h3, excess + h, 3 * h2 * (2 * h1 - 1));
+
+    const double logarithm = gpuk_impl_log_ratio(mirrored, upper ? 1 : kept);
+    const gpuk_impl_survival_hazard hazard = {
+        x.high,
+        upper ? 1.0 : 0.0,
+        {upper ? logarithm : fma(-lost, inverse_kept, logarithm), upper ? cumulant[0] : h,
+         upper ? -cumulant[1] : h1, upper ? cumulant[2] : h2, upper ? -cumulant[3] : h3,
+         upper ? cumulant[4] : h4}};
+    return hazard;
+}
+
+/* For |x| < 4, replaces the derivatives, which are off by tens of ulps, with well rounded ones. */
+GPUK_IMPL_INLINE void gpuk_impl_survival_polish(gpuk_impl_survival_hazard *hazard,
+                                                gpuk_impl_survival_wide x) {
+    if (!(fabs(x.high) < 4)) return;
+    /* The Mills ratio M has M(0) = sqrt(pi / 2) and M' = x M - 1, which give its power series. */
+    const gpuk_impl_survival_wide minus_x = {-x.high, -x.low},
+                                  square = gpuk_impl_survival_square(x);
+    gpuk_impl_survival_wide term = {1.2533141373155003, -9.164289990229583e-17}, next = minus_x,
+                            mills = term;
+    for (int k = 2; fabs(term.high) + fabs(next.high) > 1e-24; k++) {
+        const gpuk_impl_survival_wide ratio = gpuk_impl_survival_wide_product(
+            square, gpuk_impl_survival_reciprocal(gpuk_impl_survival_widen(k)));
+        const gpuk_impl_survival_wide after = gpuk_impl_survival_wide_product(term, ratio);
+        mills = gpuk_impl_survival_plus(mills, next);
+        term = next;
+        next = after;
+    }
+
+    /* The hazard h = 1 / M has h' = h (h - x), and Leibniz's rule gives the rest. */
+    gpuk_impl_survival_wide h[5] = {gpuk_impl_survival_reciprocal(mills)}, excess[5];
+    excess[0] = gpuk_impl_survival_plus(h[0], minus_x);
+    for (int n = 1; n < 5; n++) {
+        h[n] = gpuk_impl_survival_widen(0);
+        for (int k = 0, ways = 1; k < n; k++, ways = ways * (n - k) / k)
+            h[n] = gpuk_impl_survival_plus(
+                h[n], gpuk_impl_survival_times(
+                          gpuk_impl_survival_wide_product(h[k], excess[n - 1 - k]), ways));
+        excess[n] = gpuk_impl_survival_plus_double(h[n], n == 1 ? -1 : 0);
+    }
+    for (int n = 0; n < 5; n++) hazard->rest[n + 1] = x.high >= 0 ? excess[n].high : h[n].high;
+}
+
+/* H(b) - H(a) for a short width b - a, by two-point Hermite quadrature of the hazard. */
+GPUK_IMPL_INLINE double gpuk_impl_survival_integral(const gpuk_impl_survival_hazard *a,
+                                                    const gpuk_impl_survival_hazard *b,
+                                                    double width) {
+    const double h = fma(a->quadratic, a->x, a->rest[1]) + fma(b->quadratic, b->x, b->rest[1]);
+    const double h1 = (a->quadratic - b->quadratic) + (a->rest[2] - b->rest[2]);
+    const double h2 = a->rest[3] + b->rest[3], h3 = a->rest[4] - b->rest[4];
+    const double high_orders = fma(width, h3 * (1.0 / 1680), h2 * (1.0 / 84));
+    return width * fma(width, fma(width, high_orders, h1 * (3.0 / 28)), 0.5 * h);
+}
+
+#endif
+
+/* A row's inputs. */
+enum {
+    GPUK_IMPL_SURVIVAL_Q0,
+    GPUK_IMPL_SURVIVAL_Q1,
+    GPUK_IMPL_SURVIVAL_QD1,
+    GPUK_IMPL_SURVIVAL_G,
+    GPUK_IMPL_SURVIVAL_W,
+    GPUK_IMPL_SURVIVAL_D,
+    GPUK_IMPL_SURVIVAL_Z,
+    GPUK_IMPL_SURVIVAL_COV,
+    GPUK_IMPL_SURVIVAL_SCALARS,
+    GPUK_IMPL_SURVIVAL_DIRECTION = GPUK_IMPL_SURVIVAL_SCALARS,
+    GPUK_IMPL_SURVIVAL_U = GPUK_IMPL_SURVIVAL_DIRECTION + 4,
+    GPUK_IMPL_SURVIVAL_V = GPUK_IMPL_SURVIVAL_U + 4,
+    GPUK_IMPL_SURVIVAL_INPUTS = GPUK_IMPL_SURVIVAL_V + 4
+};
+
+/* The slots of its jet. Each matrix has six: the diagonal, then (q0, g) and (q1, g). */
+enum {
+    GPUK_IMPL_SURVIVAL_BLANK, /* Every other entry: 0, or NaN in an invalid row. */
+    GPUK_IMPL_SURVIVAL_VALUE,
+    GPUK_IMPL_SURVIVAL_GRADIENT,
+    GPUK_IMPL_SURVIVAL_HESSIAN = GPUK_IMPL_SURVIVAL_GRADIENT + 4,
+    GPUK_IMPL_SURVIVAL_THIRD = GPUK_IMPL_SURVIVAL_HESSIAN + 6,
+    GPUK_IMPL_SURVIVAL_FOURTH = GPUK_IMPL_SURVIVAL_THIRD + 6,
+    GPUK_IMPL_SURVIVAL_SLOTS = GPUK_IMPL_SURVIVAL_FOURTH + 6
+};
+
+/* What the two ends of a row share. */
+typedef struct gpuk_impl_survival_slope {
+    gpuk_impl_survival_wide c, shift; /* shift = s g z */
+    double inverse_c;
+    double c1, c2; /* c' / c and c'' / c, by g. */
+    double drift;  /* s z / c^2 */
+} gpuk_impl_survival_slope;
+
+GPUK_IMPL_INLINE gpuk_impl_survival_slope gpuk_impl_survival_slope_of(double s, double g, double z,
+                                                                      double cov) {
+    /* q c may cancel s g z, so both are kept to twice the precision. */
+    const gpuk_impl_survival_wide sg = gpuk_impl_survival_times(gpuk_impl_survival_widen(s), g);
+    const gpuk_impl_survival_wide square = gpuk_impl_survival_plus(
+        gpuk_impl_survival_widen(1), gpuk_impl_survival_times(gpuk_impl_survival_square(sg), cov));
+    const double inverse = gpuk_impl_survival_inverse_root(square.high);
+    const double c = gpuk_impl_mul(square.high, inverse),
+                 inverse_square = gpuk_impl_survival_inverse(square.high);
+    const double curvature = s * cov * inverse_square;
+    const gpuk_impl_survival_slope slope = {
+        {c, 0.5 * inverse * (fma(-c, c, square.high) + square.low)},
+        gpuk_impl_survival_times(sg, z),
+        inverse,
+        curvature * sg.high,
+        curvature * s * inverse_square,
+        s * z * inverse_square};
+    return slope;
+}
+
+/* The entry or the exit: `rest_weight` times the hazard's rest plus `square_weight` times
+ * eta^2 / 2. */
+typedef struct gpuk_impl_survival_end {
+    gpuk_impl_survival_hazard hazard;
+    double rest_weight, square_weight;
+    double rest[5][5];   /* [i][j]: the derivative i times by q and j times by g, over c^i. */
+    double square[3][5]; /* Likewise; higher derivatives by q are 0. */
+} gpuk_impl_survival_end;
+
+/* Fills in the hazard and the derivatives where q c has this value. */
+GPUK_IMPL_INLINE void gpuk_impl_survival_differentiate(gpuk_impl_survival_end *end,
+                                                       const gpuk_impl_survival_slope *slope,
+                                                       gpuk_impl_survival_wide qc, bool polished) {
+    const gpuk_impl_survival_wide x = gpuk_impl_survival_plus(qc, slope->shift);
+    end->hazard = gpuk_impl_survival_hazard_at(x);
+    if (polished) gpuk_impl_survival_polish(&end->hazard, x);
+
+    /* eta's derivatives by g. The plain q c' + s z would cancel wherever eta does. */
+    const double c1 = slope->c1, c2 = slope->c2, eta = end->hazard.x;
+    const double e1 = fma(c1, eta, slope->drift), e2 = qc.high * c2, e3 = -3 * c1 * e2;
+    const double e4 = 3 * e2 * (4 * c1 * c1 - c2), e11 = e1 * e1;
+
+    /* r_ij is the rest's derivative i times by eta and j times by g. */
+    const double *r = end->hazard.rest;
+    const double r11 = r[2] * e1, r21 = r[3] * e1, r31 = r[4] * e1;
+    const double r12 = r21 * e1 + r[2] * e2, r22 = r31 * e1 + r[3] * e2;
+    const double r13 = r22 * e1 + 2 * r21 * e2 + r[2] * e3;
+    const double r23 = (r[5] * e11 + 3 * r[4] * e2) * e1 + r[3] * e3;
+    const double r14 = r23 * e1 + 3 * (r22 * e2 + r21 * e3) + r[2] * e4;
+    double(*rest)[5] = end->rest, (*square)[5] = end->square;
+    rest[0][1] = r[1] * e1;
+    rest[0][2] = r11 * e1 + r[1] * e2;
+    rest[0][3] = r12 * e1 + 2 * r11 * e2 + r[1] * e3;
+    rest[0][4] = r13 * e1 + 3 * (r12 * e2 + r11 * e3) + r[1] * e4;
+    rest[1][0] = r[1];
+    rest[1][1] = r11 + c1 * r[1];
+    rest[1][2] = r12 + 2 * c1 * r11 + c2 * r[1];
+    rest[1][3] = r13 + 3 * (c1 * r12 + c2 * (r11 - c1 * r[1]));
+    rest[1][4] = r14 + 4 * c1 * r13 + 3 * c2 * (2 * r12 - 4 * c1 * r11 + (4 * c1 * c1 - c2) * r[1]);
+    rest[2][0] = r[2];
+    rest[2][1] = r21 + 2 * c1 * r[2];
+    rest[2][2] = r22 + 4 * c1 * r21 + 2 * (c1 * c1 + c2) * r[2];
+    rest[3][0] = r[3];
+    rest[3][1] = r31 + 3 * c1 * r[3];
+    rest[4][0] = r[4];
+
+    square[0][1] = eta * e1;
+    square[0][2] = e11 + eta * e2;
+    square[0][3] = 3 * e2 * slope->drift;
+    square[0][4] = -5 * c1 * square[0][3];
+    square[1][0] = eta;
+    square[1][1] = e1 + c1 * eta;
+    square[1][2] = e2 + 2 * c1 * e1 + c2 * eta;
+    square[1][3] = 3 * c2 * slope->drift;
+    square[1][4] = -5 * c1 * square[1][3];
+    square[2][0] = 1;
+    square[2][1] = 2 * c1;
+    square[2][2] = 2 * (c1 * c1 + c2);
+}
+
+/* Makes the end for the term sign * ((1 - d) H(eta) - d logphi(eta)). */
+GPUK_IMPL_INLINE void gpuk_impl_survival_expand(gpuk_impl_survival_end *end,
+                                                const gpuk_impl_survival_slope *slope, double q,
+                                                double d, double sign, bool polished) {
+    /* Far below 0, H is 0 with all its derivatives, even where eta^2 would overflow. */
+    const double lowest = d == 0 ? -100 : -gpuk_impl_infinity();
+    const bool vanishes = fma(q, slope->c.high, slope->shift.high) < lowest;
+    gpuk_impl_survival_differentiate(
+        end, slope, gpuk_impl_survival_times(slope->c, vanishes ? 0 : q), polished);
+    const double weight = vanishes ? 0 : sign;
+    end->rest_weight = weight * (1 - d);
+    end->square_weight = end->hazard.x >= 0 ? weight : weight * d;
+}
+
+/* The end's derivative i >= 1 times by q and j times by g. */
+GPUK_IMPL_INLINE double gpuk_impl_survival_mixed(const gpuk_impl_survival_end *end, double c, int i,
+                                                 int j) {
+    const double rest = end->rest_weight * end->rest[i][j];
+    const double sum = i > 2 ? rest : fma(end->square_weight, end->square[i][j], rest);
+    return sum * (i % 2 ? c : 1) * (i > 1 ? c * c : 1) * (i > 3 ? c * c : 1);
+}
+
+/* Both ends' derivative j >= 1 times by g, where `width` is eta1 - eta0. */
+GPUK_IMPL_INLINE double gpuk_impl_survival_by_slope(const gpuk_impl_survival_end ends[2],
+                                                    double width, int j) {
+    const gpuk_impl_survival_end *in = &ends[0], *out = &ends[1];
+    /* A difference of two squares is the width times their mean derivative by q. */
+    const double mean = 0.5 * (in->square[1][j] + out->square[1][j]);
+    const double squares =
+        out->square_weight - in->square_weight == 2
+            ? width * mean
+            : in->square_weight * in->square[0][j] + out->square_weight * out->square[0][j];
+    return squares + (in->rest_weight * in->rest[0][j] + out->rest_weight * out->rest[0][j]);
+}
+
+/* Each derivative by g brings a factor s z. Where that is large, the entry by g alone outweighs the
+ * rest of its channel, so it needs digits of its own even where the two ends nearly cancel. */
+GPUK_IMPL_INLINE bool gpuk_impl_survival_needs_polish(const double *in, double scale) {
+    return fabs(scale * in[GPUK_IMPL_SURVIVAL_Z]) > 64;
+}
+
+/* On a short interval they always do. */
+GPUK_IMPL_INLINE bool gpuk_impl_survival_needs_quadrature(const double *in, double scale) {
+    if (!(fabs(scale * in[GPUK_IMPL_SURVIVAL_Z]) > 8)) return false;
+    const double sg = scale * in[GPUK_IMPL_SURVIVAL_G], q0 = in[GPUK_IMPL_SURVIVAL_Q0];
+    const double square = 1 + sg * sg * fabs(in[GPUK_IMPL_SURVIVAL_COV]);
+    const double c = square * gpuk_impl_survival_inverse_root(square);
+    const double eta = q0 * c + sg * in[GPUK_IMPL_SURVIVAL_Z];
+    const double smooth = eta < -1 ? -1 / eta : GPUK_IMPL_MAX(1, 0.25 * eta);
+    return eta > -99 && fabs(in[GPUK_IMPL_SURVIVAL_Q1] - q0) * c < 0.5 * smooth;
+}
+
+/* Such rows take a slower path. They are rare, since z is a standardised score. */
+GPUK_IMPL_INLINE bool gpuk_impl_survival_is_delicate(const double *in, double scale) {
+    return gpuk_impl_survival_needs_polish(in, scale) ||
+           gpuk_impl_survival_needs_quadrature(in, scale);
+}
+
+/* On a short interval, both ends' derivatives by g: those of H(eta1) - H(eta0) by six-point
+ * Gauss-Legendre quadrature of the mixed derivatives, less d times those of the exit's log hazard.
+ */
+GPUK_IMPL_INLINE void gpuk_impl_survival_integrate(const gpuk_impl_survival_slope *slope,
+                                                   const gpuk_impl_survival_end *out, double q0,
+                                                   double width, double d, bool polished,
+                                                   double by_slope[5]) {
+    for (int j = 1; j <= 4; j++)
+        by_slope[j] = d * ((1 - out->hazard.quadratic) * out->square[0][j] - out->rest[0][j]);
+    const double nodes[] = {0.033765242898423986, 0.16939530676686774, 0.38069040695840155};
+    const double weights[] = {0.085662246189585173, 0.18038078652406930, 0.23395696728634552};
+    for (int k = 0; k < 6; k++) {
+        const double node = nodes[k / 2], weight = weights[k / 2];
+        const double step = width * (k % 2 ? 1 - node : node);
+        gpuk_impl_survival_end at;
+        gpuk_impl_survival_differentiate(
+            &at, slope,
+            gpuk_impl_survival_plus_double(gpuk_impl_survival_times(slope->c, q0), step), polished);
+        for (int j = 1; j <= 4; j++)
+            by_slope[j] += width * weight * (at.rest[1][j] + at.hazard.quadratic * at.square[1][j]);
+    }
+}
+
+/* Both ends' value. */
+GPUK_IMPL_INLINE double gpuk_impl_survival_value(const gpuk_impl_survival_end ends[2], double width,
+                                                 double d) {
+    const gpuk_impl_survival_end *in = &ends[0], *out = &ends[1];
+    const gpuk_impl_survival_hazard *a = &in->hazard, *b = &out->hazard;
+    const double square_a = fma(0.5 * a->x, a->x, GPUK_IMPL_SURVIVAL_LOG_ROOT_2PI);
+    const double square_b = fma(0.5 * b->x, b->x, GPUK_IMPL_SURVIVAL_LOG_ROOT_2PI);
+    const double squares = out->square_weight - in->square_weight == 2
+                               ? 0.5 * width * (a->x + b->x)
+                               : in->square_weight * square_a + out->square_weight * square_b;
+    const double plain = squares + (in->rest_weight * a->rest[0] + out->rest_weight * b->rest[0]);
+
+    const double log_hazard = b->x >= 0 ? b->rest[0] : b->rest[0] - square_b;
+    const double integrated = gpuk_impl_survival_integral(a, b, width) - d * log_hazard;
+    /* An end that vanished has a stand-in for eta, so it is never part of a short interval. */
+    const double longest = a->x > -99 ? -0.1 * in->rest_weight : 0;
+    return fabs(width) * GPUK_IMPL_MAX(1.5, -a->x) < longest ? integrated : plain;
+}
+
+#define GPUK_IMPL_SURVIVAL_AT(i, j) gpuk_impl_survival_mixed(end, c, i, j)
+
+/* Adds one end, whose q is primary `k`, to the jet. The derivatives by g alone come separately. */
+GPUK_IMPL_INLINE void gpuk_impl_survival_add_end(const gpuk_impl_survival_end *end, double c, int k,
+                                                 const double *in, double *jet) {
+    const double *t = in + GPUK_IMPL_SURVIVAL_DIRECTION;
+    const double *u = in + GPUK_IMPL_SURVIVAL_U, *v = in + GPUK_IMPL_SURVIVAL_V;
+    const double qq = u[k] * v[k], qg = u[k] * v[3] + u[3] * v[k], gg = u[3] * v[3];
+    const double d21 = GPUK_IMPL_SURVIVAL_AT(2, 1), d12 = GPUK_IMPL_SURVIVAL_AT(1, 2);
+    const double d31 = GPUK_IMPL_SURVIVAL_AT(3, 1), d22 = GPUK_IMPL_SURVIVAL_AT(2, 2);
+    const double d13 = GPUK_IMPL_SURVIVAL_AT(1, 3);
+    jet[GPUK_IMPL_SURVIVAL_GRADIENT + k] = GPUK_IMPL_SURVIVAL_AT(1, 0);
+    jet[GPUK_IMPL_SURVIVAL_HESSIAN + k] = GPUK_IMPL_SURVIVAL_AT(2, 0);
+    jet[GPUK_IMPL_SURVIVAL_HESSIAN + 4 + k] = GPUK_IMPL_SURVIVAL_AT(1, 1);
+    jet[GPUK_IMPL_SURVIVAL_THIRD + k] = GPUK_IMPL_SURVIVAL_AT(3, 0) * t[k] + d21 * t[3];
+    jet[GPUK_IMPL_SURVIVAL_THIRD + 4 + k] = d21 * t[k] + d12 * t[3];
+    jet[GPUK_IMPL_SURVIVAL_THIRD + 3] += d12 * t[k];
+    jet[GPUK_IMPL_SURVIVAL_FOURTH + k] = GPUK_IMPL_SURVIVAL_AT(4, 0) * qq + d31 * qg + d22 * gg;
+    jet[GPUK_IMPL_SURVIVAL_FOURTH + 4 + k] = d31 * qq + d22 * qg + d13 * gg;
+    jet[GPUK_IMPL_SURVIVAL_FOURTH + 3] += d22 * qq + d13 * qg;
+}
+
+#undef GPUK_IMPL_SURVIVAL_AT
+
+/* A jet of order 2, 3 or 4 uses this many inputs, and this many slots. */
+GPUK_IMPL_INLINE int gpuk_impl_survival_inputs(int order) {
+    return order == 4 ? GPUK_IMPL_SURVIVAL_INPUTS : GPUK_IMPL_SURVIVAL_SCALARS + 4 * (order - 2);
+}
+
+GPUK_IMPL_INLINE int gpuk_impl_survival_slots(int order) {
+    return GPUK_IMPL_SURVIVAL_HESSIAN + 6 * (order - 1);
+}
+
+/* The row's weight, or NaN if it is invalid. Compilers vectorise selections of doubles more
+ * readily than logic on bools. */
+GPUK_IMPL_INLINE double gpuk_impl_survival_weight(const double *in, int order) {
+    const double w = in[GPUK_IMPL_SURVIVAL_W], d = in[GPUK_IMPL_SURVIVAL_D];
+    const double q0 = in[GPUK_IMPL_SURVIVAL_Q0], qd1 = d == 0 ? 1 : in[GPUK_IMPL_SURVIVAL_QD1];
+    double weight = fma(0.0, qd1, w); /* NaN after any value that is not finite. */
+    GPUK_IMPL_SURVIVAL_UNROLL
+    for (int i = GPUK_IMPL_SURVIVAL_Q1; i < GPUK_IMPL_SURVIVAL_INPUTS; i++)
+        if (i != GPUK_IMPL_SURVIVAL_QD1 && i < gpuk_impl_survival_inputs(order))
+            weight = fma(0.0, in[i], weight);
+    const double least = GPUK_IMPL_MIN(GPUK_IMPL_MIN(w, in[GPUK_IMPL_SURVIVAL_COV]), d * (1 - d));
+    weight += least >= 0 ? 0 : gpuk_impl_nan();
+    weight += qd1 > 0 ? 0 : gpuk_impl_nan();
+    weight += q0 < gpuk_impl_infinity() ? 0 : gpuk_impl_nan();
+    return w == 0 ? 0 : weight;
+}
+
+/* From GPUK_IMPL_SURVIVAL_INPUTS values to GPUK_IMPL_SURVIVAL_SLOTS. The last two options are
+ * constants, and the caller reads only its order's slots, so the compiler drops the work for the
+ * others. */
+GPUK_IMPL_INLINE void gpuk_impl_survival_row(const double *in, double scale, int order,
+                                             bool delicate, double *jet) {
+    const double q0 = in[GPUK_IMPL_SURVIVAL_Q0], q1 = in[GPUK_IMPL_SURVIVAL_Q1];
+    const double w = gpuk_impl_survival_weight(in, order), d = in[GPUK_IMPL_SURVIVAL_D];
+    const double *t = in + GPUK_IMPL_SURVIVAL_DIRECTION;
+    const double *u = in + GPUK_IMPL_SURVIVAL_U, *v = in + GPUK_IMPL_SURVIVAL_V;
+    const gpuk_impl_survival_slope slope = gpuk_impl_survival_slope_of(
+        scale, in[GPUK_IMPL_SURVIVAL_G], in[GPUK_IMPL_SURVIVAL_Z], in[GPUK_IMPL_SURVIVAL_COV]);
+
+    /* -d log(qd1 c). The logarithm takes normal numbers, so tiny rates are lifted. */
+    const double qd1 = d == 0 ? 1 : in[GPUK_IMPL_SURVIVAL_QD1], inverse = 1 / qd1;
+    const double lift = qd1 < 1e-300 ? 18446744073709551616.0 : 1, by_rate = d * inverse;
+    const double log_rate = gpuk_impl_log_ratio(qd1 * lift, slope.inverse_c * lift);
+    jet[GPUK_IMPL_SURVIVAL_GRADIENT + 2] = -by_rate;
+    jet[GPUK_IMPL_SURVIVAL_HESSIAN + 2] = by_rate * inverse;
+    jet[GPUK_IMPL_SURVIVAL_THIRD + 2] = -2 * t[2] * by_rate * inverse * inverse;
+    jet[GPUK_IMPL_SURVIVAL_FOURTH + 2] = 6 * u[2] * v[2] * by_rate * inverse * inverse * inverse;
+
+    gpuk_impl_survival_end ends[2];
+    const bool polished = delicate && gpuk_impl_survival_needs_polish(in, scale);
+    jet[GPUK_IMPL_SURVIVAL_THIRD + 3] = jet[GPUK_IMPL_SURVIVAL_FOURTH + 3] = 0;
+    gpuk_impl_survival_expand(&ends[0], &slope, q0, 0, -1, polished);
+    gpuk_impl_survival_add_end(&ends[0], slope.c.high, 0, in, jet);
+    gpuk_impl_survival_expand(&ends[1], &slope, q1, d, 1, polished);
+    gpuk_impl_survival_add_end(&ends[1], slope.c.high, 1, in, jet);
+
+    const double c = slope.c.high, c1 = slope.c1, c2 = slope.c2, c11 = c1 * c1;
+    const double width = (q1 - q0) * c;
+    double by_slope[5];
+    GPUK_IMPL_SURVIVAL_UNROLL
+    for (int j = 1; j <= 4; j++) by_slope[j] = gpuk_impl_survival_by_slope(ends, width, j);
+    if (delicate && gpuk_impl_survival_needs_quadrature(in, scale))
+        gpuk_impl_survival_integrate(&slope, &ends[1], q0, width, d, polished, by_slope);
+    const double log_c3 = 2 * c1 * (c11 - 3 * c2), log_c4 = 6 * (c2 * (6 * c11 - c2) - c11 * c11);
+    jet[GPUK_IMPL_SURVIVAL_VALUE] = gpuk_impl_survival_value(ends, width, d) - d * log_rate;
+    jet[GPUK_IMPL_SURVIVAL_GRADIENT + 3] = by_slope[1] - d * c1;
+    jet[GPUK_IMPL_SURVIVAL_HESSIAN + 3] = by_slope[2] - d * (c2 - c11);
+    jet[GPUK_IMPL_SURVIVAL_THIRD + 3] += (by_slope[3] - d * log_c3) * t[3];
+    jet[GPUK_IMPL_SURVIVAL_FOURTH + 3] += (by_slope[4] - d * log_c4) * (u[3] * v[3]);
+
+    /* Adding 0 turns -0 into 0. Without a fixed bound here, clang vectorises no loop over rows. */
+    jet[GPUK_IMPL_SURVIVAL_BLANK] = fma(w, 0.0, 0.0);
+    GPUK_IMPL_SURVIVAL_UNROLL
+    for (int slot = GPUK_IMPL_SURVIVAL_VALUE; slot < GPUK_IMPL_SURVIVAL_SLOTS; slot++)
+        if (slot < gpuk_impl_survival_slots(order)) jet[slot] = w == 0 ? 0 : fma(w, jet[slot], 0.0);
+}
+
+#endif
+
+enum { GPUK_IMPL_SURVIVAL_CHANNELS = 5, GPUK_IMPL_SURVIVAL_TERMS = 11 };
+
+GPUK_IMPL_INLINE const double *gpuk_impl_survival_column(const gpuk_survival_rows *rows, int i) {
+    const double *const columns[] = {rows->q0, rows->q1, rows->qd1, rows->g,
+                                     rows->w,  rows->d,  rows->z,   rows->cov};
+    return columns[i];
+}
+
+/* Input i of row r is array[r * step], or `otherwise` if there is no array. */
+typedef struct gpuk_impl_survival_source {
+    const double *array;
+    int step;
+    double otherwise;
+} gpuk_impl_survival_source;
+
+GPUK_IMPL_INLINE gpuk_impl_survival_source gpuk_impl_survival_scalar(const gpuk_survival_rows *rows,
+                                                                     int i) {
+    gpuk_impl_survival_source source = {gpuk_impl_survival_column(rows, i), 1, 0};
+    if (i == GPUK_IMPL_SURVIVAL_Q0) source.otherwise = -gpuk_impl_infinity();
+    if (i == GPUK_IMPL_SURVIVAL_W) source.otherwise = 1;
+    return source;
+}
+
+GPUK_IMPL_INLINE gpuk_impl_survival_source
+gpuk_impl_survival_input(const gpuk_survival_jets_args *args, int i) {
+    if (i < GPUK_IMPL_SURVIVAL_SCALARS) return gpuk_impl_survival_scalar(&args->rows, i);
+    const gpuk_survival_direction *from = i < GPUK_IMPL_SURVIVAL_U   ? &args->direction
+                                          : i < GPUK_IMPL_SURVIVAL_V ? &args->u
+                                                                     : &args->v;
+    const gpuk_impl_survival_source source = {from->per_row ? from->per_row + i % 4 : from->per_row,
+                                              4, from->shared[i % 4]};
+    return source;
+}
+
+GPUK_IMPL_INLINE double gpuk_impl_survival_scale(const gpuk_survival_rows *rows) {
+    return rows->probit_scale == 0 ? 1 : rows->probit_scale;
+}
+
+GPUK_IMPL_INLINE bool gpuk_impl_survival_is_zero(const gpuk_survival_direction *direction) {
+    const double *x = direction->shared;
+    return !direction->per_row && x[0] == 0 && x[1] == 0 && x[2] == 0 && x[3] == 0;
+}
+
+/* The highest order to compute. A channel above it is blank. */
+GPUK_IMPL_INLINE int gpuk_impl_survival_order(const gpuk_survival_jets_args *args) {
+    if (args->fourth && !gpuk_impl_survival_is_zero(&args->u) &&
+        !gpuk_impl_survival_is_zero(&args->v))
+        return 4;
+    return args->third && !gpuk_impl_survival_is_zero(&args->direction) ? 3 : 2;
+}
+
+/* Channels are numbered by their order, from the value to the fourth. */
+GPUK_IMPL_INLINE double *gpuk_impl_survival_output(const gpuk_survival_jets_args *args,
+                                                   int channel) {
+    double *const outputs[] = {args->value, args->gradient, args->hessian, args->third,
+                               args->fourth};
+    return outputs[channel];
+}
+
+GPUK_IMPL_INLINE int gpuk_impl_survival_entries(int channel) {
+    return channel == 0 ? 1 : channel == 1 ? 4 : 16;
+}
+
+/* The slot that holds an entry of a channel, in a jet of this order. */
+GPUK_IMPL_INLINE int gpuk_impl_survival_slot(int channel, int entry, int order) {
+    if (channel < 2) return GPUK_IMPL_SURVIVAL_VALUE + channel + entry;
+    const int first = gpuk_impl_survival_slots(channel - 1), a = entry / 4, b = entry % 4;
+    if (channel > order) return GPUK_IMPL_SURVIVAL_BLANK;
+    if (a == b) return first + a;
+    if (GPUK_IMPL_MAX(a, b) == 3 && GPUK_IMPL_MIN(a, b) < 2) return first + 4 + GPUK_IMPL_MIN(a, b);
+    return GPUK_IMPL_SURVIVAL_BLANK;
+}
+
+/* Writes entry `entry` of each channel that has one, from the sums of the slots. */
+GPUK_IMPL_INLINE void gpuk_impl_survival_write_sums(const gpuk_survival_sums_args *args,
+                                                    const double *sums, int entry) {
+    GPUK_IMPL_SURVIVAL_UNROLL
+    for (int channel = 0; channel < GPUK_IMPL_SURVIVAL_CHANNELS; channel++) {
+        double *output = gpuk_impl_survival_output(args, channel);
+        if (output && entry < gpuk_impl_survival_entries(channel))
+            output[entry] =
+                sums[gpuk_impl_survival_slot(channel, entry, gpuk_impl_survival_order(args))];
+    }
+}
+
+/* A model's results are sums of weighted outer products of design rows. Term t has slot
+ * VALUE + t as its weight: one term for the loss, four for the gradient and six for the Hessian.
+ * Design 4, a column of ones with no matrix, fills the missing sides of the first five. */
+typedef struct gpuk_impl_survival_term {
+    int left, right; /* Designs. Where they are the same, only the upper triangle is used. */
+    int64_t start;   /* Of its [left columns][right columns] among the sums. */
+} gpuk_impl_survival_term;
+
+typedef struct gpuk_impl_survival_plan {
+    gpuk_survival_model_args args;
+    gpuk_survival_design designs[5];
+    gpuk_impl_survival_term terms[GPUK_IMPL_SURVIVAL_TERMS];
+    int term_count;
+    int64_t sums;             /* Of all terms. */
+    int64_t slabs, slab_rows; /* Each slab of rows has sums of its own. */
+} gpuk_impl_survival_plan;
+
+/* Where a primary starts, before its design is added. */
+GPUK_IMPL_INLINE gpuk_impl_survival_source
+gpuk_impl_survival_offset(const gpuk_impl_survival_plan *plan, int i) {
+    gpuk_impl_survival_source source = gpuk_impl_survival_scalar(&plan->args.rows, i);
+    if (i == GPUK_IMPL_SURVIVAL_Q0 && plan->designs[0].columns) source.otherwise = 0;
+    return source;
+}
+
+GPUK_IMPL_INLINE double gpuk_impl_survival_primary(double offset, double product) {
+    return offset == -gpuk_impl_infinity() ? offset : offset + product;
+}
+
+/* What a term adds for coefficient i on its left and j on its right. */
+GPUK_IMPL_INLINE double gpuk_impl_survival_share(const gpuk_impl_survival_plan *plan,
+                                                 const double *sums, int t, int64_t i, int64_t j) {
+    const gpuk_impl_survival_term *term = &plan->terms[t];
+    const gpuk_survival_design *left = &plan->designs[term->left];
+    const gpuk_survival_design *right = &plan->designs[term->right];
+    i -= left->first;
+    j -= right->first;
+    const bool reaches = i >= 0 && i < left->columns && j >= 0 && j < right->columns;
+    return reaches ? sums[term->start + i * right->columns + j] : 0;
+}
+
+/* Writes the Hessian's entry (i, j), and with j = 0 the gradient's entry i. */
+GPUK_IMPL_INLINE void gpuk_impl_survival_write_model(const gpuk_impl_survival_plan *plan,
+                                                     const double *sums, int64_t i, int64_t j) {
+    const int64_t low = GPUK_IMPL_MIN(i, j), high = GPUK_IMPL_MAX(i, j);
+    double gradient = 0, hessian = 0;
+    for (int t = 1; t < plan->term_count; t++) {
+        const gpuk_impl_survival_term *term = &plan->terms[t];
+        if (term->right == 4) {
+            gradient += gpuk_impl_survival_share(plan, sums, t, i, 0);
+            continue;
+        }
+        hessian += gpuk_impl_survival_share(plan, sums, t, low, high);
+        if (term->left != term->right)
+            hessian += gpuk_impl_survival_share(plan, sums, t, high, low);
+    }
+    if (plan->args.gradient && j == 0) plan->args.gradient[i] = gradient;
+    if (plan->args.hessian) plan->args.hessian[i * plan->args.coefficient_count + j] = hessian;
+}
+
+#endif
+
+static inline gpuk_status gpuk_impl_survival_check_rows(const gpuk_survival_rows *rows) {
+    GPUK_IMPL_REQUIRE(rows->count >= 0 && rows->count <= GPUK_MAX_SURVIVAL_ROWS,
+                      "rows.count is %lld, not from 0 to 2^36", (long long)rows->count);
+    GPUK_IMPL_REQUIRE(rows->d || rows->count == 0, "rows.d is NULL");
+    GPUK_IMPL_REQUIRE(isfinite(rows->probit_scale), "probit_scale is not finite");
+    return gpuk_impl_ok();
+}
+
+static inline gpuk_status gpuk_impl_survival_check_direction(gpuk_survival_direction *direction,
+                                                             const char *name, bool needed) {
+    if (!needed) memset(direction, 0, sizeof *direction);
+    for (int i = 0; i < 4; i++) {
+        GPUK_IMPL_REQUIRE(isfinite(direction->shared[i]), "%s.shared[%d] is not finite", name, i);
+        GPUK_IMPL_REQUIRE(!direction->per_row || direction->shared[i] == 0,
+                          "%s has both shared and per_row values", name);
+    }
+    return gpuk_impl_ok();
+}
+
+/* Copies the arguments, without the directions that no output needs. */
+static inline gpuk_status gpuk_impl_survival_check(const gpuk_survival_jets_args *given,
+                                                   gpuk_survival_jets_args *args) {
+    GPUK_IMPL_REQUIRE(given, "args is NULL");
+    *args = *given;
+    GPUK_IMPL_TRY(gpuk_impl_survival_check_rows(&args->rows));
+    GPUK_IMPL_TRY(gpuk_impl_survival_check_direction(&args->direction, "direction", args->third));
+    const bool fourth = gpuk_impl_survival_order(args) == 4;
+    GPUK_IMPL_TRY(gpuk_impl_survival_check_direction(&args->u, "u", fourth));
+    return gpuk_impl_survival_check_direction(&args->v, "v", fourth);
+}
+
+/* What one row reads and writes. */
+static inline int64_t gpuk_impl_survival_row_bytes(const gpuk_survival_jets_args *args) {
+    int64_t doubles = 0;
+    for (int i = 0; i < GPUK_IMPL_SURVIVAL_INPUTS; i++)
+        if (gpuk_impl_survival_input(args, i).array) doubles++;
+    for (int channel = 0; channel < GPUK_IMPL_SURVIVAL_CHANNELS; channel++)
+        if (gpuk_impl_survival_output(args, channel))
+            doubles += gpuk_impl_survival_entries(channel);
+    return doubles * (int64_t)sizeof(double);
+}
+
+static inline gpuk_status gpuk_impl_survival_check_design(const gpuk_survival_model_args *args,
+                                                          gpuk_survival_design *design,
+                                                          const char *name) {
+    const int64_t p = args->coefficient_count, columns = design->columns;
+    GPUK_IMPL_REQUIRE(columns >= 0 && design->first >= 0 && design->first <= p - columns,
+                      "%s has %lld columns from coefficient %lld on, but there are %lld", name,
+                      (long long)columns, (long long)design->first, (long long)p);
+    GPUK_IMPL_REQUIRE(design->matrix || columns == 0 || args->rows.count == 0, "%s.matrix is NULL",
+                      name);
+    GPUK_IMPL_REQUIRE(!design->matrix || columns > 0, "%s has a matrix but no columns", name);
+    if (design->stride == 0) design->stride = columns;
+    GPUK_IMPL_REQUIRE(design->stride >= columns, "%s.stride is %lld, less than its %lld columns",
+                      name, (long long)design->stride, (long long)columns);
+    return gpuk_impl_ok();
+}
+
+/* Cuts the rows into at most `most_slabs` slabs of at least 256, and fewer where the designs are
+ * wide. The cut depends on the sizes alone, so the sums do not depend on the outputs asked for. */
+static inline gpuk_status gpuk_impl_survival_make_plan(const gpuk_survival_model_args *args,
+                                                       int64_t most_slabs,
+                                                       gpuk_impl_survival_plan *plan) {
+    static const int sides[GPUK_IMPL_SURVIVAL_TERMS][2] = {
+        {4, 4}, {0, 4}, {1, 4}, {2, 4}, {3, 4}, {0, 0}, {1, 1}, {2, 2}, {3, 3}, {0, 3}, {1, 3}};
+    static const char *const names[] = {"q0", "q1", "qd1", "g"};
+    memset(plan, 0, sizeof *plan);
+    GPUK_IMPL_REQUIRE(args, "args is NULL");
+    GPUK_IMPL_TRY(gpuk_impl_survival_check_rows(&args->rows));
+    const int64_t p = args->coefficient_count, rows = args->rows.count;
+    GPUK_IMPL_REQUIRE(p >= 1 && p <= GPUK_MAX_SURVIVAL_COEFFICIENTS,
+                      "coefficient_count is %lld, not from 1 to %d", (long long)p,
+                      GPUK_MAX_SURVIVAL_COEFFICIENTS);
+    const gpuk_survival_design designs[] = {
+        args->q0, args->q1, args->qd1, args->g, {NULL, 1, 0, 0}};
+    memcpy(plan->designs, designs, sizeof designs);
+    for (int a = 0; a < 4; a++)
+        GPUK_IMPL_TRY(gpuk_impl_survival_check_design(args, &plan->designs[a], names[a]));
+
+    plan->args = *args;
+    plan->term_count = args->hessian ? GPUK_IMPL_SURVIVAL_TERMS : args->gradient ? 5 : 1;
+    int64_t sums = 0;
+    for (int t = 0; t < GPUK_IMPL_SURVIVAL_TERMS; t++) {
+        const gpuk_impl_survival_term term = {sides[t][0], sides[t][1], sums};
+        plan->terms[t] = term;
+        sums += designs[term.left].columns * designs[term.right].columns;
+        if (t < plan->term_count) plan->sums = sums;
+    }
+    const int64_t slabs = gpuk_impl_clamp(most_slabs * 8192 / sums, 8, most_slabs);
+    plan->slab_rows = gpuk_impl_round_up(GPUK_IMPL_MAX(gpuk_impl_ceil_div(rows, slabs), 1), 256);
+    plan->slabs = gpuk_impl_ceil_div(rows, plan->slab_rows);
+    return gpuk_impl_ok();
+}
+
+#endif
+
+enum {
+    GPUK_IMPL_SURVIVAL_BATCH = 64,
+    GPUK_IMPL_SURVIVAL_ITEM_ROWS = 4096 /* What a thread takes at a time. */
+};
+
+/* Rows of an array that will be needed once a batch is computed. */
+typedef struct gpuk_impl_survival_upcoming {
+    const double *first;
+    int64_t width;
+} gpuk_impl_survival_upcoming;
+
+typedef struct gpuk_impl_survival_batch {
+    double in[GPUK_IMPL_SURVIVAL_INPUTS][GPUK_IMPL_SURVIVAL_BATCH];
+    double jet[GPUK_IMPL_SURVIVAL_SLOTS][GPUK_IMPL_SURVIVAL_BATCH];
+    double scale;
+    int rows; /* The rest of the batch has w = 0. */
+    gpuk_impl_survival_upcoming upcoming[GPUK_IMPL_SURVIVAL_INPUTS + GPUK_IMPL_SURVIVAL_CHANNELS];
+    int upcoming_count;
+} gpuk_impl_survival_batch;
+
+GPUK_IMPL_INLINE void gpuk_impl_survival_load(gpuk_impl_survival_batch *batch, int input,
+                                              gpuk_impl_survival_source source, int64_t first) {
+    double *to = batch->in[input];
+    const int rows = batch->rows;
+    if (!source.array)
+        for (int r = 0; r < rows; r++) to[r] = source.otherwise;
+    else if (source.step == 1)
+        for (int r = 0; r < rows; r++) to[r] = source.array[first + r];
+    else
+        for (int r = 0; r < rows; r++) to[r] = source.array[(first + r) * source.step];
+    for (int r = rows; r < GPUK_IMPL_SURVIVAL_BATCH; r++) to[r] = 0;
+}
+
+GPUK_IMPL_INLINE void gpuk_impl_survival_announce(gpuk_impl_survival_batch *batch,
+                                                  const double *array, int64_t row, int64_t width) {
+    if (!array) return;
+    const gpuk_impl_survival_upcoming upcoming = {array + row * width, width};
+    batch->upcoming[batch->upcoming_count++] = upcoming;
+}
+
+/* Memory takes as long as the arithmetic, and would idle during it. So every eight rows ask for
+ * their share of what comes next. */
+GPUK_IMPL_INLINE void gpuk_impl_survival_prefetch(const gpuk_impl_survival_batch *batch,
+                                                  int first) {
+    for (int i = 0; i < batch->upcoming_count; i++) {
+        const gpuk_impl_survival_upcoming array = batch->upcoming[i];
+        for (int64_t line = 0; line < array.width; line++)
+            __builtin_prefetch(array.first + first * array.width + 8 * line, 0, 2);
+    }
+}
+
+GPUK_IMPL_INLINE void gpuk_impl_survival_run_eight(gpuk_impl_survival_batch *batch, int first,
+                                                   int order) {
+    const double scale = batch->scale;
+    for (int lane = 0; lane < 8; lane++) {
+        const int64_t r = (int64_t)first + lane;
+        double in[GPUK_IMPL_SURVIVAL_INPUTS], jet[GPUK_IMPL_SURVIVAL_SLOTS];
+        GPUK_IMPL_SURVIVAL_UNROLL
+        for (int i = 0; i < GPUK_IMPL_SURVIVAL_INPUTS; i++)
+            in[i] = i < gpuk_impl_survival_inputs(order) ? batch->in[i][r] : 0;
+        gpuk_impl_survival_row(in, scale, order, false, jet);
+        GPUK_IMPL_SURVIVAL_UNROLL
+        for (int slot = 0; slot < GPUK_IMPL_SURVIVAL_SLOTS; slot++)
+            if (slot < gpuk_impl_survival_slots(order)) batch->jet[slot][r] = jet[slot];
+    }
+}
+
+GPUK_IMPL_INLINE void gpuk_impl_survival_redo_delicate(gpuk_impl_survival_batch *batch, int order) {
+    for (int r = 0; r < batch->rows; r++) {
+        double in[GPUK_IMPL_SURVIVAL_INPUTS], jet[GPUK_IMPL_SURVIVAL_SLOTS];
+        for (int i = 0; i < GPUK_IMPL_SURVIVAL_SCALARS; i++) in[i] = batch->in[i][r];
+        if (!gpuk_impl_survival_is_delicate(in, batch->scale)) continue;
+        for (int i = GPUK_IMPL_SURVIVAL_SCALARS; i < GPUK_IMPL_SURVIVAL_INPUTS; i++)
+            in[i] = i < gpuk_impl_survival_inputs(order) ? batch->in[i][r] : 0;
+        gpuk_impl_survival_row(in, batch->scale, 4, true, jet);
+        for (int slot = 0; slot < GPUK_IMPL_SURVIVAL_SLOTS; slot++) batch->jet[slot][r] = jet[slot];
+    }
+}
+
+/* A task, so that each SIMD level has one copy for all the calls. Its item is the order. */
+GPUK_IMPL_INLINE void gpuk_impl_survival_run(void *job, int64_t order, int worker) {
+    (void)worker;
+    gpuk_impl_survival_batch *batch = (gpuk_impl_survival_batch *)job;
+    for (int first = 0; first < batch->rows; first += 8) {
+        gpuk_impl_survival_prefetch(batch, first);
+        if (order == 2) gpuk_impl_survival_run_eight(batch, first, 2);
+        if (order == 3) gpuk_impl_survival_run_eight(batch, first, 3);
+        if (order == 4) gpuk_impl_survival_run_eight(batch, first, 4);
+    }
+    gpuk_impl_survival_redo_delicate(batch, (int)order);
+}
+GPUK_IMPL_SIMD_TASK(gpuk_impl_survival_run)
+
+/* What the threads of any survival call share. */
+typedef struct gpuk_impl_survival_team {
+    gpuk_impl_call call;
+    gpuk_impl_task *run;
+    gpuk_survival_invalid invalid;
+} gpuk_impl_survival_team;
+
+static inline void gpuk_impl_survival_begin(gpuk_impl_survival_team *team,
+                                            const gpuk_context *context) {
+    gpuk_impl_begin(&team->call, context);
+    team->run = gpuk_impl_survival_run_for(&team->call);
+    team->invalid.count = 0;
+    team->invalid.first_row = -1;
+}
+
+static inline gpuk_status gpuk_impl_survival_finish(gpuk_impl_survival_team *team,
+                                                    gpuk_survival_invalid *invalid) {
+    if (invalid && gpuk_impl_running(&team->call)) *invalid = team->invalid;
+    return gpuk_impl_end(&team->call);
+}
+
+/* Computes a loaded batch that starts at row `first`, and counts its invalid rows. */
+GPUK_IMPL_INLINE void gpuk_impl_survival_evaluate(gpuk_impl_survival_team *team,
+                                                  gpuk_impl_survival_batch *batch, int order,
+                                                  int64_t first) {
+    team->run(batch, order, 0);
+    const double *blank = batch->jet[GPUK_IMPL_SURVIVAL_BLANK];
+    int64_t count = 0;
+    for (int r = 0; r < batch->rows; r++) count += blank[r] != 0;
+    if (count == 0) return;
+    for (; *blank == 0; blank++) first++;
+    gpuk_impl_lock(&team->call);
+    if (team->invalid.count == 0 || first < team->invalid.first_row)
+        team->invalid.first_row = first;
+    team->invalid.count += count;
+    gpuk_impl_unlock(&team->call);
+}
+
+/* Adds `count` rows of `width` sums into the first, pairwise. */
+static inline void gpuk_impl_survival_fold(double *sums, int64_t count, int64_t width) {
+    for (int64_t step = 1; step < count; step *= 2)
+        for (int64_t row = 0; row + step < count; row += 2 * step)
+            for (int64_t i = 0; i < width; i++)
+                sums[row * width + i] += sums[(row + step) * width + i];
+}
+
+typedef struct gpuk_impl_survival_job {
+    gpuk_impl_survival_team team;
+    gpuk_survival_jets_args args;
+    double *sums; /* [items][slots], or NULL to write each row. */
+} gpuk_impl_survival_job;
+
+/* One of the compiler's vectors, which it splits where the processor's are shorter. */
+typedef double gpuk_impl_survival_lanes __attribute__((vector_size(32), aligned(8), may_alias));
+
+/* Four entries a store. Left to itself, a compiler transposes all sixteen, blanks included. */
+GPUK_IMPL_INLINE void gpuk_impl_survival_store(const gpuk_impl_survival_batch *batch, int channel,
+                                               int order, double *output) {
+    const int entries = gpuk_impl_survival_entries(channel), rows = batch->rows;
+    if (entries == 1)
+        memcpy(output, batch->jet[GPUK_IMPL_SURVIVAL_VALUE], GPUK_IMPL_BYTES(double, rows));
+    for (int r = 0; entries > 1 && r < rows; r++) {
+        GPUK_IMPL_SURVIVAL_UNROLL
+        for (int entry = 0; entry < 16; entry += 4) {
+            if (entry >= entries) continue;
+#define GPUK_IMPL_SURVIVAL_ENTRY(k)                                                                \
+    batch->jet[gpuk_impl_survival_slot(channel, entry + (k), order)][r]
+            const gpuk_impl_survival_lanes four = {
+                GPUK_IMPL_SURVIVAL_ENTRY(0), GPUK_IMPL_SURVIVAL_ENTRY(1),
+                GPUK_IMPL_SURVIVAL_ENTRY(2), GPUK_IMPL_SURVIVAL_ENTRY(3)};
+#undef GPUK_IMPL_SURVIVAL_ENTRY
+            *(gpuk_impl_survival_lanes *)(output + r * entries + entry) = four;
+        }
+    }
+}
+
+/* Lists the outputs of the batch that starts at row `first`, and the inputs of the next. */
+GPUK_IMPL_INLINE void gpuk_impl_survival_look_ahead(const gpuk_impl_survival_job *job,
+                                                    int64_t first,
+                                                    gpuk_impl_survival_batch *batch) {
+    const int64_t next = first + GPUK_IMPL_SURVIVAL_BATCH;
+    batch->upcoming_count = 0;
+    if (next + GPUK_IMPL_SURVIVAL_BATCH > job->args.rows.count) return;
+    GPUK_IMPL_SURVIVAL_UNROLL
+    for (int i = 0; i < GPUK_IMPL_SURVIVAL_INPUTS; i++) {
+        const gpuk_impl_survival_source source = gpuk_impl_survival_input(&job->args, i);
+        if (i % source.step == 0)
+            gpuk_impl_survival_announce(batch, source.array, next, source.step);
+    }
+    for (int channel = 0; !job->sums && channel < GPUK_IMPL_SURVIVAL_CHANNELS; channel++)
+        gpuk_impl_survival_announce(batch, gpuk_impl_survival_output(&job->args, channel), first,
+                                    gpuk_impl_survival_entries(channel));
+}
+
+GPUK_IMPL_INLINE void gpuk_impl_survival_item(void *shared, int64_t item, int worker) {
+    (void)worker;
+    gpuk_impl_survival_job *job = (gpuk_impl_survival_job *)shared;
+    const gpuk_survival_jets_args *args = &job->args;
+    const int order = gpuk_impl_survival_order(args), slots = gpuk_impl_survival_slots(order);
+    const int64_t start = item * GPUK_IMPL_SURVIVAL_ITEM_ROWS;
+    const int64_t end = GPUK_IMPL_MIN(start + GPUK_IMPL_SURVIVAL_ITEM_ROWS, args->rows.count);
+    gpuk_impl_survival_batch batch __attribute__((aligned(64)));
+    double sums[GPUK_IMPL_SURVIVAL_SLOTS][8] = {{0}};
+    batch.scale = gpuk_impl_survival_scale(&args->rows);
+    for (int64_t first = start; first < end; first += GPUK_IMPL_SURVIVAL_BATCH) {
+        batch.rows = (int)gpuk_impl_clamp(end - first, 1, GPUK_IMPL_SURVIVAL_BATCH);
+        for (int i = 0; i < gpuk_impl_survival_inputs(order); i++)
+            gpuk_impl_survival_load(&batch, i, gpuk_impl_survival_input(args, i), first);
+        gpuk_impl_survival_look_ahead(job, first, &batch);
+        gpuk_impl_survival_evaluate(&job->team, &batch, order, first);
+        if (job->sums) {
+            for (int r = 0; r < batch.rows; r += 8)
+                for (int slot = 0; slot < slots; slot++)
+                    for (int lane = 0; lane < 8; lane++)
+                        sums[slot][lane] += batch.jet[slot][r + lane];
+            continue;
+        }
+        GPUK_IMPL_SURVIVAL_UNROLL
+        for (int channel = 0; channel < GPUK_IMPL_SURVIVAL_CHANNELS; channel++) {
+            double *output = gpuk_impl_survival_output(args, channel);
+            if (output)
+                gpuk_impl_survival_store(&batch, channel, order,
+                                         output + first * gpuk_impl_survival_entries(channel));
+        }
+    }
+    for (int slot = 0; job->sums && slot < GPUK_IMPL_SURVIVAL_SLOTS; slot++) {
+        gpuk_impl_survival_fold(sums[slot], 8, 1);
+        job->sums[item * GPUK_IMPL_SURVIVAL_SLOTS + slot] = sums[slot][0];
+    }
+}
+GPUK_IMPL_SIMD_TASK(gpuk_impl_survival_item)
+
+static inline gpuk_status gpuk_impl_survival_rows_on_cpu(const gpuk_context *context,
+                                                         const gpuk_survival_jets_args *args,
+                                                         bool summed) {
+    gpuk_impl_survival_job job;
+    GPUK_IMPL_TRY(gpuk_impl_survival_check(args, &job.args));
+    gpuk_impl_call *call = &job.team.call;
+    gpuk_impl_survival_begin(&job.team, context);
+    const int64_t items = gpuk_impl_ceil_div(args->rows.count, GPUK_IMPL_SURVIVAL_ITEM_ROWS);
+    job.sums = summed ? GPUK_IMPL_NEW(call, double, (items + 1) * GPUK_IMPL_SURVIVAL_SLOTS) : NULL;
+    if (job.sums) memset(job.sums, 0, GPUK_IMPL_BYTES(double, GPUK_IMPL_SURVIVAL_SLOTS));
+    if (gpuk_impl_parallel(call, "survival jets", gpuk_impl_workers(call, items / 2), items,
+                           gpuk_impl_survival_item_for(call), &job) &&
+        job.sums) {
+        gpuk_impl_survival_fold(job.sums, items, GPUK_IMPL_SURVIVAL_SLOTS);
+        for (int entry = 0; entry < 16; entry++)
+            gpuk_impl_survival_write_sums(&job.args, job.sums, entry);
+    }
+    return gpuk_impl_survival_finish(&job.team, args->invalid);
+}
+
+#endif
+
+enum {
+    GPUK_IMPL_SURVIVAL_STRIP = 4 * GPUK_IMPL_SURVIVAL_BATCH,
+    GPUK_IMPL_SURVIVAL_TILE = 4, /* Columns of each side whose products share their loads. */
+    GPUK_IMPL_SURVIVAL_CPU_SLABS = 256
+};
+
+/* A strip of one column. The padding keeps columns out of each other's cache sets. */
+typedef double gpuk_impl_survival_strip[GPUK_IMPL_SURVIVAL_STRIP + 8];
+
+typedef struct gpuk_impl_survival_model_job {
+    gpuk_impl_survival_team team;
+    gpuk_impl_survival_plan plan;
+    double *sums;                      /* [slabs][plan.sums] */
+    gpuk_impl_survival_strip *scratch; /* [workers][strips] */
+    /* A worker's strips: the terms' weights, a tile of weighted columns, then the five designs. */
+    int64_t strips, first_strip[5];
+} gpuk_impl_survival_model_job;
+
+/* Transposes a batch of one design into `columns` at `at`, and adds it to the batch's primary. */
+GPUK_IMPL_INLINE void gpuk_impl_survival_apply(const gpuk_survival_design *design,
+                                               const double *coefficients, int64_t first, int rows,
+                                               gpuk_impl_survival_strip *columns, int at,
+                                               double *primary) {
+    double product[GPUK_IMPL_SURVIVAL_BATCH] = {0};
+    for (int64_t j = 0; j < design->columns; j++) {
+        const double *from = design->matrix + first * design->stride + j;
+        const double coefficient = coefficients[design->first + j];
+        double *to = columns[j] + at;
+        for (int r = 0; r < rows; r++) to[r] = from[r * design->stride];
+        for (int r = rows; r < GPUK_IMPL_SURVIVAL_BATCH; r++) to[r] = 0;
+        for (int r = 0; r < GPUK_IMPL_SURVIVAL_BATCH; r++) {
+            product[r] += to[r] * coefficient;
+            /* Such an entry is weighted by NaN, or by a 0 that must give 0. */
+            to[r] = fabs(to[r]) < gpuk_impl_infinity() ? to[r] : 0;
+        }
+    }
+    for (int r = 0; r < rows; r++) primary[r] = gpuk_impl_survival_primary(primary[r], product[r]);
+}
+
+/* sums[i][j] += left[i] . right[j], for `height` <= TILE columns i and `width` <= 2 columns j. */
+GPUK_IMPL_INLINE void gpuk_impl_survival_dots(gpuk_impl_survival_strip *left,
+                                              gpuk_impl_survival_strip *right, int rows,
+                                              int64_t height, int width, double *sums,
+                                              int64_t pitch) {
+    gpuk_impl_survival_lanes dots[GPUK_IMPL_SURVIVAL_TILE][2] = {{{0}}};
+    for (int r = 0; r < rows; r += 4) {
+        GPUK_IMPL_SURVIVAL_UNROLL
+        for (int i = 0; i < GPUK_IMPL_SURVIVAL_TILE; i++)
+            for (int j = 0; j < width; j++)
+                dots[i][j] += *(const gpuk_impl_survival_lanes *)&left[i][r] *
+                              *(const gpuk_impl_survival_lanes *)&right[j][r];
+    }
+    GPUK_IMPL_SURVIVAL_UNROLL
+    for (int i = 0; i < GPUK_IMPL_SURVIVAL_TILE; i++)
+        for (int j = 0; j < width && i < height; j++)
+            sums[i * pitch + j] +=
+                (dots[i][j][0] + dots[i][j][1]) + (dots[i][j][2] + dots[i][j][3]);
+}
+
+GPUK_IMPL_INLINE void gpuk_impl_survival_add_term(const gpuk_impl_survival_model_job *job, int t,
+                                                  gpuk_impl_survival_strip *strips, int rows,
+                                                  double *sums) {
+    const gpuk_impl_survival_term *term = &job->plan.terms[t];
+    const int64_t height = job->plan.designs[term->left].columns;
+    const int64_t width = job->plan.designs[term->right].columns;
+    gpuk_impl_survival_strip *left = strips + job->first_strip[term->left];
+    gpuk_impl_survival_strip *right = strips + job->first_strip[term->right];
+    gpuk_impl_survival_strip *weighted = strips + GPUK_IMPL_SURVIVAL_TERMS;
+    for (int64_t i = 0; width > 0 && i < height; i += GPUK_IMPL_SURVIVAL_TILE) {
+        for (int k = 0; k < GPUK_IMPL_SURVIVAL_TILE && i + k < height; k++)
+            for (int r = 0; r < rows; r++) weighted[k][r] = left[i + k][r] * strips[t][r];
+        double *row = sums + term->start + i * width;
+        int64_t j = term->left == term->right ? i : 0;
+        for (; j + 2 <= width; j += 2)
+            gpuk_impl_survival_dots(weighted, right + j, rows, height - i, 2, row + j, width);
+        if (j < width)
+            gpuk_impl_survival_dots(weighted, right + j, rows, height - i, 1, row + j, width);
+    }
+}
+
+/* Lists the inputs of the batch that starts at row `next`, but no design that is mostly padding. */
+GPUK_IMPL_INLINE void gpuk_impl_survival_model_ahead(const gpuk_impl_survival_plan *plan,
+                                                     int64_t next,
+                                                     gpuk_impl_survival_batch *batch) {
+    batch->upcoming_count = 0;
+    if (next + GPUK_IMPL_SURVIVAL_BATCH >= plan->args.rows.count) return;
+    for (int i = 0; i < GPUK_IMPL_SURVIVAL_SCALARS; i++)
+        gpuk_impl_survival_announce(batch, gpuk_impl_survival_column(&plan->args.rows, i), next, 1);
+    for (const gpuk_survival_design *design = plan->designs; design < plan->designs + 4; design++)
+        if (design->stride <= design->columns + 8)
+            gpuk_impl_survival_announce(batch, design->matrix, next, design->stride);
+}
+
+GPUK_IMPL_INLINE void gpuk_impl_survival_slab(void *shared, int64_t slab, int worker) {
+    gpuk_impl_survival_model_job *job = (gpuk_impl_survival_model_job *)shared;
+    const gpuk_impl_survival_plan *plan = &job->plan;
+    gpuk_impl_survival_strip *strips = job->scratch + worker * job->strips;
+    double *sums = job->sums + slab * plan->sums;
+    const int64_t end = GPUK_IMPL_MIN((slab + 1) * plan->slab_rows, plan->args.rows.count);
+    gpuk_impl_survival_batch batch __attribute__((aligned(64)));
+    batch.scale = gpuk_impl_survival_scale(&plan->args.rows);
+    memset(sums, 0, GPUK_IMPL_BYTES(double, plan->sums));
+    memset(strips + GPUK_IMPL_SURVIVAL_TERMS, 0, GPUK_IMPL_SURVIVAL_TILE * sizeof *strips);
+    for (int r = 0; r < GPUK_IMPL_SURVIVAL_STRIP; r++) strips[job->first_strip[4]][r] = 1;
+
+    int filled = 0;
+    for (int64_t first = slab * plan->slab_rows; first < end; first += GPUK_IMPL_SURVIVAL_BATCH) {
+        batch.rows = (int)gpuk_impl_clamp(end - first, 1, GPUK_IMPL_SURVIVAL_BATCH);
+        for (int i = 0; i < GPUK_IMPL_SURVIVAL_SCALARS; i++)
+            gpuk_impl_survival_load(&batch, i, gpuk_impl_survival_offset(plan, i), first);
+        for (int a = 0; a < 4; a++)
+            gpuk_impl_survival_apply(&plan->designs[a], plan->args.coefficients, first, batch.rows,
+                                     strips + job->first_strip[a], filled, batch.in[a]);
+        gpuk_impl_survival_model_ahead(plan, first + GPUK_IMPL_SURVIVAL_BATCH, &batch);
+        gpuk_impl_survival_evaluate(&job->team, &batch, 2, first);
+        const int rows = (batch.rows + 7) / 8 * 8;
+        for (int t = 0; t < plan->term_count; t++)
+            for (int r = 0; r < rows; r++)
+                strips[t][filled + r] = batch.jet[GPUK_IMPL_SURVIVAL_VALUE + t][r];
+        filled += rows;
+        if (filled < GPUK_IMPL_SURVIVAL_STRIP && first + batch.rows < end) continue;
+        for (int t = 0; t < plan->term_count; t++)
+            gpuk_impl_survival_add_term(job, t, strips, filled, sums);
+        filled = 0;
+    }
+}
+GPUK_IMPL_SIMD_TASK(gpuk_impl_survival_slab)
+
+static inline bool gpuk_impl_survival_sum_slabs(gpuk_impl_survival_model_job *job) {
+    const gpuk_impl_survival_plan *plan = &job->plan;
+    gpuk_impl_call *call = &job->team.call;
+    job->strips = GPUK_IMPL_SURVIVAL_TERMS + GPUK_IMPL_SURVIVAL_TILE;
+    for (int a = 0; a < 5; a++) {
+        job->first_strip[a] = job->strips;
+        job->strips += plan->designs[a].columns;
+    }
+    const int64_t nanoseconds = plan->args.rows.count * (40 + plan->sums / 16);
+    const int workers = gpuk_impl_workers(call, GPUK_IMPL_MIN(nanoseconds / 300000, plan->slabs));
+    job->scratch = GPUK_IMPL_NEW(call, gpuk_impl_survival_strip, workers * job->strips);
+    job->sums = GPUK_IMPL_NEW(call, double, GPUK_IMPL_MAX(plan->slabs, 1) * plan->sums);
+    if (!job->sums) return false;
+    memset(job->sums, 0, GPUK_IMPL_BYTES(double, plan->sums));
+    if (!gpuk_impl_parallel(call, "survival model", workers, plan->slabs,
+                            gpuk_impl_survival_slab_for(call), job))
+        return false;
+    gpuk_impl_survival_fold(job->sums, plan->slabs, plan->sums);
+    return true;
+}
+
+#endif
+
+GPUK_API gpuk_status gpuk_survival_jets_cpu(const gpuk_context *context,
+                                            const gpuk_survival_jets_args *args) {
+    return gpuk_impl_survival_rows_on_cpu(context, args, false);
+}
+
+GPUK_API gpuk_status gpuk_survival_sums_cpu(const gpuk_context *context,
+                                            const gpuk_survival_sums_args *args) {
+    return gpuk_impl_survival_rows_on_cpu(context, args, true);
+}
+
+GPUK_API gpuk_status gpuk_survival_model_cpu(const gpuk_context *context,
+                                             const gpuk_survival_model_args *args) {
+    gpuk_impl_survival_model_job job;
+    GPUK_IMPL_TRY(gpuk_impl_survival_make_plan(args, GPUK_IMPL_SURVIVAL_CPU_SLABS, &job.plan));
+    GPUK_IMPL_REQUIRE(args->coefficients, "coefficients is NULL");
+    gpuk_impl_survival_begin(&job.team, context);
+    if (gpuk_impl_survival_sum_slabs(&job)) {
+        if (args->loss) *args->loss = job.sums[0];
+        for (int64_t i = 0; i < args->coefficient_count; i++)
+            for (int64_t j = 0; j < (args->hessian ? args->coefficient_count : 1); j++)
+                gpuk_impl_survival_write_model(&job.plan, job.sums, i, j);
+    }
+    return gpuk_impl_survival_finish(&job.team, args->invalid);
+}
+
+static inline gpuk_status gpuk_impl_survival_on_host(const gpuk_context *context,
+                                                     const void *args) {
+    return gpuk_survival_jets_cpu(context, (const gpuk_survival_jets_args *)args);
+}
+
+/* Whether starting CUDA and crossing the bus take less time than the CPU's arithmetic. Either way
+ * the CPU passes once over all the arrays. `bench/survival break-even` measures these rates. */
+static inline bool gpuk_impl_survival_wants_gpu(const gpuk_context *context,
+                                                const gpuk_survival_jets_args *args) {
+    const double start_up = 0.29, bus_bytes_a_second = 20e9;
+    const double core_seconds_a_row[] = {0, 800e-9, 160e-9, 100e-9}; /* By gpuk_simd. */
+    gpuk_impl_call call;
+    if (!gpuk_impl_begin(&call, context)) return false;
+#ifdef __x86_64__
+    const gpuk_simd simd = gpuk_impl_simd(&call);
+#else
+    const gpuk_simd simd = GPUK_SIMD_AVX2; /* Other baselines have fused multiply-add. */
+#endif
+    const double rows = (double)args->rows.count,
+                 bytes = (double)gpuk_impl_survival_row_bytes(args);
+    return rows * core_seconds_a_row[simd] / gpuk_impl_threads(context) >
+           start_up + rows * bytes / bus_bytes_a_second;
+}
+
+GPUK_API gpuk_status gpuk_survival_jets(const gpuk_context *context,
+                                        const gpuk_survival_jets_args *args) {
+#ifdef GPUK_SURVIVAL_CUDA
+    gpuk_impl_path *cuda = gpuk_impl_survival_on_device;
+#else
+    gpuk_impl_path *cuda = NULL;
+#endif
+    GPUK_IMPL_REQUIRE(args, "args is NULL");
+    gpuk_impl_explain(args->choice, GPUK_CPU, "", "");
+    return gpuk_impl_choose(context, args, gpuk_impl_survival_on_host, cuda, "GPUK_SURVIVAL_CUDA",
+                            gpuk_impl_survival_wants_gpu(context, args), args->choice);
+}
+
+#endif
+#endif
+
+#ifndef GPUK_NO_METRICS
+/* ======== src/metrics/cpu.h ======== */
+/* The public metrics calls on the CPU. */
+#ifndef GPUK_METRICS_CPU_H
+#define GPUK_METRICS_CPU_H
+
+/* ======== src/metrics/cpu_confusion.h ======== */
+/* Confusion counts on the CPU. The sorted thresholds cut the scores into bins, and the samples
+ * above a threshold are those of the bins after it. */
+#ifndef GPUK_METRICS_CPU_CONFUSION_H
+#define GPUK_METRICS_CPU_CONFUSION_H
+
+/* ======== src/metrics/classes.h ======== */
+/* The classification and ranking math that every back end shares. */
+#ifndef GPUK_METRICS_CLASSES_H
+#define GPUK_METRICS_CLASSES_H
+
+
+/* What a sample is. The first two are its label. */
+enum { GPUK_IMPL_CLASS_0, GPUK_IMPL_CLASS_1, GPUK_IMPL_CLASS_INVALID, GPUK_IMPL_CLASS_MASKED };
+
+/* A macro, so that the GPU compares floats as floats. It has no branch, so loops vectorise. */
+#define GPUK_IMPL_CLASS_OF(score, label)                                                           \
+    ((((label) == 1) & ((score) == (score))) + 3 * ((label) != (label)) +                          \
+     2 * (((label) == (label)) & (((score) != (score)) | (((label) != 0) & ((label) != 1)))))
+
+/* Samples by class. */
+typedef struct gpuk_impl_census {
+    int64_t of[3];
+} gpuk_impl_census;
+
+GPUK_IMPL_INLINE gpuk_impl_census gpuk_impl_add_censuses(gpuk_impl_census a, gpuk_impl_census b) {
+    const gpuk_impl_census sum = {{a.of[0] + b.of[0], a.of[1] + b.of[1], a.of[2] + b.of[2]}};
+    return sum;
+}
+
+GPUK_IMPL_INLINE double gpuk_impl_threshold_at(const double *thresholds, int64_t i) {
+    return thresholds ? thresholds[i] : 0.5;
+}
+
+/* Thresholds sort by this, which puts NaN, that no score exceeds, last. */
+GPUK_IMPL_INLINE uint64_t gpuk_impl_threshold_key(double threshold) {
+    return threshold == threshold ? gpuk_impl_order_key(threshold) : ~0ULL;
+}
+
+/* `above` are the samples over the threshold, out of `all`. */
+GPUK_IMPL_INLINE gpuk_confusion_state gpuk_impl_confusion_at(double threshold,
+                                                             gpuk_impl_census above,
+                                                             gpuk_impl_census all) {
+    const gpuk_confusion_state state = {above.of[1], above.of[0], all.of[1] - above.of[1],
+                                        all.of[0] - above.of[0], all.of[2]};
+    const gpuk_confusion_state invalid = {0, 0, 0, 0, all.of[0] + all.of[1] + all.of[2]};
+    return threshold == threshold ? state : invalid;
+}
+
+GPUK_IMPL_INLINE gpuk_confusion_state gpuk_impl_merge_confusion(gpuk_confusion_state a,
+                                                                gpuk_confusion_state b) {
+    const gpuk_confusion_state sum = {a.tp + b.tp, a.fp + b.fp, a.fn + b.fn, a.tn + b.tn,
+                                      a.invalid_count + b.invalid_count};
+    return sum;
+}
+
+GPUK_IMPL_INLINE double gpuk_impl_ratio_or_zero(double numerator, double denominator) {
+    return denominator == 0 ? 0 : numerator / denominator;
+}
+
+GPUK_IMPL_INLINE gpuk_confusion_metrics gpuk_impl_finish_confusion(gpuk_confusion_state state) {
+    const double tp = (double)state.tp, fp = (double)state.fp, fn = (double)state.fn;
+    const double tn = (double)state.tn, all = tp + fp + fn + tn, nan = gpuk_impl_nan();
+    gpuk_confusion_metrics metrics = {nan, nan, nan, nan, nan};
+    if (all == 0 || state.invalid_count) return metrics;
+    metrics.precision = gpuk_impl_ratio_or_zero(tp, tp + fp);
+    metrics.recall = gpuk_impl_ratio_or_zero(tp, tp + fn);
+    metrics.f1 = gpuk_impl_ratio_or_zero(2 * tp, 2 * tp + fp + fn);
+    metrics.accuracy = (tp + tn) / all;
+    metrics.mcc = gpuk_impl_ratio_or_zero(gpuk_impl_mul(tp, tn) - gpuk_impl_mul(fp, fn),
+                                          sqrt(((tp + fp) * (tn + fn)) * ((tp + fn) * (tn + fp))));
+    return metrics;
+}
+
+/* Writes one threshold's outputs, given the counts of a call's own samples. */
+GPUK_IMPL_INLINE void gpuk_impl_store_confusion(gpuk_confusion_state batch, int64_t index,
+                                                bool accumulate, gpuk_confusion_state *states,
+                                                gpuk_confusion_metrics *metrics) {
+    if (accumulate) batch = gpuk_impl_merge_confusion(states[index], batch);
+    if (states) states[index] = batch;
+    if (metrics) metrics[index] = gpuk_impl_finish_confusion(batch);
+}
+
+/* The areas under the ROC and precision-recall curves, in counts. The first is doubled. */
+typedef struct gpuk_impl_areas {
+    double roc, precision;
+} gpuk_impl_areas;
+
+GPUK_IMPL_INLINE gpuk_impl_areas gpuk_impl_add_areas(gpuk_impl_areas a, gpuk_impl_areas b) {
+    const gpuk_impl_areas sum = {a.roc + b.roc, a.precision + b.precision};
+    return sum;
+}
+
+/* One distinct score, going down, takes the counts from (tp, fp) to (next_tp, next_fp). */
+GPUK_IMPL_INLINE gpuk_impl_areas gpuk_impl_step_areas(double tp, double fp, double next_tp,
+                                                      double next_fp) {
+    const gpuk_impl_areas areas = {(next_fp - fp) * (tp + next_tp),
+                                   (next_tp - tp) * (next_tp / (next_tp + next_fp))};
+    return areas;
+}
+
+GPUK_IMPL_INLINE gpuk_ranking_metrics gpuk_impl_finish_ranking(gpuk_impl_areas areas,
+                                                               gpuk_impl_census all) {
+    const double positives = (double)all.of[1], negatives = (double)all.of[0];
+    gpuk_ranking_metrics metrics = {gpuk_impl_nan(), gpuk_impl_nan(), all.of[1], all.of[0],
+                                    all.of[2]};
+    if (positives + negatives == 0 || metrics.invalid_count) return metrics;
+    if (positives > 0 && negatives > 0) metrics.roc_auc = areas.roc / (2 * positives * negatives);
+    metrics.average_precision = gpuk_impl_ratio_or_zero(areas.precision, positives);
+    return metrics;
+}
+
+#endif
+/* ======== src/metrics/cpu_tiles.h ======== */
+/* How the CPU reads samples: a tile at a time, widened to double, so that one loop serves all
+ * types.
+ */
+#ifndef GPUK_METRICS_CPU_TILES_H
+#define GPUK_METRICS_CPU_TILES_H
+
+/* ======== src/metrics/check.h ======== */
+/* The metrics' arguments without their types, checked and with the defaults filled in. A
+ * workspace may be sized before the arrays exist, which `sizes_only` allows. */
+#ifndef GPUK_METRICS_CHECK_H
+#define GPUK_METRICS_CHECK_H
+
+
+#define GPUK_IMPL_MOST_SAMPLES (1LL << 48)
+
+/* Every typed `_args` is laid out as one of these. */
+typedef struct gpuk_impl_regression_args {
+    GPUK_IMPL_REGRESSION_FIELDS(void, void)
+} gpuk_impl_regression_args;
+
+typedef struct gpuk_impl_confusion_args {
+    GPUK_IMPL_CONFUSION_FIELDS(void, void)
+} gpuk_impl_confusion_args;
+
+typedef struct gpuk_impl_ranking_args {
+    GPUK_IMPL_RANKING_FIELDS(void, void)
+} gpuk_impl_ranking_args;
+
+static inline gpuk_status gpuk_impl_check_samples(const char *name, const void *predictions,
+                                                  const void *labels, int64_t count,
+                                                  bool sizes_only) {
+    GPUK_IMPL_REQUIRE(count >= 0 && count <= GPUK_IMPL_MOST_SAMPLES,
+                      "count is %lld, which is not from 0 to 2^48", (long long)count);
+    GPUK_IMPL_REQUIRE(predictions || count == 0 || sizes_only, "%s is NULL", name);
+    GPUK_IMPL_REQUIRE(labels || count == 0 || sizes_only, "labels is NULL");
+    return gpuk_impl_ok();
+}
+
+static inline gpuk_status gpuk_impl_read_columns(int64_t count, int64_t *columns) {
+    if (*columns == 0) *columns = 1;
+    GPUK_IMPL_REQUIRE(*columns > 0 && *columns <= 1 << 30,
+                      "columns is %lld, which is not from 1 to 2^30", (long long)*columns);
+    GPUK_IMPL_REQUIRE(count <= GPUK_IMPL_MOST_SAMPLES / *columns,
+                      "count times columns is over 2^48");
+    return gpuk_impl_ok();
+}
+
+static inline gpuk_status gpuk_impl_read_thresholds(bool given, int64_t *count) {
+    if (*count == 0) *count = 1;
+    GPUK_IMPL_REQUIRE(*count > 0 && *count <= GPUK_MAX_THRESHOLDS,
+                      "threshold_count is %lld, which is not from 1 to %d", (long long)*count,
+                      GPUK_MAX_THRESHOLDS);
+    GPUK_IMPL_REQUIRE(given || *count == 1, "thresholds is NULL");
+    return gpuk_impl_ok();
+}
+
+static inline gpuk_status gpuk_impl_read_regression(const void *typed, bool sizes_only,
+                                                    gpuk_impl_regression_args *args) {
+    GPUK_IMPL_REQUIRE(typed, "args is NULL");
+    memcpy(args, typed, sizeof *args);
+    GPUK_IMPL_TRY(gpuk_impl_check_samples("predictions", args->predictions, args->labels,
+                                          args->count, sizes_only));
+    GPUK_IMPL_TRY(gpuk_impl_read_columns(args->count, &args->columns));
+    GPUK_IMPL_REQUIRE(args->state || !args->accumulate || sizes_only, "accumulate needs a state");
+    return gpuk_impl_ok();
+}
+
+static inline gpuk_status gpuk_impl_read_confusion(const void *typed, bool sizes_only,
+                                                   gpuk_impl_confusion_args *args) {
+    GPUK_IMPL_REQUIRE(typed, "args is NULL");
+    memcpy(args, typed, sizeof *args);
+    GPUK_IMPL_TRY(
+        gpuk_impl_check_samples("scores", args->scores, args->labels, args->count, sizes_only));
+    GPUK_IMPL_TRY(
+        gpuk_impl_read_thresholds(args->thresholds || sizes_only, &args->threshold_count));
+    GPUK_IMPL_REQUIRE(args->state || !args->accumulate || sizes_only, "accumulate needs a state");
+    return gpuk_impl_ok();
+}
+
+static inline gpuk_status gpuk_impl_read_ranking(const void *typed, bool sizes_only,
+                                                 gpuk_impl_ranking_args *args) {
+    GPUK_IMPL_REQUIRE(typed, "args is NULL");
+    memcpy(args, typed, sizeof *args);
+    return gpuk_impl_check_samples("scores", args->scores, args->labels, args->count, sizes_only);
+}
+
+#endif
+
+#define GPUK_IMPL_SAMPLE_TILE 256
+
+typedef enum gpuk_impl_sample_type {
+    GPUK_IMPL_SAMPLE_F32,
+    GPUK_IMPL_SAMPLE_F64,
+    GPUK_IMPL_SAMPLE_I32,
+    GPUK_IMPL_SAMPLE_U8
+} gpuk_impl_sample_type;
+
+typedef struct gpuk_impl_sample_types {
+    gpuk_impl_sample_type prediction, label;
+} gpuk_impl_sample_types;
+
+/* Rows are cut into pieces by their number alone, so the threads have no say in the rounding. */
+typedef struct gpuk_impl_sample_pieces {
+    int64_t rows, rows_each, count;
+} gpuk_impl_sample_pieces;
+
+static inline gpuk_impl_sample_pieces gpuk_impl_cut_samples(int64_t rows) {
+    const int64_t each = gpuk_impl_round_up(gpuk_impl_ceil_div(rows + 1, 1024), 1 << 16);
+    const gpuk_impl_sample_pieces pieces = {rows, each, gpuk_impl_ceil_div(rows, each)};
+    return pieces;
+}
+
+GPUK_IMPL_INLINE int64_t gpuk_impl_piece_end(gpuk_impl_sample_pieces pieces, int64_t piece) {
+    return GPUK_IMPL_MIN((piece + 1) * pieces.rows_each, pieces.rows);
+}
+
+/* The hardware stops prefetching while a tile is worked on, so ask for a later one. */
+GPUK_IMPL_INLINE void gpuk_impl_prefetch_tile(const void *tile, size_t value_bytes) {
+    const size_t bytes = GPUK_IMPL_SAMPLE_TILE * value_bytes;
+    for (size_t at = 2 * bytes; at < 3 * bytes; at += 64)
+        __builtin_prefetch((const char *)tile + at);
+}
+
+#define GPUK_IMPL_WIDEN_TILE(type)                                                                 \
+    do {                                                                                           \
+        const type *from = (const type *)array + first;                                            \
+        if (stride == 1 && count == GPUK_IMPL_SAMPLE_TILE) {                                       \
+            gpuk_impl_prefetch_tile(from, sizeof *from);                                           \
+            for (int64_t i = 0; i < GPUK_IMPL_SAMPLE_TILE; i++) tile[i] = (double)from[i];         \
+        } else                                                                                     \
+            for (int64_t i = 0; i < count; i++) tile[i] = (double)from[i * stride];                \
+    } while (0)
+
+/* Reads up to a tile of values. NaN fills the rest of it, which as a label masks those places. */
+GPUK_IMPL_INLINE void gpuk_impl_read_tile(const void *array, gpuk_impl_sample_type type,
+                                          int64_t first, int64_t stride, int64_t left,
+                                          double *__restrict tile) {
+    const int64_t count = GPUK_IMPL_MIN(left, GPUK_IMPL_SAMPLE_TILE);
+    switch (type) {
+    case GPUK_IMPL_SAMPLE_F32: GPUK_IMPL_WIDEN_TILE(float); break;
+    case GPUK_IMPL_SAMPLE_F64: GPUK_IMPL_WIDEN_TILE(double); break;
+    case GPUK_IMPL_SAMPLE_I32: GPUK_IMPL_WIDEN_TILE(int32_t); break;
+    default: GPUK_IMPL_WIDEN_TILE(uint8_t); break;
+    }
+    for (int64_t i = count; i < GPUK_IMPL_SAMPLE_TILE; i++) tile[i] = gpuk_impl_nan();
+}
+
+/* For each value of a tile, how many of the ascending `edges` are below it. The searches go in
+ * step, so none waits for another's loads. */
+GPUK_IMPL_INLINE void gpuk_impl_bin_tile(const double *__restrict tile,
+                                         const double *__restrict edges, int64_t count,
+                                         int64_t *__restrict bins) {
+    for (int i = 0; i < GPUK_IMPL_SAMPLE_TILE; i++) bins[i] = 0;
+    for (; count > 0; count /= 2) {
+        const int64_t step = count - count / 2;
+        for (int i = 0; i < GPUK_IMPL_SAMPLE_TILE; i++)
+            bins[i] += -(int64_t)(edges[bins[i] + step - 1] < tile[i]) & step;
+    }
+}
+
+#endif
+
+/* Scores and labels, and the edges to bin them by. Ranking uses this too. */
+typedef struct gpuk_impl_scored {
+    const void *scores, *labels;
+    gpuk_impl_sample_types types;
+    gpuk_impl_sample_pieces pieces;
+    double *edges; /* Ascending. */
+    int64_t edge_count;
+} gpuk_impl_scored;
+
+typedef struct gpuk_impl_scored_tile {
+    double scores[GPUK_IMPL_SAMPLE_TILE], labels[GPUK_IMPL_SAMPLE_TILE];
+    int64_t classes[GPUK_IMPL_SAMPLE_TILE], bins[GPUK_IMPL_SAMPLE_TILE];
+} __attribute__((aligned(64))) gpuk_impl_scored_tile;
+
+GPUK_IMPL_INLINE void gpuk_impl_read_scored(const gpuk_impl_scored *in, int64_t row,
+                                            gpuk_impl_scored_tile *tile) {
+    const int64_t left = in->pieces.rows - row;
+    gpuk_impl_read_tile(in->scores, in->types.prediction, row, 1, left, tile->scores);
+    gpuk_impl_read_tile(in->labels, in->types.label, row, 1, left, tile->labels);
+}
+
+/* Fills in the classes and the bins. */
+GPUK_IMPL_INLINE void gpuk_impl_classify_tile(const gpuk_impl_scored *in,
+                                              gpuk_impl_scored_tile *tile) {
+    gpuk_impl_bin_tile(tile->scores, in->edges, in->edge_count, tile->bins);
+    for (int i = 0; i < GPUK_IMPL_SAMPLE_TILE; i++)
+        tile->classes[i] = GPUK_IMPL_CLASS_OF(tile->scores[i], tile->labels[i]);
+}
+
+typedef struct gpuk_impl_confusion_job {
+    gpuk_impl_scored in;
+    gpuk_impl_census *bins; /* [workers][stride] */
+    int64_t stride;
+} gpuk_impl_confusion_job;
+
+/* Two bins need no histogram, so one threshold takes only sums of comparisons. */
+GPUK_IMPL_INLINE void gpuk_impl_split_tile(const gpuk_impl_scored_tile *tile, double edge,
+                                           gpuk_impl_census *bins) {
+    int64_t unmasked = 0, zeros = 0, ones = 0, zeros_above = 0, ones_above = 0;
+    for (int i = 0; i < GPUK_IMPL_SAMPLE_TILE; i++) {
+        const double score = tile->scores[i], label = tile->labels[i];
+        /* With `?:` or `&&` here, gcc 13 branches and does not vectorise. */
+        const int64_t scored = score == score, above = score > edge;
+        const int64_t zero = label == 0, one = label == 1;
+        unmasked += label == label;
+        zeros += scored & zero;
+        ones += scored & one;
+        zeros_above += above & zero;
+        ones_above += above & one;
+    }
+    const gpuk_impl_census below = {
+        {zeros - zeros_above, ones - ones_above, unmasked - zeros - ones}};
+    const gpuk_impl_census over = {{zeros_above, ones_above, 0}};
+    bins[0] = gpuk_impl_add_censuses(bins[0], below);
+    bins[1] = gpuk_impl_add_censuses(bins[1], over);
+}
+
+GPUK_IMPL_INLINE void gpuk_impl_confuse_piece(void *untyped, int64_t piece, int worker) {
+    const gpuk_impl_confusion_job *job = (const gpuk_impl_confusion_job *)untyped;
+    const gpuk_impl_scored *in = &job->in;
+    gpuk_impl_census *bins = job->bins + worker * job->stride;
+    gpuk_impl_scored_tile tile;
+    for (int64_t row = piece * in->pieces.rows_each; row < gpuk_impl_piece_end(in->pieces, piece);
+         row += GPUK_IMPL_SAMPLE_TILE) {
+        gpuk_impl_read_scored(in, row, &tile);
+        if (in->edge_count == 1) {
+            gpuk_impl_split_tile(&tile, in->edges[0], bins);
+            continue;
+        }
+        gpuk_impl_classify_tile(in, &tile);
+        for (int i = 0; i < GPUK_IMPL_SAMPLE_TILE; i++)
+            if (tile.classes[i] != GPUK_IMPL_CLASS_MASKED) bins[tile.bins[i]].of[tile.classes[i]]++;
+    }
+}
+
+GPUK_IMPL_SIMD_TASK(gpuk_impl_confuse_piece)
+
+/* Fills in the edges, and returns records of a key and the index that each edge came from. */
+static inline const uint64_t *gpuk_impl_sort_thresholds(const double *thresholds, uint64_t *records,
+                                                        gpuk_impl_scored *in) {
+    const int64_t count = in->edge_count;
+    for (int64_t i = 0; i < count; i++) {
+        records[2 * i] = gpuk_impl_threshold_key(gpuk_impl_threshold_at(thresholds, i));
+        records[2 * i + 1] = (uint64_t)i;
+    }
+    records = gpuk_impl_radix_sort(records, records + 2 * count, count, 2, 0);
+    for (int64_t i = 0; i < count; i++)
+        in->edges[i] = gpuk_impl_threshold_at(thresholds, (int64_t)records[2 * i + 1]);
+    return records;
+}
+
+static inline void gpuk_impl_confusion_on_cpu(gpuk_impl_call *call, const void *typed,
+                                              gpuk_impl_sample_types types) {
+    gpuk_impl_confusion_args args;
+    if (!gpuk_impl_record(call, gpuk_impl_read_confusion(typed, false, &args))) return;
+    const int64_t edges = args.threshold_count;
+    const int64_t stride = gpuk_impl_round_up(edges + 1, 8); /* Whole cache lines. */
+    const int workers = gpuk_impl_workers(call, args.count >> 18);
+    gpuk_impl_confusion_job job = {{args.scores, args.labels, types,
+                                    gpuk_impl_cut_samples(args.count),
+                                    GPUK_IMPL_NEW(call, double, edges), edges},
+                                   GPUK_IMPL_NEW(call, gpuk_impl_census, workers * stride),
+                                   stride};
+    uint64_t *records = GPUK_IMPL_NEW(call, uint64_t, 4 * edges);
+    if (!job.in.edges || !job.bins || !records) return;
+    memset(job.bins, 0, GPUK_IMPL_BYTES(gpuk_impl_census, workers * stride));
+    const uint64_t *sorted = gpuk_impl_sort_thresholds(args.thresholds, records, &job.in);
+    if (!gpuk_impl_parallel(call, NULL, workers, job.in.pieces.count,
+                            gpuk_impl_confuse_piece_for(call), &job))
+        return;
+
+    gpuk_impl_census above = {{0, 0, 0}};
+    for (int64_t bin = edges; bin >= 0; bin--) {
+        for (int worker = 0; worker < workers; worker++)
+            above = gpuk_impl_add_censuses(above, job.bins[worker * stride + bin]);
+        job.bins[bin] = above;
+    }
+    for (int64_t i = 0; i < edges; i++)
+        gpuk_impl_store_confusion(
+            gpuk_impl_confusion_at(job.in.edges[i], job.bins[i + 1], job.bins[0]),
+            (int64_t)sorted[2 * i + 1], args.accumulate, args.state, args.metrics);
+}
+
+#endif
+/* ======== src/metrics/cpu_ranking.h ======== */
+/* ROC AUC and average precision on the CPU, by a sample sort. Equal scores share a bucket, and the
+ * counts above a bucket are known before it is sorted, so each is sorted and walked by itself. */
+#ifndef GPUK_METRICS_CPU_RANKING_H
+#define GPUK_METRICS_CPU_RANKING_H
+
+
+#define GPUK_IMPL_RANK_BUCKETS 1024   /* At most. */
+#define GPUK_IMPL_RANK_OVERSAMPLING 8 /* Scores drawn for each bucket. */
+
+typedef struct gpuk_impl_rank_bucket {
+    int64_t start; /* In the keys: its negatives, then its positives. */
+    gpuk_impl_census size, above;
+    gpuk_impl_areas areas;
+} gpuk_impl_rank_bucket;
+
+typedef struct gpuk_impl_ranking_job {
+    gpuk_impl_scored in;
+    uint16_t *slots; /* [count]: 4 * bucket + class. */
+    int64_t *places; /* [pieces][slots]: how many samples, and later where the next one goes. */
+    gpuk_impl_rank_bucket *buckets;
+    uint64_t *keys, *spare[GPUK_IMPL_MAX_WORKERS];
+    int64_t spare_size[GPUK_IMPL_MAX_WORKERS];
+    gpuk_impl_call *call;
+} gpuk_impl_ranking_job;
+
+/* Takes the edges from evenly spread scores. `drawn` has room for twice as many as it draws. */
+static inline void gpuk_impl_choose_buckets(gpuk_impl_scored *in, uint64_t *drawn) {
+    const int64_t count = in->edge_count * GPUK_IMPL_RANK_OVERSAMPLING;
+    for (int64_t i = 0; i < count; i++) {
+        const int64_t row = in->pieces.rows * i / count;
+        drawn[i] = gpuk_impl_threshold_key(in->types.prediction == GPUK_IMPL_SAMPLE_F32
+                                               ? (double)((const float *)in->scores)[row]
+                                               : ((const double *)in->scores)[row]);
+    }
+    drawn = gpuk_impl_radix_sort(drawn, drawn + count, count, 1, 0);
+    for (int64_t i = 0; i < in->edge_count; i++)
+        in->edges[i] = gpuk_impl_from_order_key(
+            drawn[i * GPUK_IMPL_RANK_OVERSAMPLING + GPUK_IMPL_RANK_OVERSAMPLING / 2]);
+}
+
+GPUK_IMPL_INLINE int64_t *gpuk_impl_places_of(const gpuk_impl_ranking_job *job, int64_t piece) {
+    return job->places + piece * 4 * (job->in.edge_count + 1);
+}
+
+GPUK_IMPL_INLINE void gpuk_impl_bucket_piece(void *untyped, int64_t piece, int worker) {
+    (void)worker;
+    const gpuk_impl_ranking_job *job = (const gpuk_impl_ranking_job *)untyped;
+    const gpuk_impl_scored *in = &job->in;
+    const int64_t end = gpuk_impl_piece_end(in->pieces, piece);
+    int64_t *sizes = gpuk_impl_places_of(job, piece);
+    memset(sizes, 0, GPUK_IMPL_BYTES(int64_t, 4 * (in->edge_count + 1)));
+    gpuk_impl_scored_tile tile;
+    for (int64_t row = piece * in->pieces.rows_each; row < end; row += GPUK_IMPL_SAMPLE_TILE) {
+        gpuk_impl_read_scored(in, row, &tile);
+        gpuk_impl_classify_tile(in, &tile);
+        for (int64_t i = 0; i < GPUK_IMPL_MIN(end - row, GPUK_IMPL_SAMPLE_TILE); i++) {
+            const int64_t slot = 4 * tile.bins[i] + tile.classes[i];
+            job->slots[row + i] = (uint16_t)slot;
+            sizes[slot]++;
+        }
+    }
+}
+
+GPUK_IMPL_SIMD_TASK(gpuk_impl_bucket_piece)
+
+/* Turns the sizes into places, from the highest bucket down. Returns the count of each class. */
+static inline gpuk_impl_census gpuk_impl_place_buckets(gpuk_impl_ranking_job *job) {
+    gpuk_impl_census all = {{0, 0, 0}};
+    for (int64_t i = job->in.edge_count; i >= 0; i--) {
+        gpuk_impl_rank_bucket bucket = {all.of[0] + all.of[1], {{0, 0, 0}}, all, {0, 0}};
+        for (int kind = 0; kind < GPUK_IMPL_CLASS_MASKED; kind++)
+            for (int64_t piece = 0; piece < job->in.pieces.count; piece++) {
+                int64_t *place = gpuk_impl_places_of(job, piece) + 4 * i + kind;
+                const int64_t size = *place;
+                *place = all.of[0] + all.of[1];
+                all.of[kind] += size;
+                bucket.size.of[kind] += size;
+            }
+        job->buckets[i] = bucket;
+    }
+    return all;
+}
+
+GPUK_IMPL_INLINE void gpuk_impl_scatter_piece(void *untyped, int64_t piece, int worker) {
+    (void)worker;
+    const gpuk_impl_ranking_job *job = (const gpuk_impl_ranking_job *)untyped;
+    const gpuk_impl_scored *in = &job->in;
+    const int64_t end = gpuk_impl_piece_end(in->pieces, piece);
+    int64_t *places = gpuk_impl_places_of(job, piece);
+    double scores[GPUK_IMPL_SAMPLE_TILE];
+    for (int64_t row = piece * in->pieces.rows_each; row < end; row += GPUK_IMPL_SAMPLE_TILE) {
+        gpuk_impl_read_tile(in->scores, in->types.prediction, row, 1, end - row, scores);
+        for (int64_t i = 0; i < GPUK_IMPL_MIN(end - row, GPUK_IMPL_SAMPLE_TILE); i++) {
+            const uint16_t slot = job->slots[row + i];
+            if (slot % 4 <= GPUK_IMPL_CLASS_1)
+                job->keys[places[slot]++] = gpuk_impl_order_key(-scores[i]);
+        }
+    }
+}
+
+GPUK_IMPL_SIMD_TASK(gpuk_impl_scatter_piece)
+
+/* Walks both classes from the highest score down. No score has the key that stands for "no more".
+ */
+static inline gpuk_impl_areas gpuk_impl_walk_bucket(const gpuk_impl_rank_bucket *bucket,
+                                                    const uint64_t *negatives,
+                                                    const uint64_t *positives) {
+    const int64_t *size = bucket->size.of, *above = bucket->above.of;
+    gpuk_impl_areas total = {0, 0};
+    for (int64_t n = 0, p = 0; n < size[0] || p < size[1];) {
+        gpuk_impl_areas part = {0, 0}; /* Short sums round less. */
+        for (int step = 0; step < 1024 && (n < size[0] || p < size[1]); step++) {
+            const double tp = (double)(above[1] + p), fp = (double)(above[0] + n);
+            const uint64_t negative = n < size[0] ? negatives[n] : ~0ULL;
+            const uint64_t positive = p < size[1] ? positives[p] : ~0ULL;
+            const uint64_t key = GPUK_IMPL_MIN(negative, positive);
+            n += negative == key; /* Without a branch, since the class is hard to predict. */
+            p += positive == key;
+            while (n < size[0] && negatives[n] == key) n++;
+            while (p < size[1] && positives[p] == key) p++;
+            part = gpuk_impl_add_areas(
+                part, gpuk_impl_step_areas(tp, fp, (double)(above[1] + p), (double)(above[0] + n)));
+        }
+        total = gpuk_impl_add_areas(total, part);
+    }
+    return total;
+}
+
+GPUK_IMPL_INLINE void gpuk_impl_rank_in_bucket(void *untyped, int64_t item, int worker) {
+    gpuk_impl_ranking_job *job = (gpuk_impl_ranking_job *)untyped;
+    gpuk_impl_rank_bucket *bucket = &job->buckets[item];
+    const int64_t *size = bucket->size.of;
+    if (!job->spare[worker] || job->spare_size[worker] < size[0] + size[1]) {
+        gpuk_impl_release(job->call, job->spare[worker]);
+        job->spare_size[worker] = size[0] + size[1];
+        job->spare[worker] = GPUK_IMPL_NEW(job->call, uint64_t, job->spare_size[worker]);
+    }
+    uint64_t *keys = job->keys + bucket->start, *spare = job->spare[worker];
+    if (!spare) return;
+    bucket->areas =
+        gpuk_impl_walk_bucket(bucket, gpuk_impl_radix_sort(keys, spare, size[0], 1, 0),
+                              gpuk_impl_radix_sort(keys + size[0], spare + size[0], size[1], 1, 0));
+}
+
+GPUK_IMPL_SIMD_TASK(gpuk_impl_rank_in_bucket)
+
+static inline void gpuk_impl_ranking_on_cpu(gpuk_impl_call *call, const void *typed,
+                                            gpuk_impl_sample_types types) {
+    gpuk_impl_ranking_args args;
+    if (!gpuk_impl_record(call, gpuk_impl_read_ranking(typed, false, &args)) || !args.metrics)
+        return;
+    const int64_t buckets = gpuk_impl_clamp(args.count >> 15, 1, GPUK_IMPL_RANK_BUCKETS);
+    const gpuk_impl_sample_pieces pieces = gpuk_impl_cut_samples(args.count);
+    gpuk_impl_ranking_job job = {{args.scores, args.labels, types, pieces,
+                                  GPUK_IMPL_NEW(call, double, buckets), buckets - 1},
+                                 GPUK_IMPL_NEW(call, uint16_t, args.count),
+                                 GPUK_IMPL_NEW(call, int64_t, pieces.count * 4 * buckets),
+                                 GPUK_IMPL_NEW(call, gpuk_impl_rank_bucket, buckets),
+                                 GPUK_IMPL_NEW(call, uint64_t, args.count),
+                                 {NULL},
+                                 {0},
+                                 call};
+    if (!job.in.edges || !job.slots || !job.places || !job.buckets || !job.keys) return;
+    gpuk_impl_choose_buckets(&job.in, job.keys);
+
+    const int workers = gpuk_impl_workers(call, args.count >> 16);
+    if (!gpuk_impl_parallel(call, NULL, workers, pieces.count, gpuk_impl_bucket_piece_for(call),
+                            &job))
+        return;
+    const gpuk_impl_census all = gpuk_impl_place_buckets(&job);
+    if (!gpuk_impl_parallel(call, NULL, workers, pieces.count, gpuk_impl_scatter_piece_for(call),
+                            &job) ||
+        !gpuk_impl_parallel(call, "ranking", workers, buckets, gpuk_impl_rank_in_bucket_for(call),
+                            &job))
+        return;
+    gpuk_impl_areas areas = {0, 0};
+    for (int64_t i = 0; i < buckets; i++) areas = gpuk_impl_add_areas(areas, job.buckets[i].areas);
+    *args.metrics = gpuk_impl_finish_ranking(areas, all);
+}
+
+#endif
+/* ======== src/metrics/cpu_regression.h ======== */
+/* Regression metrics on the CPU. A tile is one run. */
+#ifndef GPUK_METRICS_CPU_REGRESSION_H
+#define GPUK_METRICS_CPU_REGRESSION_H
+
+/* ======== src/metrics/regression.h ======== */
+/* The regression math that every back end shares.
+ *
+ * A short run of samples is summed about an origin, its heaviest sample, so the variance cancels by
+ * no more than the run's length, and constant labels give exactly 0. Runs then merge pairwise
+ * (Chan, Golub and LeVeque), with each mean held in two doubles. */
+#ifndef GPUK_METRICS_REGRESSION_H
+#define GPUK_METRICS_REGRESSION_H
+
+
+/* The sums of a run. The last four are about its origin. */
+enum {
+    GPUK_IMPL_RUN_WEIGHT,
+    GPUK_IMPL_RUN_SQUARED,
+    GPUK_IMPL_RUN_ABSOLUTE,
+    GPUK_IMPL_RUN_LABEL,
+    GPUK_IMPL_RUN_LABEL_SQUARED,
+    GPUK_IMPL_RUN_ERROR,
+    GPUK_IMPL_RUN_ERROR_SQUARED,
+    GPUK_IMPL_RUN_LARGEST, /* Not a sum. */
+    GPUK_IMPL_RUN_SUMS
+};
+
+typedef struct gpuk_impl_run_origin {
+    double label, error;
+} gpuk_impl_run_origin;
+
+GPUK_IMPL_INLINE gpuk_regression_state gpuk_impl_no_regression(void) {
+    const gpuk_regression_state empty = {0, 0, 0, 0, 0, 0, {0, 0, 0}, {0, 0, 0}};
+    return empty;
+}
+
+/* Adds a valid sample to sums that lie `stride` apart. */
+GPUK_IMPL_INLINE void gpuk_impl_add_to_run(double *sums, int64_t stride,
+                                           gpuk_impl_run_origin origin, double label, double error,
+                                           double weight) {
+    const double size = fabs(error), largest = sums[GPUK_IMPL_RUN_LARGEST * stride];
+    const double label_step = label - origin.label, error_step = error - origin.error;
+    sums[GPUK_IMPL_RUN_WEIGHT * stride] += weight;
+    sums[GPUK_IMPL_RUN_SQUARED * stride] += weight * size * size;
+    sums[GPUK_IMPL_RUN_ABSOLUTE * stride] += weight * size;
+    sums[GPUK_IMPL_RUN_LABEL * stride] += weight * label_step;
+    sums[GPUK_IMPL_RUN_LABEL_SQUARED * stride] += weight * label_step * label_step;
+    sums[GPUK_IMPL_RUN_ERROR * stride] += weight * error_step;
+    sums[GPUK_IMPL_RUN_ERROR_SQUARED * stride] += weight * error_step * error_step;
+    sums[GPUK_IMPL_RUN_LARGEST * stride] = GPUK_IMPL_MAX(largest, size);
+}
+
+GPUK_IMPL_INLINE gpuk_moments gpuk_impl_moments_of_run(double origin, double sum, double squares,
+                                                       double per_weight) {
+    const double offset = sum * per_weight;
+    const gpuk_moments moments = {
+        origin, offset, squares < gpuk_impl_infinity() ? squares - sum * offset : squares};
+    return moments;
+}
+
+GPUK_IMPL_INLINE gpuk_regression_state gpuk_impl_state_of_run(const double *sums,
+                                                              gpuk_impl_run_origin origin,
+                                                              int64_t count, int64_t invalid) {
+    const double weight = sums[GPUK_IMPL_RUN_WEIGHT];
+    const double per_weight = 1 / GPUK_IMPL_MAX(weight, GPUK_IMPL_SMALLEST_NORMAL);
+    const gpuk_regression_state state = {
+        count,
+        invalid,
+        weight,
+        sums[GPUK_IMPL_RUN_SQUARED],
+        sums[GPUK_IMPL_RUN_ABSOLUTE],
+        sums[GPUK_IMPL_RUN_LARGEST],
+        gpuk_impl_moments_of_run(origin.label, sums[GPUK_IMPL_RUN_LABEL],
+                                 sums[GPUK_IMPL_RUN_LABEL_SQUARED], per_weight),
+        gpuk_impl_moments_of_run(origin.error, sums[GPUK_IMPL_RUN_ERROR],
+                                 sums[GPUK_IMPL_RUN_ERROR_SQUARED], per_weight)};
+    return state;
+}
+
+/* `share` is the light side's part of the weight, and `cross` that times the heavy side's weight.
+ */
+GPUK_IMPL_INLINE gpuk_moments gpuk_impl_merge_moments(gpuk_moments heavy, gpuk_moments light,
+                                                      double share, double cross) {
+    const double gap = (light.mean - heavy.mean) + (light.mean_low - heavy.mean_low);
+    const double low = heavy.mean_low + gap * share, mean = heavy.mean + low;
+    const gpuk_moments merged = {mean, low - (mean - heavy.mean),
+                                 heavy.spread + light.spread + cross * gap * gap};
+    return merged;
+}
+
+GPUK_IMPL_INLINE gpuk_regression_state gpuk_impl_merge_regression(gpuk_regression_state a,
+                                                                  gpuk_regression_state b) {
+    const bool swap = b.weight > a.weight;
+    const double weight = a.weight + b.weight, light = swap ? a.weight : b.weight;
+    const double share = light > 0 ? light / weight : 0;
+    const double cross = share * (swap ? b.weight : a.weight);
+    const gpuk_regression_state merged = {
+        a.count + b.count,
+        a.invalid_count + b.invalid_count,
+        weight,
+        a.squared_error + b.squared_error,
+        a.absolute_error + b.absolute_error,
+        GPUK_IMPL_MAX(a.max_error, b.max_error),
+        gpuk_impl_merge_moments(swap ? b.label : a.label, swap ? a.label : b.label, share, cross),
+        gpuk_impl_merge_moments(swap ? b.error : a.error, swap ? a.error : b.error, share, cross)};
+    return merged;
+}
+
+GPUK_IMPL_INLINE double gpuk_impl_share_explained(double unexplained, double spread) {
+    if (unexplained == 0) return 1;
+    return spread == 0 ? 0 : 1 - unexplained / spread;
+}
+
+GPUK_IMPL_INLINE gpuk_regression_metrics gpuk_impl_finish_regression(gpuk_regression_state state) {
+    const double nan = gpuk_impl_nan();
+    gpuk_regression_metrics metrics = {nan, nan, nan, nan, nan, nan};
+    if (state.count == 0 || state.invalid_count) return metrics;
+    metrics.mse = state.squared_error / state.weight;
+    metrics.rmse = sqrt(metrics.mse);
+    metrics.mae = state.absolute_error / state.weight;
+    metrics.max_error = state.max_error;
+    if (state.count > 1)
+        metrics.r2 = gpuk_impl_share_explained(state.squared_error, state.label.spread);
+    metrics.explained_variance = gpuk_impl_share_explained(state.error.spread, state.label.spread);
+    return metrics;
+}
+
+/* Writes one column's outputs, given the state of a call's own samples. */
+GPUK_IMPL_INLINE gpuk_regression_metrics
+gpuk_impl_store_regression(gpuk_regression_state batch, int64_t column, bool accumulate,
+                           gpuk_regression_state *states, gpuk_regression_metrics *metrics) {
+    if (accumulate) batch = gpuk_impl_merge_regression(states[column], batch);
+    const gpuk_regression_metrics finished = gpuk_impl_finish_regression(batch);
+    if (states) states[column] = batch;
+    if (metrics) metrics[column] = finished;
+    return finished;
+}
+
+GPUK_IMPL_INLINE gpuk_regression_metrics gpuk_impl_add_columns(gpuk_regression_metrics a,
+                                                               gpuk_regression_metrics b) {
+    const bool keep = a.max_error > b.max_error || a.max_error != a.max_error;
+    const gpuk_regression_metrics sum = {
+        a.mse + b.mse, a.rmse + b.rmse,
+        a.mae + b.mae, keep ? a.max_error : b.max_error,
+        a.r2 + b.r2,   a.explained_variance + b.explained_variance};
+    return sum;
+}
+
+GPUK_IMPL_INLINE gpuk_regression_metrics gpuk_impl_average_columns(gpuk_regression_metrics sum,
+                                                                   int64_t columns) {
+    const double n = (double)columns;
+    const gpuk_regression_metrics average = {sum.mse / n, sum.rmse / n,
+                                             sum.mae / n, sum.max_error,
+                                             sum.r2 / n,  sum.explained_variance / n};
+    return average;
+}
+
+#endif
+
+#define GPUK_IMPL_RUN_LANES 8
+#define GPUK_IMPL_COLUMN_GROUP 16 /* Columns that share cache lines go to one thread. */
+
+typedef struct gpuk_impl_regression_job {
+    gpuk_impl_regression_args args;
+    gpuk_impl_sample_types types;
+    gpuk_impl_sample_pieces pieces;
+    gpuk_regression_state *parts; /* [pieces][columns] */
+} gpuk_impl_regression_job;
+
+typedef struct gpuk_impl_regression_tile {
+    double predictions[GPUK_IMPL_SAMPLE_TILE], labels[GPUK_IMPL_SAMPLE_TILE];
+    double weights[GPUK_IMPL_SAMPLE_TILE];
+} __attribute__((aligned(64))) gpuk_impl_regression_tile;
+
+/* The run of a whole tile about sample `origin_at`, taking every value as valid. */
+GPUK_IMPL_INLINE gpuk_regression_state gpuk_impl_sum_tile(const gpuk_impl_regression_tile *tile,
+                                                          bool weighted, int origin_at,
+                                                          int64_t count, int64_t invalid) {
+    const double *labels = tile->labels, *predictions = tile->predictions;
+    const gpuk_impl_run_origin origin = {labels[origin_at],
+                                         labels[origin_at] - predictions[origin_at]};
+    double lanes[GPUK_IMPL_RUN_SUMS * GPUK_IMPL_RUN_LANES] = {0}, sums[GPUK_IMPL_RUN_SUMS];
+    for (int i = 0; i < GPUK_IMPL_SAMPLE_TILE; i += GPUK_IMPL_RUN_LANES)
+#pragma GCC unroll 1 /* Or the compiler unrolls this loop instead of vectorising it. */
+        for (int lane = 0; lane < GPUK_IMPL_RUN_LANES; lane++)
+            gpuk_impl_add_to_run(lanes + lane, GPUK_IMPL_RUN_LANES, origin, labels[i + lane],
+                                 labels[i + lane] - predictions[i + lane],
+                                 weighted ? tile->weights[i + lane] : 1);
+    for (int64_t sum = 0; sum < GPUK_IMPL_RUN_SUMS; sum++) {
+        const double *lane = lanes + sum * GPUK_IMPL_RUN_LANES;
+        sums[sum] = lane[0];
+        for (int i = 1; i < GPUK_IMPL_RUN_LANES; i++)
+            sums[sum] = sum == GPUK_IMPL_RUN_LARGEST ? GPUK_IMPL_MAX(sums[sum], lane[i])
+                                                     : sums[sum] + lane[i];
+    }
+    return gpuk_impl_state_of_run(sums, origin, count, invalid);
+}
+
+/* Turns each masked or invalid sample into zeros of no weight, and sums the tile. */
+GPUK_IMPL_INLINE gpuk_regression_state gpuk_impl_sum_masked_tile(gpuk_impl_regression_tile *tile) {
+    const double infinity = gpuk_impl_infinity();
+    int64_t count = 0, invalid = 0, heaviest = 0;
+    for (int i = 0; i < GPUK_IMPL_SAMPLE_TILE; i++) {
+        const double label = tile->labels[i], prediction = tile->predictions[i];
+        const double weight = tile->weights[i];
+        const int64_t valid = (fabs(label) < infinity) & (fabs(prediction) < infinity) &
+                              (weight > 0) & (weight < infinity);
+        count += valid;
+        invalid += (valid ^ 1) & (label == label) & (weight != 0);
+        tile->labels[i] = valid ? label : 0;
+        tile->predictions[i] = valid ? prediction : 0;
+        tile->weights[i] = valid ? weight : 0;
+    }
+    for (int i = 0; i < GPUK_IMPL_SAMPLE_TILE; i++) { /* Weights order as their bits do. */
+        const uint64_t place = (uint64_t)(GPUK_IMPL_SAMPLE_TILE - 1 - i);
+        const uint64_t high = gpuk_impl_bits(tile->weights[i]) & (0ULL - GPUK_IMPL_SAMPLE_TILE);
+        heaviest = GPUK_IMPL_MAX(heaviest, (int64_t)(high | place));
+    }
+    const int origin_at = GPUK_IMPL_SAMPLE_TILE - 1 - (int)(heaviest % GPUK_IMPL_SAMPLE_TILE);
+    return gpuk_impl_sum_tile(tile, true, origin_at, count, invalid);
+}
+
+GPUK_IMPL_INLINE gpuk_regression_state gpuk_impl_regress_tile(const gpuk_impl_regression_job *job,
+                                                              int64_t row, int64_t column) {
+    const gpuk_impl_regression_args *args = &job->args;
+    const int64_t left = args->count - row, first = row * args->columns + column;
+    gpuk_impl_regression_tile tile;
+    gpuk_impl_read_tile(args->predictions, job->types.prediction, first, args->columns, left,
+                        tile.predictions);
+    gpuk_impl_read_tile(args->labels, job->types.label, first, args->columns, left, tile.labels);
+    if (args->weights) {
+        gpuk_impl_read_tile(args->weights, job->types.label, row, 1, left, tile.weights);
+    } else {
+        /* Most tiles need no mask, and one that does shows in the sum. */
+        const gpuk_regression_state state =
+            gpuk_impl_sum_tile(&tile, false, 0, GPUK_IMPL_SAMPLE_TILE, 0);
+        if (state.absolute_error < gpuk_impl_infinity()) return state;
+        for (int i = 0; i < GPUK_IMPL_SAMPLE_TILE; i++) tile.weights[i] = 1;
+    }
+    return gpuk_impl_sum_masked_tile(&tile);
+}
+
+GPUK_IMPL_INLINE void gpuk_impl_regress_piece(void *untyped, int64_t item, int worker) {
+    (void)worker;
+    const gpuk_impl_regression_job *job = (const gpuk_impl_regression_job *)untyped;
+    const int64_t piece = item % job->pieces.count;
+    const int64_t first = item / job->pieces.count * GPUK_IMPL_COLUMN_GROUP;
+    const int64_t columns = GPUK_IMPL_MIN(job->args.columns - first, GPUK_IMPL_COLUMN_GROUP);
+    gpuk_regression_state states[GPUK_IMPL_COLUMN_GROUP];
+    memset(states, 0, sizeof states);
+    for (int64_t row = piece * job->pieces.rows_each; row < gpuk_impl_piece_end(job->pieces, piece);
+         row += GPUK_IMPL_SAMPLE_TILE)
+        for (int64_t i = 0; i < columns; i++)
+            states[i] =
+                gpuk_impl_merge_regression(states[i], gpuk_impl_regress_tile(job, row, first + i));
+    memcpy(job->parts + piece * job->args.columns + first, states,
+           (size_t)columns * sizeof *states);
+}
+
+GPUK_IMPL_SIMD_TASK(gpuk_impl_regress_piece)
+
+static inline void gpuk_impl_regression_on_cpu(gpuk_impl_call *call, const void *typed,
+                                               gpuk_impl_sample_types types) {
+    gpuk_impl_regression_job job;
+    const gpuk_impl_regression_args *args = &job.args;
+    if (!gpuk_impl_record(call, gpuk_impl_read_regression(typed, false, &job.args))) return;
+    job.types = types;
+    job.pieces = gpuk_impl_cut_samples(args->count);
+    job.parts = GPUK_IMPL_NEW(call, gpuk_regression_state, job.pieces.count * args->columns);
+    const int64_t groups = gpuk_impl_ceil_div(args->columns, GPUK_IMPL_COLUMN_GROUP);
+    if (!job.parts ||
+        !gpuk_impl_parallel(call, NULL, gpuk_impl_workers(call, args->count * args->columns >> 18),
+                            job.pieces.count * groups, gpuk_impl_regress_piece_for(call), &job))
+        return;
+
+    gpuk_regression_metrics sum = {0, 0, 0, 0, 0, 0};
+    for (int64_t column = 0; column < args->columns; column++) {
+        gpuk_regression_state batch = gpuk_impl_no_regression();
+        for (int64_t piece = 0; piece < job.pieces.count; piece++)
+            batch = gpuk_impl_merge_regression(batch, job.parts[piece * args->columns + column]);
+        sum = gpuk_impl_add_columns(sum, gpuk_impl_store_regression(batch, column, args->accumulate,
+                                                                    args->state, args->metrics));
+    }
+    if (args->average) *args->average = gpuk_impl_average_columns(sum, args->columns);
+}
+
+#endif
+
+GPUK_API void gpuk_regression_merge(gpuk_regression_state *into,
+                                    const gpuk_regression_state *from) {
+    *into = gpuk_impl_merge_regression(*into, *from);
+}
+
+GPUK_API void gpuk_confusion_merge(gpuk_confusion_state *into, const gpuk_confusion_state *from) {
+    *into = gpuk_impl_merge_confusion(*into, *from);
+}
+
+GPUK_API gpuk_regression_metrics gpuk_regression_finish(const gpuk_regression_state *state) {
+    return gpuk_impl_finish_regression(*state);
+}
+
+GPUK_API gpuk_confusion_metrics gpuk_confusion_finish(const gpuk_confusion_state *state) {
+    return gpuk_impl_finish_confusion(*state);
+}
+
+#define GPUK_IMPL_METRIC_ON_CPU(METRIC, NAME, PREDICTION, LABEL)                                   \
+    GPUK_API gpuk_status gpuk_##METRIC##_##NAME##_cpu(const gpuk_context *context,                 \
+                                                      const gpuk_##METRIC##_##NAME##_args *args) { \
+        const gpuk_impl_sample_types types = {GPUK_IMPL_SAMPLE_##PREDICTION,                       \
+                                              GPUK_IMPL_SAMPLE_##LABEL};                           \
+        gpuk_impl_call call;                                                                       \
+        if (gpuk_impl_begin(&call, context)) gpuk_impl_##METRIC##_on_cpu(&call, args, types);      \
+        return gpuk_impl_end(&call);                                                               \
+    }
+
+GPUK_IMPL_METRIC_ON_CPU(regression, f32, F32, F32)
+GPUK_IMPL_METRIC_ON_CPU(regression, f64, F64, F64)
+
+GPUK_IMPL_METRIC_ON_CPU(confusion, f32, F32, F32)
+GPUK_IMPL_METRIC_ON_CPU(confusion, f32_i32, F32, I32)
+GPUK_IMPL_METRIC_ON_CPU(confusion, f32_u8, F32, U8)
+GPUK_IMPL_METRIC_ON_CPU(confusion, f64, F64, F64)
+GPUK_IMPL_METRIC_ON_CPU(confusion, f64_i32, F64, I32)
+GPUK_IMPL_METRIC_ON_CPU(confusion, f64_u8, F64, U8)
+
+GPUK_IMPL_METRIC_ON_CPU(ranking, f32, F32, F32)
+GPUK_IMPL_METRIC_ON_CPU(ranking, f32_i32, F32, I32)
+GPUK_IMPL_METRIC_ON_CPU(ranking, f32_u8, F32, U8)
+GPUK_IMPL_METRIC_ON_CPU(ranking, f64, F64, F64)
+GPUK_IMPL_METRIC_ON_CPU(ranking, f64_i32, F64, I32)
+GPUK_IMPL_METRIC_ON_CPU(ranking, f64_u8, F64, U8)
+
+#endif
+#if defined(GPUK_WITH_OPENCL) || defined(GPUK_WITH_VULKAN) || defined(GPUK_WITH_METAL)
+/* ======== src/metrics/shader.h ======== */
+/* The host's side of the portable kernels in shader/: cutting a job up, and merging its parts. */
+#ifndef GPUK_METRICS_SHADER_H
+#define GPUK_METRICS_SHADER_H
+
+
+#define GPUK_IMPL_SHADER_THREADS 128
+#define GPUK_IMPL_SHADER_RUN 16
+#define GPUK_IMPL_SHADER_EDGES 8       /* Thresholds in one pass. */
+#define GPUK_IMPL_SHADER_GROUPS 4096   /* Enough for several waves, and few parts to merge. */
+#define GPUK_IMPL_SHADER_TURNS 256     /* At most: some drivers cut long loops short. */
+#define GPUK_IMPL_SHADER_ALIGNMENT 256 /* The most that Vulkan may ask of an offset. */
+
+/* What a work group writes; shader/body.inc explains the rows. */
+typedef union gpuk_impl_shader_part {
+    struct {
+        float tally[4], means[4], means_low[4], sums[4], sums_low[4], units[4];
+    } regression;
+    struct {
+        float all[4], above[GPUK_IMPL_SHADER_EDGES][2];
+    } confusion;
+} gpuk_impl_shader_part;
+
+GPUK_API const char *gpuk_shader_kernel_name(gpuk_shader_kernel kernel) {
+    const char *const names[] = {"gpuk_regression", "gpuk_weighted", "gpuk_confusion"};
+    return (unsigned)kernel <= GPUK_SHADER_CONFUSION ? names[kernel] : NULL;
+}
+
+/* Passes over the samples: one for each column, or for each few thresholds. */
+static inline int64_t gpuk_impl_shader_passes(const gpuk_shader_job *job) {
+    return job->columns * gpuk_impl_ceil_div(job->threshold_count, GPUK_IMPL_SHADER_EDGES);
+}
+
+/* Eight parts are a multiple of the alignment. */
+static inline uint64_t gpuk_impl_parts_offset(const gpuk_shader_plan *plan, int64_t launch) {
+    return (uint64_t)(launch * gpuk_impl_round_up(plan->groups, 8)) * sizeof(gpuk_impl_shader_part);
+}
+
+static inline gpuk_status gpuk_impl_read_shader_job(gpuk_shader_job *job) {
+    GPUK_IMPL_REQUIRE(gpuk_shader_kernel_name(job->kernel), "kernel is not a gpuk_shader_kernel");
+    GPUK_IMPL_TRY(gpuk_impl_check_samples("", NULL, NULL, job->count, true));
+    GPUK_IMPL_TRY(gpuk_impl_read_columns(job->count, &job->columns));
+    GPUK_IMPL_TRY(gpuk_impl_read_thresholds(job->thresholds != NULL, &job->threshold_count));
+    GPUK_IMPL_REQUIRE(job->kernel == GPUK_SHADER_CONFUSION ? job->columns == 1 : !job->thresholds,
+                      "columns are for regression, and thresholds for confusion");
+    const int64_t offsets = job->predictions_offset | job->labels_offset | job->weights_offset;
+    GPUK_IMPL_REQUIRE(offsets >= 0 && offsets < GPUK_IMPL_MOST_SAMPLES,
+                      "an offset is negative, or 2^48 or more");
+    return gpuk_impl_ok();
+}
+
+static inline int64_t gpuk_impl_within_limit(int64_t wanted, int64_t limit) {
+    return limit > 0 ? GPUK_IMPL_MIN(wanted, limit) : wanted;
+}
+
+GPUK_API gpuk_status gpuk_shader_make_plan(const gpuk_shader_job *job, gpuk_shader_limits limits,
+                                           gpuk_shader_plan *plan) {
+    GPUK_IMPL_REQUIRE(job && plan, "job or plan is NULL");
+    gpuk_shader_plan made = {*job, 0, 0, GPUK_IMPL_SHADER_THREADS, 0, 0, 0};
+    GPUK_IMPL_TRY(gpuk_impl_read_shader_job(&made.job));
+    while (made.threads > gpuk_impl_within_limit(made.threads, limits.threads)) made.threads /= 2;
+
+    /* Indices are 32-bit, and a launch may start up to one alignment into its range. */
+    const int64_t range =
+        gpuk_impl_within_limit(1LL << 32, limits.range) - GPUK_IMPL_SHADER_ALIGNMENT;
+    const int64_t fitting = range / 4 / made.job.columns / 4 * 4;
+    GPUK_IMPL_REQUIRE(fitting > 0 && range >= (int64_t)sizeof(gpuk_impl_shader_part),
+                      "a buffer range of %lld bytes is too small for %lld columns",
+                      (long long)range + GPUK_IMPL_SHADER_ALIGNMENT, (long long)made.job.columns);
+    const int64_t groups = gpuk_impl_within_limit(
+        GPUK_IMPL_MIN(GPUK_IMPL_SHADER_GROUPS, range / (int64_t)sizeof(gpuk_impl_shader_part)),
+        limits.groups);
+    const int64_t each_turn = (int64_t)made.threads * GPUK_IMPL_SHADER_RUN;
+    made.rows = gpuk_impl_clamp(
+        job->count, 1, GPUK_IMPL_MIN(fitting, groups * each_turn * GPUK_IMPL_SHADER_TURNS));
+    made.turns = gpuk_impl_ceil_div(made.rows, groups * each_turn);
+    made.groups = gpuk_impl_ceil_div(made.rows, made.turns * each_turn);
+    made.launches = gpuk_impl_ceil_div(job->count, made.rows) * gpuk_impl_shader_passes(&made.job);
+    GPUK_IMPL_REQUIRE(made.launches <= GPUK_MAX_SHADER_LAUNCHES,
+                      "the job needs %lld launches, but %d are allowed", (long long)made.launches,
+                      GPUK_MAX_SHADER_LAUNCHES);
+    made.parts_bytes = (size_t)gpuk_impl_parts_offset(&made, GPUK_IMPL_MAX(made.launches, 1));
+    *plan = made;
+    return gpuk_impl_ok();
+}
+
+/* The kernels' key of the greatest float that is not above a threshold. */
+static inline uint32_t gpuk_impl_shader_edge(double threshold) {
+    const float nearest = (float)threshold;
+    uint32_t bits;
+    memcpy(&bits, &nearest, sizeof bits);
+    return (bits >> 31 ? 0 - bits : bits | 1U << 31) - ((double)nearest > threshold);
+}
+
+GPUK_API gpuk_shader_launch gpuk_shader_launch_at(const gpuk_shader_plan *plan, int64_t index) {
+    const gpuk_shader_job *job = &plan->job;
+    const int64_t pass = index % gpuk_impl_shader_passes(job);
+    const int64_t row = index / gpuk_impl_shader_passes(job) * plan->rows;
+    const int64_t rows = GPUK_IMPL_MIN(plan->rows, job->count - row);
+    const int64_t element = row * job->columns + pass % job->columns;
+    gpuk_shader_launch launch;
+    memset(&launch, 0, sizeof launch);
+    launch.groups =
+        (uint32_t)gpuk_impl_ceil_div(rows, plan->turns * plan->threads * GPUK_IMPL_SHADER_RUN);
+    for (int i = 0; i < 3; i++) {
+        const bool weights = i == 2 && job->kernel == GPUK_SHADER_WEIGHTED_REGRESSION;
+        const int64_t first =
+            weights ? job->weights_offset + row
+                    : (i == 0 ? job->predictions_offset : job->labels_offset) + element;
+        const int64_t skipped = first % (GPUK_IMPL_SHADER_ALIGNMENT / 4);
+        launch.constants.first[i] = (uint32_t)skipped;
+        launch.offsets[i] = 4 * (uint64_t)(first - skipped);
+        launch.bytes[i] = 4 * (uint64_t)(skipped + (rows - 1) * (weights ? 1 : job->columns) + 1);
+    }
+    launch.offsets[3] = gpuk_impl_parts_offset(plan, index);
+    launch.bytes[3] = launch.groups * sizeof(gpuk_impl_shader_part);
+    launch.constants.count = (uint32_t)rows;
+    launch.constants.stride = (uint32_t)job->columns;
+    launch.constants.turns = (uint32_t)plan->turns;
+    const int64_t first_edge = pass / job->columns * GPUK_IMPL_SHADER_EDGES;
+    launch.constants.edge_count =
+        (uint32_t)GPUK_IMPL_MIN(job->threshold_count - first_edge, GPUK_IMPL_SHADER_EDGES);
+    for (uint32_t i = 0; i < launch.constants.edge_count; i++)
+        launch.constants.edges[i] =
+            gpuk_impl_shader_edge(gpuk_impl_threshold_at(job->thresholds, first_edge + i));
+    return launch;
+}
+
+static inline gpuk_impl_shader_part
+gpuk_impl_read_shader_part(const void *parts, const gpuk_shader_launch *launch, uint32_t group) {
+    gpuk_impl_shader_part part;
+    memcpy(&part, (const char *)parts + launch->offsets[3] + group * sizeof part, sizeof part);
+    return part;
+}
+
+static inline gpuk_regression_state gpuk_impl_state_of_part(const gpuk_impl_shader_part *part) {
+    const float *tally = part->regression.tally, *means = part->regression.means,
+                *low = part->regression.means_low;
+    double sums[4];
+    for (int i = 0; i < 4; i++) {
+        const double unit = part->regression.units[i];
+        sums[i] = ((double)part->regression.sums[i] + part->regression.sums_low[i]) * unit *
+                  (i == 1 ? 1 : unit);
+    }
+    const gpuk_regression_state state = {
+        (int64_t)tally[0],
+        (int64_t)tally[1],
+        (double)means[2] + low[2],
+        sums[0],
+        sums[1],
+        tally[2],
+        {means[0], low[0], sums[2]},
+        {(double)means[0] - means[1], (double)low[0] - low[1], sums[3]}};
+    return state;
+}
+
+GPUK_API gpuk_status gpuk_shader_finish_regression(const gpuk_shader_plan *plan, const void *parts,
+                                                   gpuk_regression_state *states) {
+    GPUK_IMPL_REQUIRE(plan && parts && states, "plan, parts or states is NULL");
+    GPUK_IMPL_REQUIRE(plan->job.kernel != GPUK_SHADER_CONFUSION, "the plan is for confusion");
+    for (int64_t index = 0; index < plan->launches; index++) {
+        const gpuk_shader_launch launch = gpuk_shader_launch_at(plan, index);
+        gpuk_regression_state state = states[index % plan->job.columns];
+        for (uint32_t group = 0; group < launch.groups; group++) {
+            const gpuk_impl_shader_part part = gpuk_impl_read_shader_part(parts, &launch, group);
+            state = gpuk_impl_merge_regression(state, gpuk_impl_state_of_part(&part));
+        }
+        states[index % plan->job.columns] = state;
+    }
+    return gpuk_impl_ok();
+}
+
+GPUK_API gpuk_status gpuk_shader_finish_confusion(const gpuk_shader_plan *plan, const void *parts,
+                                                  gpuk_confusion_state *states) {
+    GPUK_IMPL_REQUIRE(plan && parts && states, "plan, parts or states is NULL");
+    GPUK_IMPL_REQUIRE(plan->job.kernel == GPUK_SHADER_CONFUSION, "the plan is for regression");
+    for (int64_t index = 0; index < plan->launches; index++) {
+        const gpuk_shader_launch launch = gpuk_shader_launch_at(plan, index);
+        const int64_t first = index % gpuk_impl_shader_passes(&plan->job) * GPUK_IMPL_SHADER_EDGES;
+        for (uint32_t group = 0; group < launch.groups; group++) {
+            const gpuk_impl_shader_part part = gpuk_impl_read_shader_part(parts, &launch, group);
+            const float *of = part.confusion.all;
+            const gpuk_impl_census all = {{(int64_t)of[0], (int64_t)of[1], (int64_t)of[2]}};
+            for (uint32_t i = 0; i < launch.constants.edge_count; i++) {
+                of = part.confusion.above[i];
+                const gpuk_impl_census above = {{(int64_t)of[0], (int64_t)of[1], 0}};
+                const double threshold = gpuk_impl_threshold_at(plan->job.thresholds, first + i);
+                states[first + i] = gpuk_impl_merge_confusion(
+                    states[first + i], gpuk_impl_confusion_at(threshold, above, all));
+            }
+        }
+    }
+    return gpuk_impl_ok();
+}
+
+/* The flags say which buffers the caller gave. */
+static inline gpuk_status gpuk_impl_check_shader_buffers(const gpuk_shader_plan *plan, bool samples,
+                                                         bool weights, bool parts) {
+    GPUK_IMPL_REQUIRE(plan && plan->threads, "the plan was not made by gpuk_shader_make_plan");
+    if (plan->launches == 0) return gpuk_impl_ok();
+    GPUK_IMPL_REQUIRE(samples && parts, "the predictions, labels or parts buffer is missing");
+    GPUK_IMPL_REQUIRE(weights == (plan->job.kernel == GPUK_SHADER_WEIGHTED_REGRESSION),
+                      "weights and GPUK_SHADER_WEIGHTED_REGRESSION go together");
+    return gpuk_impl_ok();
+}
+
+#ifdef GPUK_WITH_METAL
+/* ======== src/metrics/generated/metal.h ======== */
+/* Made by `make shaders` from src/metrics/shader/, whose checksum was 2594632746 15707. */
+/* clang-format off */
+__extension__ static const char gpuk_impl_metal_text[] =
+"/* The Metal Shading Language. Its default, fast math, would undo the compensated sums. */\n"
+"#pragma METAL fp math_mode(safe)\n"
+"#include <metal_stdlib>\n"
+"using namespace metal;\n"
+"\n"
+"#define STRUCT(name) struct name\n"
+"#define FUNCTION static inline\n"
+"#define EXACT const\n"
+"#define UNROLL _Pragma(\"unroll\")\n"
+"#define FLOAT4(x, y, z, w) float4(x, y, z, w)\n"
+"#define BITS(value) as_type<uint>(value)\n"
+"#define FROM_BITS(bits) as_type<float>(bits)\n"
+"#define QUAD(array, i) reinterpret_cast<const device float4 *>(array)[i]\n"
+"#define ALIGNED true\n"
+"#define BARRIER threadgroup_barrier(mem_flags::mem_threadgroup)\n"
+"\n"
+"#define PARAMETERS const device float *predictions, const device float *labels, \\\n"
+"                   const device float *weights, device Part *parts, Constants c, \\\n"
+"                   threadgroup Part *scratch, uint me, uint threads, uint group\n"
+"#define ARGUMENTS predictions, labels, weights, parts, c, scratch, me, threads, group\n"
+"\n"
+"#define ENTRY(name, kind) \\\n"
+"    kernel void name(const device float *predictions [[buffer(0)]], \\\n"
+"                     const device float *labels [[buffer(1)]], \\\n"
+"                     const device float *weights [[buffer(2)]], \\\n"
+"                     device Part *parts [[buffer(3)]], constant Constants &c [[buffer(4)]], \\\n"
+"                     uint me [[thread_position_in_threadgroup]], \\\n"
+"                     uint threads [[threads_per_threadgroup]], \\\n"
+"                     uint group [[threadgroup_position_in_grid]]) { \\\n"
+"        threadgroup Part scratch[MOST_THREADS / 2]; \\\n"
+"        score_group(ARGUMENTS, kind); \\\n"
+"    }\n"
+"#define ENTRY_POINTS \\\n"
+"    ENTRY(gpuk_regression, REGRESSION) ENTRY(gpuk_weighted, WEIGHTED) ENTRY(gpuk_confusion, CONFUSION)\n"
+"\n"
+"/* What the kernels and the host exchange. src/metrics/shader.h is the other side. */\n"
+"#define REGRESSION 0u\n"
+"#define WEIGHTED 1u\n"
+"#define CONFUSION 2u\n"
+"#define MOST_THREADS 128\n"
+"#define ROWS 6u\n"
+"\n"
+"STRUCT(Constants) {\n"
+"    uint count, stride, turns, edge_count;\n"
+"    uint first[4]; /* Of the predictions, the labels and the weights. */\n"
+"    uint edges[8]; /* Thresholds, as integers that sort as floats do. */\n"
+"};\n"
+"\n"
+"STRUCT(Part) {\n"
+"    float4 of[ROWS];\n"
+"};\n"
+"/* The metrics kernels for OpenCL, Vulkan and Metal, in what their three languages share.\n"
+" *\n"
+" * A thread takes runs of 16 samples, a work group merges its threads' parts, and the host merges\n"
+" * the groups'. Floats suffice because a run is summed about its own mean, the sums are compensated,\n"
+" * and each is scaled by a power of two, so that squares neither overflow nor vanish. Values are\n"
+" * classified by their bits, since a device need not keep NaNs or subnormal numbers. */\n"
+"#define RUN 16u\n"
+"#define EDGES 8u\n"
+"#define ONE 0x3F800000u\n"
+"#define TOO_LARGE 0x7B800000u /* 2^120: beyond it, a run's differences could overflow. */\n"
+"#define TOO_HEAVY 0x71800000u /* 2^100: beyond it, a group's weights could. */\n"
+"#define SMALLEST 0x00800000u /* Of the normal floats. */\n"
+"#define INFINITE 0x7F800000u\n"
+"#define SIGN 0x80000000u\n"
+"#define ZEROS FLOAT4(0.0f, 0.0f, 0.0f, 0.0f)\n"
+"\n"
+"STRUCT(Run) {\n"
+"    float predictions[RUN], labels[RUN], weights[RUN];\n"
+"};\n"
+"\n"
+"FUNCTION uint magnitude(float value) {\n"
+"    return BITS(value) & ~SIGN;\n"
+"}\n"
+"\n"
+"/* The power of two at or below a value, and the inverse of one. */\n"
+"FUNCTION float unit_of(float value) {\n"
+"    return FROM_BITS(clamp(BITS(value) & INFINITE, SMALLEST, 0x7E800000u));\n"
+"}\n"
+"\n"
+"FUNCTION float per_unit(float unit) {\n"
+"    return FROM_BITS(0x7F000000u - BITS(unit));\n"
+"}\n"
+"\n"
+"FUNCTION float4 units_of(float error, float label_step, float error_step) {\n"
+"    return FLOAT4(unit_of(error), unit_of(error), unit_of(label_step), unit_of(error_step));\n"
+"}\n"
+"\n"
+"FUNCTION float4 per_units(float4 units) {\n"
+"    return FLOAT4(per_unit(units.x), per_unit(units.y), per_unit(units.z), per_unit(units.w));\n"
+"}\n"
+"\n"
+"/* What each of the four sums adds: all are squares but the absolute error. */\n"
+"FUNCTION float4 terms_of(float4 scaled) {\n"
+"    return scaled * FLOAT4(scaled.x, 1.0f, scaled.z, scaled.w);\n"
+"}\n"
+"\n"
+"/* What `sum`, which is a + b, lost to rounding (Knuth's two-sum). */\n"
+"FUNCTION float4 lost_from(float4 sum, float4 a, float4 b) {\n"
+"    EXACT float4 from_b = sum - a;\n"
+"    EXACT float4 lost = (a - (sum - from_b)) + (b - from_b);\n"
+"    return lost;\n"
+"}\n"
+"\n"
+"FUNCTION Part no_part() {\n"
+"    Part part;\n"
+"    UNROLL for (uint i = 0u; i < ROWS; i++) part.of[i] = ZEROS;\n"
+"    return part;\n"
+"}\n"
+"\n"
+"#define SPREAD(quad, array, i)                                                                     \\\n"
+"    {                                                                                              \\\n"
+"        const float4 loaded = quad;                                                                \\\n"
+"        array[i] = loaded.x, array[i + 1u] = loaded.y;                                             \\\n"
+"        array[i + 2u] = loaded.z, array[i + 3u] = loaded.w;                                        \\\n"
+"    }\n"
+"\n"
+"/* This thread's run of the group's `turn`. A NaN label masks the places past the end. */\n"
+"FUNCTION Run load_run(PARAMETERS, uint turn, bool weighted) {\n"
+"    const uint first = (group * c.turns + turn) * threads * RUN;\n"
+"    const bool quads = c.stride == 1u && ((c.first[0] | c.first[1] | c.first[2]) & 3u) == 0u;\n"
+"    Run run;\n"
+"    UNROLL for (uint i = 0u; i < RUN; i++) run.weights[i] = 1.0f;\n"
+"    if (quads && ALIGNED && first + threads * RUN <= c.count) {\n"
+"        UNROLL for (uint i = 0u; i < RUN; i += 4u) {\n"
+"            const uint at = first + i * threads + 4u * me;\n"
+"            SPREAD(QUAD(predictions, (c.first[0] + at) / 4u), run.predictions, i)\n"
+"            SPREAD(QUAD(labels, (c.first[1] + at) / 4u), run.labels, i)\n"
+"            if (weighted) SPREAD(QUAD(weights, (c.first[2] + at) / 4u), run.weights, i)\n"
+"        }\n"
+"    } else {\n"
+"        UNROLL for (uint i = 0u; i < RUN; i++) {\n"
+"            const uint wanted = first + (i & ~3u) * threads + 4u * me + (i & 3u);\n"
+"            const uint at = min(wanted, c.count - 1u);\n"
+"            run.predictions[i] = predictions[c.first[0] + at * c.stride];\n"
+"            run.labels[i] =\n"
+"                FROM_BITS(BITS(labels[c.first[1] + at * c.stride]) | (wanted == at ? 0u : ~0u));\n"
+"            if (weighted) run.weights[i] = weights[c.first[2] + at];\n"
+"        }\n"
+"    }\n"
+"    return run;\n"
+"}\n"
+"\n"
+"/* The rows of a regression part. */\n"
+"#define TALLY 0 /* Valid samples, invalid samples, the largest error. */\n"
+"#define MEANS 1 /* Of the labels and the predictions; then the sum of the weights. */\n"
+"#define MEANS_LOW 2\n"
+"#define SUMS 3 /* Squared error, absolute error, the labels' spread, the errors' spread. */\n"
+"#define SUMS_LOW 4\n"
+"#define UNITS 5 /* Of each sum's values before they are squared. */\n"
+"\n"
+"FUNCTION Part regress_run(Run run, bool weighted) {\n"
+"    float count = 0.0f, unmasked = 0.0f, heaviest = 0.0f, label = 0.0f, prediction = 0.0f;\n"
+"    UNROLL for (uint i = 0u; i < RUN; i++) {\n"
+"        const float weight = run.weights[i];\n"
+"        const bool valid =\n"
+"            max(magnitude(run.labels[i]), magnitude(run.predictions[i])) < TOO_LARGE &&\n"
+"            BITS(weight) - SMALLEST < TOO_HEAVY - SMALLEST;\n"
+"        count += valid ? 1.0f : 0.0f;\n"
+"        unmasked +=\n"
+"            magnitude(run.labels[i]) <= INFINITE && magnitude(weight) >= SMALLEST ? 1.0f : 0.0f;\n"
+"        run.weights[i] = valid ? weight : 0.0f;\n"
+"        if (valid && (!weighted || weight > heaviest))\n"
+"            heaviest = weight, label = run.labels[i], prediction = run.predictions[i];\n"
+"    }\n"
+"\n"
+"    const float weight_unit = weighted ? unit_of(heaviest) : 1.0f;\n"
+"    float errors[RUN], label_steps[RUN], error_steps[RUN];\n"
+"    float4 moved = ZEROS, largest = ZEROS;\n"
+"    UNROLL for (uint i = 0u; i < RUN; i++) {\n"
+"        const bool valid = run.weights[i] > 0.0f;\n"
+"        EXACT float label_step = valid ? run.labels[i] - label : 0.0f;\n"
+"        EXACT float error_step = valid ? label_step - (run.predictions[i] - prediction) : 0.0f;\n"
+"        errors[i] = valid ? fabs(run.labels[i] - run.predictions[i]) : 0.0f;\n"
+"        label_steps[i] = label_step, error_steps[i] = error_step;\n"
+"        run.weights[i] *= per_unit(weight_unit);\n"
+"        moved = moved + FLOAT4(label_step, error_step, 1.0f, 0.0f) * run.weights[i];\n"
+"        largest = fmax(largest, FLOAT4(errors[i], fabs(label_step), fabs(error_step), 0.0f));\n"
+"    }\n"
+"\n"
+"    const float4 offsets = moved * (1.0f / fmax(moved.z, 1.0f));\n"
+"    const float4 units = units_of(largest.x, largest.y, largest.z), scales = per_units(units);\n"
+"    float4 sums = ZEROS;\n"
+"    UNROLL for (uint i = 0u; i < RUN; i++) sums =\n"
+"        sums + terms_of(scales * FLOAT4(errors[i], errors[i], label_steps[i] - offsets.x,\n"
+"                                        error_steps[i] - offsets.y)) *\n"
+"                   run.weights[i];\n"
+"    Part part;\n"
+"    part.of[TALLY] = FLOAT4(count, unmasked - count, largest.x, 0.0f);\n"
+"    part.of[MEANS] = FLOAT4(label, prediction, moved.z * weight_unit, 0.0f);\n"
+"    part.of[MEANS_LOW] = FLOAT4(offsets.x, offsets.x - offsets.y, 0.0f, 0.0f);\n"
+"    part.of[SUMS] = sums * weight_unit;\n"
+"    part.of[SUMS_LOW] = ZEROS;\n"
+"    part.of[UNITS] = units;\n"
+"    return part;\n"
+"}\n"
+"\n"
+"/* Chan, Golub and LeVeque's merge, which moves the heavier side's means. */\n"
+"FUNCTION Part merge_regression(Part a, Part b) {\n"
+"    Part heavy = a, light = b, merged;\n"
+"    if (b.of[MEANS].z > a.of[MEANS].z) heavy = b, light = a;\n"
+"    const float weight = light.of[MEANS].z;\n"
+"    const float share = weight > 0.0f ? weight / (weight + heavy.of[MEANS].z) : 0.0f;\n"
+"    EXACT float4 gaps =\n"
+"        ((light.of[MEANS] - heavy.of[MEANS]) + (light.of[MEANS_LOW] - heavy.of[MEANS_LOW])) *\n"
+"        (weight > 0.0f ? 1.0f : 0.0f);\n"
+"    EXACT float4 moved = heavy.of[MEANS_LOW] + FLOAT4(gaps.x * share, gaps.y * share,\n"
+"                                                      weight + light.of[MEANS_LOW].z, 0.0f);\n"
+"    EXACT float4 means = heavy.of[MEANS] + moved;\n"
+"\n"
+"    const float4 units =\n"
+"        fmax(fmax(a.of[UNITS], b.of[UNITS]), units_of(0.0f, gaps.x, gaps.x - gaps.y));\n"
+"    const float4 scales = per_units(units);\n"
+"    const float4 of_heavy = terms_of(heavy.of[UNITS] * scales),\n"
+"                 of_light = terms_of(light.of[UNITS] * scales);\n"
+"    const float4 between = terms_of(scales * FLOAT4(0.0f, 0.0f, gaps.x, gaps.x - gaps.y));\n"
+"    EXACT float4 kept = heavy.of[SUMS] * of_heavy;\n"
+"    EXACT float4 added = (heavy.of[SUMS_LOW] * of_heavy + light.of[SUMS_LOW] * of_light +\n"
+"                          between * (share * heavy.of[MEANS].z)) +\n"
+"                         light.of[SUMS] * of_light;\n"
+"    EXACT float4 sums = kept + added;\n"
+"\n"
+"    merged.of[TALLY] = a.of[TALLY] + b.of[TALLY];\n"
+"    merged.of[TALLY].z = fmax(a.of[TALLY].z, b.of[TALLY].z);\n"
+"    merged.of[MEANS] = means;\n"
+"    merged.of[MEANS_LOW] = lost_from(means, heavy.of[MEANS], moved);\n"
+"    merged.of[SUMS] = sums;\n"
+"    merged.of[SUMS_LOW] = lost_from(sums, kept, added);\n"
+"    merged.of[UNITS] = units;\n"
+"    return merged;\n"
+"}\n"
+"\n"
+"/* A confusion part holds the samples with label 0, with label 1 and that are invalid; then from its\n"
+" * second row, for each edge, those of either label above it. A group's counts stay below 2^24. */\n"
+"FUNCTION Part confuse_run(Run run, Constants c) {\n"
+"    Part part = no_part();\n"
+"    uint keys[RUN];\n"
+"    float zeros[RUN], ones[RUN];\n"
+"    UNROLL for (uint i = 0u; i < RUN; i++) {\n"
+"        const uint bits = BITS(run.predictions[i]);\n"
+"        const bool scored = magnitude(run.predictions[i]) <= INFINITE;\n"
+"        keys[i] = bits >= SIGN ? 0u - bits : bits | SIGN;\n"
+"        zeros[i] = scored && magnitude(run.labels[i]) == 0u ? 1.0f : 0.0f;\n"
+"        ones[i] = scored && BITS(run.labels[i]) == ONE ? 1.0f : 0.0f;\n"
+"        part.of[0] = part.of[0] + FLOAT4(zeros[i], ones[i],\n"
+"                                         magnitude(run.labels[i]) <= INFINITE ? 1.0f : 0.0f, 0.0f);\n"
+"    }\n"
+"    part.of[0].z -= part.of[0].x + part.of[0].y;\n"
+"    UNROLL for (uint edge = 0u; edge < EDGES; edge++) {\n"
+"        if (edge >= c.edge_count) continue;\n"
+"        float zero = 0.0f, one = 0.0f;\n"
+"        UNROLL for (uint i = 0u; i < RUN; i++) {\n"
+"            zero += keys[i] > c.edges[edge] ? zeros[i] : 0.0f;\n"
+"            one += keys[i] > c.edges[edge] ? ones[i] : 0.0f;\n"
+"        }\n"
+"        part.of[1u + edge / 2u] =\n"
+"            part.of[1u + edge / 2u] +\n"
+"            (edge % 2u == 0u ? FLOAT4(zero, one, 0.0f, 0.0f) : FLOAT4(0.0f, 0.0f, zero, one));\n"
+"    }\n"
+"    return part;\n"
+"}\n"
+"\n"
+"FUNCTION Part merge_parts(uint kind, Part a, Part b) {\n"
+"    if (kind != CONFUSION) return merge_regression(a, b);\n"
+"    UNROLL for (uint i = 0u; i < ROWS; i++) a.of[i] = a.of[i] + b.of[i];\n"
+"    return a;\n"
+"}\n"
+"\n"
+"/* Writes parts[group]. `threads` is a power of two. */\n"
+"FUNCTION void score_group(PARAMETERS, uint kind) {\n"
+"    Part part = no_part();\n"
+"    for (uint turn = 0u; turn < c.turns; turn++) {\n"
+"        const Run run = load_run(ARGUMENTS, turn, kind == WEIGHTED);\n"
+"        part = merge_parts(kind, part,\n"
+"                           kind == CONFUSION ? confuse_run(run, c)\n"
+"                                             : regress_run(run, kind == WEIGHTED));\n"
+"    }\n"
+"    for (uint apart = threads / 2u; apart > 0u; apart /= 2u) {\n"
+"        if (me >= apart && me < 2u * apart) scratch[me - apart] = part;\n"
+"        BARRIER;\n"
+"        if (me < apart) part = merge_parts(kind, part, scratch[me]);\n"
+"        BARRIER;\n"
+"    }\n"
+"    if (me == 0u) parts[group] = part;\n"
+"}\n"
+"\n"
+"ENTRY_POINTS\n";
+/* clang-format on */
+
+GPUK_API const char *gpuk_metal_source(void) {
+    return gpuk_impl_metal_text;
+}
+#endif
+
+#endif
+#endif
+#ifdef GPUK_WITH_OPENCL
+/* ======== src/metrics/opencl.h ======== */
+/* Building and enqueueing the portable kernels with OpenCL. */
+#ifndef GPUK_METRICS_OPENCL_H
+#define GPUK_METRICS_OPENCL_H
+
+/* ======== src/metrics/generated/opencl.h ======== */
+/* Made by `make shaders` from src/metrics/shader/, whose checksum was 2594632746 15707. */
+/* clang-format off */
+__extension__ static const char gpuk_impl_opencl_text[] =
+"/* OpenCL C 1.2. */\n"
+"#define STRUCT(name) typedef struct name name; struct name\n"
+"#define FUNCTION static inline __attribute__((always_inline))\n"
+"#define EXACT const\n"
+"#define UNROLL _Pragma(\"unroll\")\n"
+"#define FLOAT4(x, y, z, w) ((float4)(x, y, z, w))\n"
+"#define BITS(value) as_uint(value)\n"
+"#define FROM_BITS(bits) as_float(bits)\n"
+"#define QUAD(array, i) ((global const float4 *)array)[i]\n"
+"#define ALIGNED ((((size_t)predictions | (size_t)labels | (size_t)weights) & 15) == 0)\n"
+"#define BARRIER barrier(CLK_LOCAL_MEM_FENCE)\n"
+"\n"
+"#define BUFFERS global const float *predictions, global const float *labels, \\\n"
+"                global const float *weights, global Part *parts, Constants c\n"
+"#define PARAMETERS BUFFERS, local Part *scratch, uint me, uint threads, uint group\n"
+"#define ARGUMENTS predictions, labels, weights, parts, c, scratch, me, threads, group\n"
+"\n"
+"#define ENTRY(name, kind) \\\n"
+"    kernel void name(BUFFERS, ulong4 offsets) { \\\n"
+"        local Part scratch[MOST_THREADS / 2]; \\\n"
+"        score_group(predictions + offsets.x / 4, labels + offsets.y / 4, weights + offsets.z / 4, \\\n"
+"                    parts + offsets.w / sizeof(Part), c, scratch, (uint)get_local_id(0), \\\n"
+"                    (uint)get_local_size(0), (uint)get_group_id(0), kind); \\\n"
+"    }\n"
+"#define ENTRY_POINTS \\\n"
+"    ENTRY(gpuk_regression, REGRESSION) ENTRY(gpuk_weighted, WEIGHTED) ENTRY(gpuk_confusion, CONFUSION)\n"
+"\n"
+"/* What the kernels and the host exchange. src/metrics/shader.h is the other side. */\n"
+"#define REGRESSION 0u\n"
+"#define WEIGHTED 1u\n"
+"#define CONFUSION 2u\n"
+"#define MOST_THREADS 128\n"
+"#define ROWS 6u\n"
+"\n"
+"STRUCT(Constants) {\n"
+"    uint count, stride, turns, edge_count;\n"
+"    uint first[4]; /* Of the predictions, the labels and the weights. */\n"
+"    uint edges[8]; /* Thresholds, as integers that sort as floats do. */\n"
+"};\n"
+"\n"
+"STRUCT(Part) {\n"
+"    float4 of[ROWS];\n"
+"};\n"
+"/* The metrics kernels for OpenCL, Vulkan and Metal, in what their three languages share.\n"
+" *\n"
+" * A thread takes runs of 16 samples, a work group merges its threads' parts, and the host merges\n"
+" * the groups'. Floats suffice because a run is summed about its own mean, the sums are compensated,\n"
+" * and each is scaled by a power of two, so that squares neither overflow nor vanish. Values are\n"
+" * classified by their bits, since a device need not keep NaNs or subnormal numbers. */\n"
+"#define RUN 16u\n"
+"#define EDGES 8u\n"
+"#define ONE 0x3F800000u\n"
+"#define TOO_LARGE 0x7B800000u /* 2^120: beyond it, a run's differences could overflow. */\n"
+"#define TOO_HEAVY 0x71800000u /* 2^100: beyond it, a group's weights could. */\n"
+"#define SMALLEST 0x00800000u /* Of the normal floats. */\n"
+"#define INFINITE 0x7F800000u\n"
+"#define SIGN 0x80000000u\n"
+"#define ZEROS FLOAT4(0.0f, 0.0f, 0.0f, 0.0f)\n"
+"\n"
+"STRUCT(Run) {\n"
+"    float predictions[RUN], labels[RUN], weights[RUN];\n"
+"};\n"
+"\n"
+"FUNCTION uint magnitude(float value) {\n"
+"    return BITS(value) & ~SIGN;\n"
+"}\n"
+"\n"
+"/* The power of two at or below a value, and the inverse of one. */\n"
+"FUNCTION float unit_of(float value) {\n"
+"    return FROM_BITS(clamp(BITS(value) & INFINITE, SMALLEST, 0x7E800000u));\n"
+"}\n"
+"\n"
+"FUNCTION float per_unit(float unit) {\n"
+"    return FROM_BITS(0x7F000000u - BITS(unit));\n"
+"}\n"
+"\n"
+"FUNCTION float4 units_of(float error, float label_step, float error_step) {\n"
+"    return FLOAT4(unit_of(error), unit_of(error), unit_of(label_step), unit_of(error_step));\n"
+"}\n"
+"\n"
+"FUNCTION float4 per_units(float4 units) {\n"
+"    return FLOAT4(per_unit(units.x), per_unit(units.y), per_unit(units.z), per_unit(units.w));\n"
+"}\n"
+"\n"
+"/* What each of the four sums adds: all are squares but the absolute error. */\n"
+"FUNCTION float4 terms_of(float4 scaled) {\n"
+"    return scaled * FLOAT4(scaled.x, 1.0f, scaled.z, scaled.w);\n"
+"}\n"
+"\n"
+"/* What `sum`, which is a + b, lost to rounding (Knuth's two-sum). */\n"
+"FUNCTION float4 lost_from(float4 sum, float4 a, float4 b) {\n"
+"    EXACT float4 from_b = sum - a;\n"
+"    EXACT float4 lost = (a - (sum - from_b)) + (b - from_b);\n"
+"    return lost;\n"
+"}\n"
+"\n"
+"FUNCTION Part no_part() {\n"
+"    Part part;\n"
+"    UNROLL for (uint i = 0u; i < ROWS; i++) part.of[i] = ZEROS;\n"
+"    return part;\n"
+"}\n"
+"\n"
+"#define SPREAD(quad, array, i)                                                                     \\\n"
+"    {                                                                                              \\\n"
+"        const float4 loaded = quad;                                                                \\\n"
+"        array[i] = loaded.x, array[i + 1u] = loaded.y;                                             \\\n"
+"        array[i + 2u] = loaded.z, array[i + 3u] = loaded.w;                                        \\\n"
+"    }\n"
+"\n"
+"/* This thread's run of the group's `turn`. A NaN label masks the places past the end. */\n"
+"FUNCTION Run load_run(PARAMETERS, uint turn, bool weighted) {\n"
+"    const uint first = (group * c.turns + turn) * threads * RUN;\n"
+"    const bool quads = c.stride == 1u && ((c.first[0] | c.first[1] | c.first[2]) & 3u) == 0u;\n"
+"    Run run;\n"
+"    UNROLL for (uint i = 0u; i < RUN; i++) run.weights[i] = 1.0f;\n"
+"    if (quads && ALIGNED && first + threads * RUN <= c.count) {\n"
+"        UNROLL for (uint i = 0u; i < RUN; i += 4u) {\n"
+"            const uint at = first + i * threads + 4u * me;\n"
+"            SPREAD(QUAD(predictions, (c.first[0] + at) / 4u), run.predictions, i)\n"
+"            SPREAD(QUAD(labels, (c.first[1] + at) / 4u), run.labels, i)\n"
+"            if (weighted) SPREAD(QUAD(weights, (c.first[2] + at) / 4u), run.weights, i)\n"
+"        }\n"
+"    } else {\n"
+"        UNROLL for (uint i = 0u; i < RUN; i++) {\n"
+"            const uint wanted = first + (i & ~3u) * threads + 4u * me + (i & 3u);\n"
+"            const uint at = min(wanted, c.count - 1u);\n"
+"            run.predictions[i] = predictions[c.first[0] + at * c.stride];\n"
+"            run.labels[i] =\n"
+"                FROM_BITS(BITS(labels[c.first[1] + at * c.stride]) | (wanted == at ? 0u : ~0u));\n"
+"            if (weighted) run.weights[i] = weights[c.first[2] + at];\n"
+"        }\n"
+"    }\n"
+"    return run;\n"
+"}\n"
+"\n"
+"/* The rows of a regression part. */\n"
+"#define TALLY 0 /* Valid samples, invalid samples, the largest error. */\n"
+"#define MEANS 1 /* Of the labels and the predictions; then the sum of the weights. */\n"
+"#define MEANS_LOW 2\n"
+"#define SUMS 3 /* Squared error, absolute error, the labels' spread, the errors' spread. */\n"
+"#define SUMS_LOW 4\n"
+"#define UNITS 5 /* Of each sum's values before they are squared. */\n"
+"\n"
+"FUNCTION Part regress_run(Run run, bool weighted) {\n"
+"    float count = 0.0f, unmasked = 0.0f, heaviest = 0.0f, label = 0.0f, prediction = 0.0f;\n"
+"    UNROLL for (uint i = 0u; i < RUN; i++) {\n"
+"        const float weight = run.weights[i];\n"
+"        const bool valid =\n"
+"            max(magnitude(run.labels[i]), magnitude(run.predictions[i])) < TOO_LARGE &&\n"
+"            BITS(weight) - SMALLEST < TOO_HEAVY - SMALLEST;\n"
+"        count += valid ? 1.0f : 0.0f;\n"
+"        unmasked +=\n"
+"            magnitude(run.labels[i]) <= INFINITE && magnitude(weight) >= SMALLEST ? 1.0f : 0.0f;\n"
+"        run.weights[i] = valid ? weight : 0.0f;\n"
+"        if (valid && (!weighted || weight > heaviest))\n"
+"            heaviest = weight, label = run.labels[i], prediction = run.predictions[i];\n"
+"    }\n"
+"\n"
+"    const float weight_unit = weighted ? unit_of(heaviest) : 1.0f;\n"
+"    float errors[RUN], label_steps[RUN], error_steps[RUN];\n"
+"    float4 moved = ZEROS, largest = ZEROS;\n"
+"    UNROLL for (uint i = 0u; i < RUN; i++) {\n"
+"        const bool valid = run.weights[i] > 0.0f;\n"
+"        EXACT float label_step = valid ? run.labels[i] - label : 0.0f;\n"
+"        EXACT float error_step = valid ? label_step - (run.predictions[i] - prediction) : 0.0f;\n"
+"        errors[i] = valid ? fabs(run.labels[i] - run.predictions[i]) : 0.0f;\n"
+"        label_steps[i] = label_step, error_steps[i] = error_step;\n"
+"        run.weights[i] *= per_unit(weight_unit);\n"
+"        moved = moved + FLOAT4(label_step, error_step, 1.0f, 0.0f) * run.weights[i];\n"
+"        largest = fmax(largest, FLOAT4(errors[i], fabs(label_step), fabs(error_step), 0.0f));\n"
+"    }\n"
+"\n"
+"    const float4 offsets = moved * (1.0f / fmax(moved.z, 1.0f));\n"
+"    const float4 units = units_of(largest.x, largest.y, largest.z), scales = per_units(units);\n"
+"    float4 sums = ZEROS;\n"
+"    UNROLL for (uint i = 0u; i < RUN; i++) sums =\n"
+"        sums + terms_of(scales * FLOAT4(errors[i], errors[i], label_steps[i] - offsets.x,\n"
+"                                        error_steps[i] - offsets.y)) *\n"
+"                   run.weights[i];\n"
+"    Part part;\n"
+"    part.of[TALLY] = FLOAT4(count, unmasked - count, largest.x, 0.0f);\n"
+"    part.of[MEANS] = FLOAT4(label, prediction, moved.z * weight_unit, 0.0f);\n"
+"    part.of[MEANS_LOW] = FLOAT4(offsets.x, offsets.x - offsets.y, 0.0f, 0.0f);\n"
+"    part.of[SUMS] = sums * weight_unit;\n"
+"    part.of[SUMS_LOW] = ZEROS;\n"
+"    part.of[UNITS] = units;\n"
+"    return part;\n"
+"}\n"
+"\n"
+"/* Chan, Golub and LeVeque's merge, which moves the heavier side's means. */\n"
+"FUNCTION Part merge_regression(Part a, Part b) {\n"
+"    Part heavy = a, light = b, merged;\n"
+"    if (b.of[MEANS].z > a.of[MEANS].z) heavy = b, light = a;\n"
+"    const float weight = light.of[MEANS].z;\n"
+"    const float share = weight > 0.0f ? weight / (weight + heavy.of[MEANS].z) : 0.0f;\n"
+"    EXACT float4 gaps =\n"
+"        ((light.of[MEANS] - heavy.of[MEANS]) + (light.of[MEANS_LOW] - heavy.of[MEANS_LOW])) *\n"
+"        (weight > 0.0f ? 1.0f : 0.0f);\n"
+"    EXACT float4 moved = heavy.of[MEANS_LOW] + FLOAT4(gaps.x * share, gaps.y * share,\n"
+"                                                      weight + light.of[MEANS_LOW].z, 0.0f);\n"
+"    EXACT float4 means = heavy.of[MEANS] + moved;\n"
+"\n"
+"    const float4 units =\n"
+"        fmax(fmax(a.of[UNITS], b.of[UNITS]), units_of(0.0f, gaps.x, gaps.x - gaps.y));\n"
+"    const float4 scales = per_units(units);\n"
+"    const float4 of_heavy = terms_of(heavy.of[UNITS] * scales),\n"
+"                 of_light = terms_of(light.of[UNITS] * scales);\n"
+"    const float4 between = terms_of(scales * FLOAT4(0.0f, 0.0f, gaps.x, gaps.x - gaps.y));\n"
+"    EXACT float4 kept = heavy.of[SUMS] * of_heavy;\n"
+"    EXACT float4 added = (heavy.of[SUMS_LOW] * of_heavy + light.of[SUMS_LOW] * of_light +\n"
+"                          between * (share * heavy.of[MEANS].z)) +\n"
+"                         light.of[SUMS] * of_light;\n"
+"    EXACT float4 sums = kept + added;\n"
+"\n"
+"    merged.of[TALLY] = a.of[TALLY] + b.of[TALLY];\n"
+"    merged.of[TALLY].z = fmax(a.of[TALLY].z, b.of[TALLY].z);\n"
+"    merged.of[MEANS] = means;\n"
+"    merged.of[MEANS_LOW] = lost_from(means, heavy.of[MEANS], moved);\n"
+"    merged.of[SUMS] = sums;\n"
+"    merged.of[SUMS_LOW] = lost_from(sums, kept, added);\n"
+"    merged.of[UNITS] = units;\n"
+"    return merged;\n"
+"}\n"
+"\n"
+"/* A confusion part holds the samples with label 0, with label 1 and that are invalid; then from its\n"
+" * second row, for each edge, those of either label above it. A group's counts stay below 2^24. */\n"
+"FUNCTION Part confuse_run(Run run, Constants c) {\n"
+"    Part part = no_part();\n"
+"    uint keys[RUN];\n"
+"    float zeros[RUN], ones[RUN];\n"
+"    UNROLL for (uint i = 0u; i < RUN; i++) {\n"
+"        const uint bits = BITS(run.predictions[i]);\n"
+"        const bool scored = magnitude(run.predictions[i]) <= INFINITE;\n"
+"        keys[i] = bits >= SIGN ? 0u - bits : bits | SIGN;\n"
+"        zeros[i] = scored && magnitude(run.labels[i]) == 0u ? 1.0f : 0.0f;\n"
+"        ones[i] = scored && BITS(run.labels[i]) == ONE ? 1.0f : 0.0f;\n"
+"        part.of[0] = part.of[0] + FLOAT4(zeros[i], ones[i],\n"
+"                                         magnitude(run.labels[i]) <= INFINITE ? 1.0f : 0.0f, 0.0f);\n"
+"    }\n"
+"    part.of[0].z -= part.of[0].x + part.of[0].y;\n"
+"    UNROLL for (uint edge = 0u; edge < EDGES; edge++) {\n"
+"        if (edge >= c.edge_count) continue;\n"
+"        float zero = 0.0f, one = 0.0f;\n"
+"        UNROLL for (uint i = 0u; i < RUN; i++) {\n"
+"            zero += keys[i] > c.edges[edge] ? zeros[i] : 0.0f;\n"
+"            one += keys[i] > c.edges[edge] ? ones[i] : 0.0f;\n"
+"        }\n"
+"        part.of[1u + edge / 2u] =\n"
+"            part.of[1u + edge / 2u] +\n"
+"            (edge % 2u == 0u ? FLOAT4(zero, one, 0.0f, 0.0f) : FLOAT4(0.0f, 0.0f, zero, one));\n"
+"    }\n"
+"    return part;\n"
+"}\n"
+"\n"
+"FUNCTION Part merge_parts(uint kind, Part a, Part b) {\n"
+"    if (kind != CONFUSION) return merge_regression(a, b);\n"
+"    UNROLL for (uint i = 0u; i < ROWS; i++) a.of[i] = a.of[i] + b.of[i];\n"
+"    return a;\n"
+"}\n"
+"\n"
+"/* Writes parts[group]. `threads` is a power of two. */\n"
+"FUNCTION void score_group(PARAMETERS, uint kind) {\n"
+"    Part part = no_part();\n"
+"    for (uint turn = 0u; turn < c.turns; turn++) {\n"
+"        const Run run = load_run(ARGUMENTS, turn, kind == WEIGHTED);\n"
+"        part = merge_parts(kind, part,\n"
+"                           kind == CONFUSION ? confuse_run(run, c)\n"
+"                                             : regress_run(run, kind == WEIGHTED));\n"
+"    }\n"
+"    for (uint apart = threads / 2u; apart > 0u; apart /= 2u) {\n"
+"        if (me >= apart && me < 2u * apart) scratch[me - apart] = part;\n"
+"        BARRIER;\n"
+"        if (me < apart) part = merge_parts(kind, part, scratch[me]);\n"
+"        BARRIER;\n"
+"    }\n"
+"    if (me == 0u) parts[group] = part;\n"
+"}\n"
+"\n"
+"ENTRY_POINTS\n";
+/* clang-format on */
+
+static inline gpuk_status gpuk_impl_opencl_status(cl_int error, const char *doing) {
+    if (error == CL_SUCCESS) return gpuk_impl_ok();
+    const bool memory = error == CL_OUT_OF_HOST_MEMORY || error == CL_MEM_OBJECT_ALLOCATION_FAILURE;
+    return gpuk_impl_error(memory ? GPUK_NO_MEMORY : GPUK_DEVICE_ERROR, "OpenCL error %d in %s",
+                           error, doing);
+}
+
+#define GPUK_IMPL_TRY_OPENCL(function, ...)                                                        \
+    GPUK_IMPL_TRY(gpuk_impl_opencl_status(function(__VA_ARGS__), #function))
+
+GPUK_API gpuk_status gpuk_opencl_find_device(cl_device_id *device) {
+    GPUK_IMPL_REQUIRE(device, "device is NULL");
+    enum { MOST = 32 };
+    cl_platform_id platforms[MOST];
+    cl_uint count = 0;
+    const cl_int error = clGetPlatformIDs(MOST, platforms, &count);
+    if (error != CL_SUCCESS || count == 0)
+        return gpuk_impl_error(GPUK_NO_DEVICE,
+                               "no OpenCL platform is installed (clGetPlatformIDs gave %d)", error);
+    const cl_device_type types[] = {CL_DEVICE_TYPE_GPU, CL_DEVICE_TYPE_ALL};
+    for (int type = 0; type < 2; type++)
+        for (cl_uint i = 0; i < count && i < MOST; i++)
+            if (clGetDeviceIDs(platforms[i], types[type], 1, device, NULL) == CL_SUCCESS)
+                return gpuk_impl_ok();
+    return gpuk_impl_error(GPUK_NO_DEVICE, "no OpenCL platform has a device");
+}
+
+static inline gpuk_status gpuk_impl_opencl_build_failure(cl_program program, cl_device_id device,
+                                                         cl_int error) {
+    size_t bytes = 0;
+    clGetProgramBuildInfo(program, device, CL_PROGRAM_BUILD_LOG, 0, NULL, &bytes);
+    char *log = (char *)GPUK_MALLOC(bytes + 1); /* OpenCL gives the whole log or none of it. */
+    const bool read = log && bytes > 0 &&
+                      clGetProgramBuildInfo(program, device, CL_PROGRAM_BUILD_LOG, bytes, log,
+                                            NULL) == CL_SUCCESS;
+    const gpuk_status status =
+        gpuk_impl_error(GPUK_DEVICE_ERROR, "the OpenCL build failed with error %d: %s", error,
+                        read ? log : "no log");
+    if (log) GPUK_FREE(log);
+    return status;
+}
+
+/* Builds the program, and finds the largest work group that all its kernels allow. */
+static inline gpuk_status gpuk_impl_opencl_build(gpuk_opencl *opencl, cl_device_id device,
+                                                 const char *options) {
+    cl_int error = clBuildProgram(opencl->program, 1, &device, options, NULL, NULL);
+    if (error != CL_SUCCESS) return gpuk_impl_opencl_build_failure(opencl->program, device, error);
+    size_t sizes[16] = {0};
+    GPUK_IMPL_TRY_OPENCL(clGetDeviceInfo, device, CL_DEVICE_MAX_WORK_ITEM_SIZES, sizeof sizes,
+                         sizes, NULL);
+    size_t threads = sizes[0];
+    for (int i = 0; i <= GPUK_SHADER_CONFUSION; i++) {
+        cl_kernel kernel =
+            clCreateKernel(opencl->program, gpuk_shader_kernel_name((gpuk_shader_kernel)i), &error);
+        GPUK_IMPL_TRY(gpuk_impl_opencl_status(error, "clCreateKernel"));
+        error = clGetKernelWorkGroupInfo(kernel, device, CL_KERNEL_WORK_GROUP_SIZE, sizeof *sizes,
+                                         sizes, NULL);
+        clReleaseKernel(kernel);
+        GPUK_IMPL_TRY(gpuk_impl_opencl_status(error, "clGetKernelWorkGroupInfo"));
+        threads = GPUK_IMPL_MIN(threads, sizes[0]);
+    }
+    opencl->limits.threads = (int64_t)threads;
+    return gpuk_impl_ok();
+}
+
+GPUK_API gpuk_status gpuk_opencl_create(cl_command_queue queue, const char *options,
+                                        gpuk_opencl *opencl) {
+    GPUK_IMPL_REQUIRE(queue && opencl, "queue or opencl is NULL");
+    memset(opencl, 0, sizeof *opencl);
+    cl_context context;
+    cl_device_id device;
+    GPUK_IMPL_TRY_OPENCL(clGetCommandQueueInfo, queue, CL_QUEUE_CONTEXT, sizeof(cl_context),
+                         (void *)&context, NULL);
+    GPUK_IMPL_TRY_OPENCL(clGetCommandQueueInfo, queue, CL_QUEUE_DEVICE, sizeof(cl_device_id),
+                         (void *)&device, NULL);
+    const char *text = gpuk_impl_opencl_text;
+    cl_int error;
+    opencl->program = clCreateProgramWithSource(context, 1, &text, NULL, &error);
+    GPUK_IMPL_TRY(gpuk_impl_opencl_status(error, "clCreateProgramWithSource"));
+    const gpuk_status status = gpuk_impl_opencl_build(opencl, device, options);
+    if (status.code != GPUK_OK) gpuk_opencl_destroy(opencl);
+    return status;
+}
+
+GPUK_API void gpuk_opencl_destroy(gpuk_opencl *opencl) {
+    if (opencl->program) clReleaseProgram(opencl->program);
+    opencl->program = NULL;
+}
+
+static inline gpuk_status gpuk_impl_opencl_check_sizes(const gpuk_shader_plan *plan,
+                                                       const cl_mem *buffers) {
+    const char *const names[] = {"predictions", "labels", "weights", "parts"};
+    const gpuk_shader_launch last = gpuk_shader_launch_at(plan, plan->launches - 1);
+    for (int i = 0; i < 4; i++) {
+        const uint64_t needed = i == 3 ? plan->parts_bytes : last.offsets[i] + last.bytes[i];
+        size_t bytes = 0;
+        GPUK_IMPL_TRY_OPENCL(clGetMemObjectInfo, buffers[i], CL_MEM_SIZE, sizeof bytes, &bytes,
+                             NULL);
+        GPUK_IMPL_REQUIRE(bytes >= needed, "the %s buffer has %llu bytes, but the job needs %llu",
+                          names[i], (unsigned long long)bytes, (unsigned long long)needed);
+    }
+    return gpuk_impl_ok();
+}
+
+static inline gpuk_status gpuk_impl_opencl_launch(cl_kernel kernel, cl_command_queue queue,
+                                                  const gpuk_shader_plan *plan,
+                                                  const cl_mem *buffers) {
+    for (cl_uint i = 0; i < 4; i++)
+        GPUK_IMPL_TRY_OPENCL(clSetKernelArg, kernel, i, sizeof(cl_mem), (const void *)&buffers[i]);
+    GPUK_IMPL_TRY_OPENCL(clEnqueueBarrierWithWaitList, queue, 0, NULL, NULL);
+    for (int64_t index = 0; index < plan->launches; index++) {
+        const gpuk_shader_launch launch = gpuk_shader_launch_at(plan, index);
+        const size_t threads = plan->threads, all = threads * launch.groups;
+        GPUK_IMPL_TRY_OPENCL(clSetKernelArg, kernel, 4, sizeof launch.constants, &launch.constants);
+        GPUK_IMPL_TRY_OPENCL(clSetKernelArg, kernel, 5, sizeof launch.offsets, launch.offsets);
+        GPUK_IMPL_TRY_OPENCL(clEnqueueNDRangeKernel, queue, kernel, 1, NULL, &all, &threads, 0,
+                             NULL, NULL);
+    }
+    GPUK_IMPL_TRY_OPENCL(clEnqueueBarrierWithWaitList, queue, 0, NULL, NULL);
+    return gpuk_impl_ok();
+}
+
+GPUK_API gpuk_status gpuk_opencl_enqueue(const gpuk_opencl *opencl, cl_command_queue queue,
+                                         const gpuk_shader_plan *plan,
+                                         gpuk_opencl_buffers buffers) {
+    GPUK_IMPL_REQUIRE(opencl && opencl->program && queue, "the kernels or the queue are missing");
+    GPUK_IMPL_TRY(gpuk_impl_check_shader_buffers(plan, buffers.predictions && buffers.labels,
+                                                 buffers.weights != NULL, buffers.parts != NULL));
+    if (plan->launches == 0) return gpuk_impl_ok();
+    const cl_mem bound[] = {buffers.predictions, buffers.labels,
+                            buffers.weights ? buffers.weights : buffers.labels, buffers.parts};
+    GPUK_IMPL_TRY(gpuk_impl_opencl_check_sizes(plan, bound));
+    cl_int error; /* A kernel object holds its arguments, so threads cannot share one. */
+    cl_kernel kernel =
+        clCreateKernel(opencl->program, gpuk_shader_kernel_name(plan->job.kernel), &error);
+    GPUK_IMPL_TRY(gpuk_impl_opencl_status(error, "clCreateKernel"));
+    const gpuk_status status = gpuk_impl_opencl_launch(kernel, queue, plan, bound);
+    clReleaseKernel(kernel);
+    return status;
+}
+
+#endif
+#endif
+#ifdef GPUK_WITH_VULKAN
+/* ======== src/metrics/vulkan.h ======== */
+/* Creating and recording the portable kernels with Vulkan. */
+#ifndef GPUK_METRICS_VULKAN_H
+#define GPUK_METRICS_VULKAN_H
+
+/* ======== src/metrics/generated/spirv.h ======== */
+/* Made by `make shaders` from src/metrics/shader/, whose checksum was 2594632746 15707. */
+/* clang-format off */
+static const uint32_t gpuk_impl_spirv[] = {
+119734787, 66304, 524299, 1360, 0, 131089, 1, 393227, 1, 1280527431, 1685353262, 808793134, 0,
+196622, 0, 1, 458767, 5, 4, 1852399981, 0, 1345, 1347, 393232, 4, 17, 128, 1, 1, 196679, 173, 42,
+196679, 178, 42, 196679, 179, 42, 196679, 182, 42, 196679, 183, 42, 262215, 210, 6, 4, 262215, 211,
+6, 4, 327752, 212, 0, 35, 0, 327752, 212, 1, 35, 4, 327752, 212, 2, 35, 8, 327752, 212, 3, 35, 12,
+327752, 212, 4, 35, 16, 327752, 212, 5, 35, 32, 327752, 213, 0, 35, 0, 196679, 213, 2, 262215, 290,
+6, 16, 262216, 291, 0, 24, 327752, 291, 0, 35, 0, 196679, 291, 2, 262215, 293, 34, 0, 262215, 293,
+33, 0, 262215, 322, 6, 16, 262216, 323, 0, 24, 327752, 323, 0, 35, 0, 196679, 323, 2, 262215, 325,
+34, 0, 262215, 325, 33, 1, 262215, 356, 6, 16, 262216, 357, 0, 24, 327752, 357, 0, 35, 0, 196679,
+357, 2, 262215, 359, 34, 0, 262215, 359, 33, 2, 262215, 418, 6, 4, 262216, 419, 0, 24, 327752, 419,
+0, 35, 0, 196679, 419, 2, 262215, 421, 34, 0, 262215, 421, 33, 0, 262215, 434, 6, 4, 262216, 435,
+0, 24, 327752, 435, 0, 35, 0, 196679, 435, 2, 262215, 437, 34, 0, 262215, 437, 33, 1, 262215, 460,
+6, 4, 262216, 461, 0, 24, 327752, 461, 0, 35, 0, 196679, 461, 2, 262215, 463, 34, 0, 262215, 463,
+33, 2, 196679, 511, 42, 196679, 595, 42, 196679, 608, 42, 196679, 609, 42, 196679, 644, 42, 196679,
+793, 42, 196679, 794, 42, 196679, 802, 42, 196679, 807, 42, 196679, 808, 42, 196679, 812, 42,
+196679, 819, 42, 196679, 823, 42, 196679, 827, 42, 196679, 829, 42, 196679, 834, 42, 196679, 845,
+42, 196679, 861, 42, 196679, 868, 42, 196679, 879, 42, 196679, 881, 42, 196679, 888, 42, 196679,
+893, 42, 196679, 897, 42, 196679, 898, 42, 196679, 903, 42, 196679, 904, 42, 196679, 905, 42,
+196679, 909, 42, 196679, 910, 42, 196679, 914, 42, 262215, 1318, 6, 16, 327752, 1319, 0, 35, 0,
+262215, 1320, 6, 96, 262216, 1321, 0, 25, 327752, 1321, 0, 35, 0, 196679, 1321, 2, 262215, 1323,
+34, 0, 262215, 1323, 33, 3, 262215, 1345, 11, 27, 262215, 1347, 11, 26, 262215, 1348, 1, 0, 262215,
+1359, 11, 25, 131091, 2, 196641, 3, 2, 196630, 6, 32, 262176, 7, 7, 6, 262165, 8, 32, 0, 262177, 9,
+8, 7, 262177, 13, 6, 7, 262167, 20, 6, 4, 393249, 21, 20, 7, 7, 7, 262176, 27, 7, 20, 262177, 28,
+20, 27, 393249, 35, 20, 27, 27, 27, 262187, 8, 41, 6, 262172, 42, 20, 41, 196638, 43, 42, 196641,
+44, 43, 262176, 47, 7, 8, 131092, 48, 262176, 49, 7, 48, 262187, 8, 50, 16, 262172, 51, 6, 50,
+327710, 52, 51, 51, 51, 524321, 53, 52, 47, 47, 47, 47, 49, 262176, 61, 7, 52, 327713, 62, 43, 61,
+49, 262176, 67, 7, 43, 327713, 68, 43, 67, 67, 262187, 8, 73, 4, 262172, 74, 8, 73, 262187, 8, 75,
+8, 262172, 76, 8, 75, 524318, 77, 8, 8, 8, 8, 74, 76, 262176, 78, 7, 77, 327713, 79, 43, 61, 78,
+393249, 84, 43, 47, 67, 67, 458785, 90, 2, 47, 47, 47, 47, 262187, 8, 99, 2147483647, 262187, 8,
+105, 2139095040, 262187, 8, 107, 8388608, 262187, 8, 108, 2122317824, 262187, 8, 113, 2130706432,
+262187, 8, 136, 0, 262187, 8, 141, 1, 262187, 8, 146, 2, 262187, 8, 151, 3, 262187, 6, 161,
+1065353216, 262165, 196, 32, 1, 262187, 196, 197, 0, 262187, 6, 199, 0, 458796, 20, 200, 199, 199,
+199, 199, 262187, 196, 203, 1, 262172, 210, 8, 73, 262172, 211, 8, 75, 524318, 212, 8, 8, 8, 8,
+210, 211, 196638, 213, 212, 262176, 214, 9, 213, 262203, 214, 215, 9, 262187, 196, 216, 2, 262176,
+217, 9, 8, 262187, 196, 232, 4, 196649, 48, 258, 196637, 290, 20, 196638, 291, 290, 262176, 292,
+12, 291, 262203, 292, 293, 12, 262176, 299, 12, 20, 196637, 322, 20, 196638, 323, 322, 262176, 324,
+12, 323, 262203, 324, 325, 12, 196637, 356, 20, 196638, 357, 356, 262176, 358, 12, 357, 262203,
+358, 359, 12, 262187, 8, 400, 4294967292, 196637, 418, 6, 196638, 419, 418, 262176, 420, 12, 419,
+262203, 420, 421, 12, 262176, 429, 12, 6, 196637, 434, 6, 196638, 435, 434, 262176, 436, 12, 435,
+262203, 436, 437, 12, 262187, 8, 451, 4294967295, 196637, 460, 6, 196638, 461, 460, 262176, 462,
+12, 461, 262203, 462, 463, 12, 262187, 8, 505, 2071986176, 262187, 8, 512, 1895825408, 262176, 612,
+7, 51, 262187, 196, 755, 3, 262187, 196, 761, 5, 262172, 976, 8, 50, 262176, 977, 7, 976, 262187,
+8, 981, 2147483648, 262187, 8, 1016, 1065353216, 262176, 1205, 9, 212, 262176, 1217, 7, 74, 262176,
+1228, 7, 76, 262187, 196, 1243, 6, 262187, 196, 1246, 7, 262187, 8, 1287, 64, 262172, 1288, 43,
+1287, 262176, 1289, 4, 1288, 262203, 1289, 1290, 4, 262176, 1295, 4, 43, 262187, 8, 1297, 264,
+262172, 1318, 20, 41, 196638, 1319, 1318, 196637, 1320, 1319, 196638, 1321, 1320, 262176, 1322, 12,
+1321, 262203, 1322, 1323, 12, 262176, 1326, 12, 1319, 262176, 1329, 12, 1318, 262167, 1343, 8, 3,
+262176, 1344, 1, 1343, 262203, 1344, 1345, 1, 262187, 8, 1346, 128, 262203, 1344, 1347, 1, 262194,
+8, 1348, 0, 262176, 1350, 1, 8, 393260, 1343, 1359, 1346, 141, 141, 327734, 2, 4, 0, 3, 131320, 5,
+262203, 47, 1349, 7, 262203, 47, 1353, 7, 262203, 47, 1354, 7, 262203, 47, 1357, 7, 327745, 1350,
+1351, 1345, 136, 262205, 8, 1352, 1351, 196670, 1349, 1352, 196670, 1353, 1346, 327745, 1350, 1355,
+1347, 136, 262205, 8, 1356, 1355, 196670, 1354, 1356, 196670, 1357, 1348, 524345, 2, 1358, 95,
+1349, 1353, 1354, 1357, 65789, 65592, 327734, 8, 11, 0, 9, 196663, 7, 10, 131320, 12, 262205, 6,
+97, 10, 262268, 8, 98, 97, 327879, 8, 100, 98, 99, 131326, 100, 65592, 327734, 6, 15, 0, 13,
+196663, 7, 14, 131320, 16, 262205, 6, 103, 14, 262268, 8, 104, 103, 327879, 8, 106, 104, 105,
+524300, 8, 109, 1, 44, 106, 107, 108, 262268, 6, 110, 109, 131326, 110, 65592, 327734, 6, 18, 0,
+13, 196663, 7, 17, 131320, 19, 262205, 6, 114, 17, 262268, 8, 115, 114, 327810, 8, 116, 113, 115,
+262268, 6, 117, 116, 131326, 117, 65592, 327734, 20, 25, 0, 21, 196663, 7, 22, 196663, 7, 23,
+196663, 7, 24, 131320, 26, 262203, 7, 120, 7, 262203, 7, 123, 7, 262203, 7, 126, 7, 262203, 7, 129,
+7, 262205, 6, 121, 22, 196670, 120, 121, 327737, 6, 122, 15, 120, 262205, 6, 124, 22, 196670, 123,
+124, 327737, 6, 125, 15, 123, 262205, 6, 127, 23, 196670, 126, 127, 327737, 6, 128, 15, 126,
+262205, 6, 130, 24, 196670, 129, 130, 327737, 6, 131, 15, 129, 458832, 20, 132, 122, 125, 128, 131,
+131326, 132, 65592, 327734, 20, 30, 0, 28, 196663, 27, 29, 131320, 31, 262203, 7, 135, 7, 262203,
+7, 140, 7, 262203, 7, 145, 7, 262203, 7, 150, 7, 327745, 7, 137, 29, 136, 262205, 6, 138, 137,
+196670, 135, 138, 327737, 6, 139, 18, 135, 327745, 7, 142, 29, 141, 262205, 6, 143, 142, 196670,
+140, 143, 327737, 6, 144, 18, 140, 327745, 7, 147, 29, 146, 262205, 6, 148, 147, 196670, 145, 148,
+327737, 6, 149, 18, 145, 327745, 7, 152, 29, 151, 262205, 6, 153, 152, 196670, 150, 153, 327737, 6,
+154, 18, 150, 458832, 20, 155, 139, 144, 149, 154, 131326, 155, 65592, 327734, 20, 33, 0, 28,
+196663, 27, 32, 131320, 34, 262205, 20, 158, 32, 327745, 7, 159, 32, 136, 262205, 6, 160, 159,
+327745, 7, 162, 32, 146, 262205, 6, 163, 162, 327745, 7, 164, 32, 151, 262205, 6, 165, 164, 458832,
+20, 166, 160, 161, 163, 165, 327813, 20, 167, 158, 166, 131326, 167, 65592, 327734, 20, 39, 0, 35,
+196663, 27, 36, 196663, 27, 37, 196663, 27, 38, 131320, 40, 262203, 27, 170, 7, 262203, 27, 174, 7,
+262205, 20, 171, 36, 262205, 20, 172, 37, 327811, 20, 173, 171, 172, 196670, 170, 173, 262205, 20,
+175, 37, 262205, 20, 176, 36, 262205, 20, 177, 170, 327811, 20, 178, 176, 177, 327811, 20, 179,
+175, 178, 262205, 20, 180, 38, 262205, 20, 181, 170, 327811, 20, 182, 180, 181, 327809, 20, 183,
+179, 182, 196670, 174, 183, 262205, 20, 184, 174, 131326, 184, 65592, 327734, 43, 45, 0, 44,
+131320, 46, 262203, 47, 187, 7, 262203, 67, 195, 7, 196670, 187, 136, 131321, 188, 131320, 188,
+262390, 190, 191, 1, 131321, 192, 131320, 192, 262205, 8, 193, 187, 327856, 48, 194, 193, 41,
+262394, 194, 189, 190, 131320, 189, 262205, 8, 198, 187, 393281, 27, 201, 195, 197, 198, 196670,
+201, 200, 131321, 191, 131320, 191, 262205, 8, 202, 187, 327808, 8, 204, 202, 203, 196670, 187,
+204, 131321, 188, 131320, 190, 262205, 43, 205, 195, 131326, 205, 65592, 327734, 52, 59, 0, 53,
+196663, 47, 54, 196663, 47, 55, 196663, 47, 56, 196663, 47, 57, 196663, 49, 58, 131320, 60, 262203,
+47, 208, 7, 262203, 49, 226, 7, 262203, 47, 244, 7, 262203, 61, 252, 7, 262203, 47, 272, 7, 262203,
+47, 280, 7, 262203, 27, 289, 7, 262203, 27, 321, 7, 262203, 27, 355, 7, 262203, 47, 389, 7, 262203,
+47, 397, 7, 262203, 47, 411, 7, 262205, 8, 209, 56, 393281, 217, 218, 215, 197, 216, 262205, 8,
+219, 218, 327812, 8, 220, 209, 219, 262205, 8, 221, 57, 327808, 8, 222, 220, 221, 262205, 8, 223,
+55, 327812, 8, 224, 222, 223, 327812, 8, 225, 224, 50, 196670, 208, 225, 393281, 217, 227, 215,
+197, 203, 262205, 8, 228, 227, 327850, 48, 229, 228, 141, 196855, 231, 0, 262394, 229, 230, 231,
+131320, 230, 458817, 217, 233, 215, 197, 232, 197, 262205, 8, 234, 233, 458817, 217, 235, 215, 197,
+232, 203, 262205, 8, 236, 235, 327877, 8, 237, 234, 236, 458817, 217, 238, 215, 197, 232, 216,
+262205, 8, 239, 238, 327877, 8, 240, 237, 239, 327879, 8, 241, 240, 151, 327850, 48, 242, 241, 136,
+131321, 231, 131320, 231, 458997, 48, 243, 229, 60, 242, 230, 196670, 226, 243, 196670, 244, 136,
+131321, 245, 131320, 245, 262390, 247, 248, 1, 131321, 249, 131320, 249, 262205, 8, 250, 244,
+327856, 48, 251, 250, 50, 262394, 251, 246, 247, 131320, 246, 262205, 8, 253, 244, 393281, 7, 254,
+252, 216, 253, 196670, 254, 161, 131321, 248, 131320, 248, 262205, 8, 255, 244, 327808, 8, 256,
+255, 203, 196670, 244, 256, 131321, 245, 131320, 247, 262205, 48, 257, 226, 327847, 48, 259, 257,
+258, 196855, 261, 0, 262394, 259, 260, 261, 131320, 260, 262205, 8, 262, 208, 262205, 8, 263, 55,
+327812, 8, 264, 263, 50, 327808, 8, 265, 262, 264, 393281, 217, 266, 215, 197, 197, 262205, 8, 267,
+266, 327858, 48, 268, 265, 267, 131321, 261, 131320, 261, 458997, 48, 269, 259, 247, 268, 260,
+196855, 271, 0, 262394, 269, 270, 388, 131320, 270, 196670, 272, 136, 131321, 273, 131320, 273,
+262390, 275, 276, 1, 131321, 277, 131320, 277, 262205, 8, 278, 272, 327856, 48, 279, 278, 50,
+262394, 279, 274, 275, 131320, 274, 262205, 8, 281, 208, 262205, 8, 282, 272, 262205, 8, 283, 55,
+327812, 8, 284, 282, 283, 327808, 8, 285, 281, 284, 262205, 8, 286, 54, 327812, 8, 287, 73, 286,
+327808, 8, 288, 285, 287, 196670, 280, 288, 458817, 217, 294, 215, 197, 232, 197, 262205, 8, 295,
+294, 262205, 8, 296, 280, 327808, 8, 297, 295, 296, 327814, 8, 298, 297, 73, 393281, 299, 300, 293,
+197, 298, 262205, 20, 301, 300, 196670, 289, 301, 262205, 8, 302, 272, 327745, 7, 303, 289, 136,
+262205, 6, 304, 303, 393281, 7, 305, 252, 197, 302, 196670, 305, 304, 262205, 8, 306, 272, 327808,
+8, 307, 306, 141, 327745, 7, 308, 289, 141, 262205, 6, 309, 308, 393281, 7, 310, 252, 197, 307,
+196670, 310, 309, 262205, 8, 311, 272, 327808, 8, 312, 311, 146, 327745, 7, 313, 289, 146, 262205,
+6, 314, 313, 393281, 7, 315, 252, 197, 312, 196670, 315, 314, 262205, 8, 316, 272, 327808, 8, 317,
+316, 151, 327745, 7, 318, 289, 151, 262205, 6, 319, 318, 393281, 7, 320, 252, 197, 317, 196670,
+320, 319, 458817, 217, 326, 215, 197, 232, 203, 262205, 8, 327, 326, 262205, 8, 328, 280, 327808,
+8, 329, 327, 328, 327814, 8, 330, 329, 73, 393281, 299, 331, 325, 197, 330, 262205, 20, 332, 331,
+196670, 321, 332, 262205, 8, 333, 272, 327745, 7, 334, 321, 136, 262205, 6, 335, 334, 393281, 7,
+336, 252, 203, 333, 196670, 336, 335, 262205, 8, 337, 272, 327808, 8, 338, 337, 141, 327745, 7,
+339, 321, 141, 262205, 6, 340, 339, 393281, 7, 341, 252, 203, 338, 196670, 341, 340, 262205, 8,
+342, 272, 327808, 8, 343, 342, 146, 327745, 7, 344, 321, 146, 262205, 6, 345, 344, 393281, 7, 346,
+252, 203, 343, 196670, 346, 345, 262205, 8, 347, 272, 327808, 8, 348, 347, 151, 327745, 7, 349,
+321, 151, 262205, 6, 350, 349, 393281, 7, 351, 252, 203, 348, 196670, 351, 350, 262205, 48, 352,
+58, 196855, 354, 0, 262394, 352, 353, 354, 131320, 353, 458817, 217, 360, 215, 197, 232, 216,
+262205, 8, 361, 360, 262205, 8, 362, 280, 327808, 8, 363, 361, 362, 327814, 8, 364, 363, 73,
+393281, 299, 365, 359, 197, 364, 262205, 20, 366, 365, 196670, 355, 366, 262205, 8, 367, 272,
+327745, 7, 368, 355, 136, 262205, 6, 369, 368, 393281, 7, 370, 252, 216, 367, 196670, 370, 369,
+262205, 8, 371, 272, 327808, 8, 372, 371, 141, 327745, 7, 373, 355, 141, 262205, 6, 374, 373,
+393281, 7, 375, 252, 216, 372, 196670, 375, 374, 262205, 8, 376, 272, 327808, 8, 377, 376, 146,
+327745, 7, 378, 355, 146, 262205, 6, 379, 378, 393281, 7, 380, 252, 216, 377, 196670, 380, 379,
+262205, 8, 381, 272, 327808, 8, 382, 381, 151, 327745, 7, 383, 355, 151, 262205, 6, 384, 383,
+393281, 7, 385, 252, 216, 382, 196670, 385, 384, 131321, 354, 131320, 354, 131321, 276, 131320,
+276, 262205, 8, 386, 272, 327808, 8, 387, 386, 73, 196670, 272, 387, 131321, 273, 131320, 275,
+131321, 271, 131320, 388, 196670, 389, 136, 131321, 390, 131320, 390, 262390, 392, 393, 1, 131321,
+394, 131320, 394, 262205, 8, 395, 389, 327856, 48, 396, 395, 50, 262394, 396, 391, 392, 131320,
+391, 262205, 8, 398, 208, 262205, 8, 399, 389, 327879, 8, 401, 399, 400, 262205, 8, 402, 55,
+327812, 8, 403, 401, 402, 327808, 8, 404, 398, 403, 262205, 8, 405, 54, 327812, 8, 406, 73, 405,
+327808, 8, 407, 404, 406, 262205, 8, 408, 389, 327879, 8, 409, 408, 151, 327808, 8, 410, 407, 409,
+196670, 397, 410, 262205, 8, 412, 397, 393281, 217, 413, 215, 197, 197, 262205, 8, 414, 413,
+327810, 8, 415, 414, 141, 458764, 8, 416, 1, 38, 412, 415, 196670, 411, 416, 262205, 8, 417, 389,
+458817, 217, 422, 215, 197, 232, 197, 262205, 8, 423, 422, 262205, 8, 424, 411, 393281, 217, 425,
+215, 197, 203, 262205, 8, 426, 425, 327812, 8, 427, 424, 426, 327808, 8, 428, 423, 427, 393281,
+429, 430, 421, 197, 428, 262205, 6, 431, 430, 393281, 7, 432, 252, 197, 417, 196670, 432, 431,
+262205, 8, 433, 389, 458817, 217, 438, 215, 197, 232, 203, 262205, 8, 439, 438, 262205, 8, 440,
+411, 393281, 217, 441, 215, 197, 203, 262205, 8, 442, 441, 327812, 8, 443, 440, 442, 327808, 8,
+444, 439, 443, 393281, 429, 445, 437, 197, 444, 262205, 6, 446, 445, 262268, 8, 447, 446, 262205,
+8, 448, 397, 262205, 8, 449, 411, 327850, 48, 450, 448, 449, 393385, 8, 452, 450, 136, 451, 327877,
+8, 453, 447, 452, 262268, 6, 454, 453, 393281, 7, 455, 252, 203, 433, 196670, 455, 454, 262205, 48,
+456, 58, 196855, 458, 0, 262394, 456, 457, 458, 131320, 457, 262205, 8, 459, 389, 458817, 217, 464,
+215, 197, 232, 216, 262205, 8, 465, 464, 262205, 8, 466, 411, 327808, 8, 467, 465, 466, 393281,
+429, 468, 463, 197, 467, 262205, 6, 469, 468, 393281, 7, 470, 252, 216, 459, 196670, 470, 469,
+131321, 458, 131320, 458, 131321, 393, 131320, 393, 262205, 8, 471, 389, 327808, 8, 472, 471, 203,
+196670, 389, 472, 131321, 390, 131320, 392, 131321, 271, 131320, 271, 262205, 52, 473, 252, 131326,
+473, 65592, 327734, 43, 65, 0, 62, 196663, 61, 63, 196663, 49, 64, 131320, 66, 262203, 7, 476, 7,
+262203, 7, 477, 7, 262203, 7, 478, 7, 262203, 7, 479, 7, 262203, 7, 480, 7, 262203, 47, 481, 7,
+262203, 7, 489, 7, 262203, 49, 493, 7, 262203, 7, 495, 7, 262203, 7, 500, 7, 262203, 7, 520, 7,
+262203, 7, 527, 7, 262203, 7, 561, 7, 262203, 7, 563, 7, 262203, 7, 566, 7, 262203, 27, 571, 7,
+262203, 27, 572, 7, 262203, 47, 573, 7, 262203, 49, 581, 7, 262203, 7, 586, 7, 262203, 7, 588, 7,
+262203, 7, 598, 7, 262203, 7, 600, 7, 262203, 612, 613, 7, 262203, 7, 616, 7, 262203, 612, 630, 7,
+262203, 612, 634, 7, 262203, 7, 639, 7, 262203, 27, 667, 7, 262203, 27, 674, 7, 262203, 7, 675, 7,
+262203, 7, 678, 7, 262203, 7, 681, 7, 262203, 27, 685, 7, 262203, 27, 686, 7, 262203, 27, 689, 7,
+262203, 47, 690, 7, 262203, 27, 720, 7, 262203, 67, 729, 7, 196670, 476, 199, 196670, 477, 199,
+196670, 478, 199, 196670, 479, 199, 196670, 480, 199, 196670, 481, 136, 131321, 482, 131320, 482,
+262390, 484, 485, 1, 131321, 486, 131320, 486, 262205, 8, 487, 481, 327856, 48, 488, 487, 50,
+262394, 488, 483, 484, 131320, 483, 262205, 8, 490, 481, 393281, 7, 491, 63, 216, 490, 262205, 6,
+492, 491, 196670, 489, 492, 262205, 8, 494, 481, 393281, 7, 496, 63, 203, 494, 262205, 6, 497, 496,
+196670, 495, 497, 327737, 8, 498, 11, 495, 262205, 8, 499, 481, 393281, 7, 501, 63, 197, 499,
+262205, 6, 502, 501, 196670, 500, 502, 327737, 8, 503, 11, 500, 458764, 8, 504, 1, 41, 498, 503,
+327856, 48, 506, 504, 505, 196855, 508, 0, 262394, 506, 507, 508, 131320, 507, 262205, 6, 509, 489,
+262268, 8, 510, 509, 327810, 8, 511, 510, 107, 327856, 48, 513, 511, 512, 131321, 508, 131320, 508,
+458997, 48, 514, 506, 483, 513, 507, 196670, 493, 514, 262205, 48, 515, 493, 393385, 6, 516, 515,
+161, 199, 262205, 6, 517, 476, 327809, 6, 518, 517, 516, 196670, 476, 518, 262205, 8, 519, 481,
+393281, 7, 521, 63, 203, 519, 262205, 6, 522, 521, 196670, 520, 522, 327737, 8, 523, 11, 520,
+327858, 48, 524, 523, 105, 196855, 526, 0, 262394, 524, 525, 526, 131320, 525, 262205, 6, 528, 489,
+196670, 527, 528, 327737, 8, 529, 11, 527, 327854, 48, 530, 529, 107, 131321, 526, 131320, 526,
+458997, 48, 531, 524, 508, 530, 525, 393385, 6, 532, 531, 161, 199, 262205, 6, 533, 477, 327809, 6,
+534, 533, 532, 196670, 477, 534, 262205, 8, 535, 481, 262205, 48, 536, 493, 262205, 6, 537, 489,
+393385, 6, 538, 536, 537, 199, 393281, 7, 539, 63, 216, 535, 196670, 539, 538, 262205, 48, 540,
+493, 196855, 542, 0, 262394, 540, 541, 542, 131320, 541, 262205, 48, 543, 64, 262312, 48, 544, 543,
+262205, 6, 545, 489, 262205, 6, 546, 478, 327866, 48, 547, 545, 546, 327846, 48, 548, 544, 547,
+131321, 542, 131320, 542, 458997, 48, 549, 540, 526, 548, 541, 196855, 551, 0, 262394, 549, 550,
+551, 131320, 550, 262205, 6, 552, 489, 196670, 478, 552, 262205, 8, 553, 481, 393281, 7, 554, 63,
+203, 553, 262205, 6, 555, 554, 196670, 479, 555, 262205, 8, 556, 481, 393281, 7, 557, 63, 197, 556,
+262205, 6, 558, 557, 196670, 480, 558, 131321, 551, 131320, 551, 131321, 485, 131320, 485, 262205,
+8, 559, 481, 327808, 8, 560, 559, 203, 196670, 481, 560, 131321, 482, 131320, 484, 262205, 48, 562,
+64, 196855, 565, 0, 262394, 562, 564, 569, 131320, 564, 262205, 6, 567, 478, 196670, 566, 567,
+327737, 6, 568, 15, 566, 196670, 563, 568, 131321, 565, 131320, 569, 196670, 563, 161, 131321, 565,
+131320, 565, 262205, 6, 570, 563, 196670, 561, 570, 196670, 571, 200, 196670, 572, 200, 196670,
+573, 136, 131321, 574, 131320, 574, 262390, 576, 577, 1, 131321, 578, 131320, 578, 262205, 8, 579,
+573, 327856, 48, 580, 579, 50, 262394, 580, 575, 576, 131320, 575, 262205, 8, 582, 573, 393281, 7,
+583, 63, 216, 582, 262205, 6, 584, 583, 327866, 48, 585, 584, 199, 196670, 581, 585, 262205, 48,
+587, 581, 196855, 590, 0, 262394, 587, 589, 596, 131320, 589, 262205, 8, 591, 573, 393281, 7, 592,
+63, 203, 591, 262205, 6, 593, 592, 262205, 6, 594, 479, 327811, 6, 595, 593, 594, 196670, 588, 595,
+131321, 590, 131320, 596, 196670, 588, 199, 131321, 590, 131320, 590, 262205, 6, 597, 588, 196670,
+586, 597, 262205, 48, 599, 581, 196855, 602, 0, 262394, 599, 601, 610, 131320, 601, 262205, 6, 603,
+586, 262205, 8, 604, 573, 393281, 7, 605, 63, 197, 604, 262205, 6, 606, 605, 262205, 6, 607, 480,
+327811, 6, 608, 606, 607, 327811, 6, 609, 603, 608, 196670, 600, 609, 131321, 602, 131320, 610,
+196670, 600, 199, 131321, 602, 131320, 602, 262205, 6, 611, 600, 196670, 598, 611, 262205, 8, 614,
+573, 262205, 48, 615, 581, 196855, 618, 0, 262394, 615, 617, 627, 131320, 617, 262205, 8, 619, 573,
+393281, 7, 620, 63, 203, 619, 262205, 6, 621, 620, 262205, 8, 622, 573, 393281, 7, 623, 63, 197,
+622, 262205, 6, 624, 623, 327811, 6, 625, 621, 624, 393228, 6, 626, 1, 4, 625, 196670, 616, 626,
+131321, 618, 131320, 627, 196670, 616, 199, 131321, 618, 131320, 618, 262205, 6, 628, 616, 327745,
+7, 629, 613, 614, 196670, 629, 628, 262205, 8, 631, 573, 262205, 6, 632, 586, 327745, 7, 633, 630,
+631, 196670, 633, 632, 262205, 8, 635, 573, 262205, 6, 636, 598, 327745, 7, 637, 634, 635, 196670,
+637, 636, 262205, 8, 638, 573, 262205, 6, 640, 561, 196670, 639, 640, 327737, 6, 641, 18, 639,
+393281, 7, 642, 63, 216, 638, 262205, 6, 643, 642, 327813, 6, 644, 643, 641, 393281, 7, 645, 63,
+216, 638, 196670, 645, 644, 262205, 20, 646, 571, 262205, 6, 647, 586, 262205, 6, 648, 598, 458832,
+20, 649, 647, 648, 161, 199, 262205, 8, 650, 573, 393281, 7, 651, 63, 216, 650, 262205, 6, 652,
+651, 327822, 20, 653, 649, 652, 327809, 20, 654, 646, 653, 196670, 571, 654, 262205, 20, 655, 572,
+262205, 8, 656, 573, 327745, 7, 657, 613, 656, 262205, 6, 658, 657, 262205, 6, 659, 586, 393228, 6,
+660, 1, 4, 659, 262205, 6, 661, 598, 393228, 6, 662, 1, 4, 661, 458832, 20, 663, 658, 660, 662,
+199, 458764, 20, 664, 1, 40, 655, 663, 196670, 572, 664, 131321, 577, 131320, 577, 262205, 8, 665,
+573, 327808, 8, 666, 665, 203, 196670, 573, 666, 131321, 574, 131320, 576, 262205, 20, 668, 571,
+327745, 7, 669, 571, 146, 262205, 6, 670, 669, 458764, 6, 671, 1, 40, 670, 161, 327816, 6, 672,
+161, 671, 327822, 20, 673, 668, 672, 196670, 667, 673, 327745, 7, 676, 572, 136, 262205, 6, 677,
+676, 196670, 675, 677, 327745, 7, 679, 572, 141, 262205, 6, 680, 679, 196670, 678, 680, 327745, 7,
+682, 572, 146, 262205, 6, 683, 682, 196670, 681, 683, 458809, 20, 684, 25, 675, 678, 681, 196670,
+674, 684, 262205, 20, 687, 674, 196670, 686, 687, 327737, 20, 688, 30, 686, 196670, 685, 688,
+196670, 689, 200, 196670, 690, 136, 131321, 691, 131320, 691, 262390, 693, 694, 1, 131321, 695,
+131320, 695, 262205, 8, 696, 690, 327856, 48, 697, 696, 50, 262394, 697, 692, 693, 131320, 692,
+262205, 20, 698, 689, 262205, 20, 699, 685, 262205, 8, 700, 690, 327745, 7, 701, 613, 700, 262205,
+6, 702, 701, 262205, 8, 703, 690, 327745, 7, 704, 613, 703, 262205, 6, 705, 704, 262205, 8, 706,
+690, 327745, 7, 707, 630, 706, 262205, 6, 708, 707, 327745, 7, 709, 667, 136, 262205, 6, 710, 709,
+327811, 6, 711, 708, 710, 262205, 8, 712, 690, 327745, 7, 713, 634, 712, 262205, 6, 714, 713,
+327745, 7, 715, 667, 141, 262205, 6, 716, 715, 327811, 6, 717, 714, 716, 458832, 20, 718, 702, 705,
+711, 717, 327813, 20, 719, 699, 718, 196670, 720, 719, 327737, 20, 721, 33, 720, 262205, 8, 722,
+690, 393281, 7, 723, 63, 216, 722, 262205, 6, 724, 723, 327822, 20, 725, 721, 724, 327809, 20, 726,
+698, 725, 196670, 689, 726, 131321, 694, 131320, 694, 262205, 8, 727, 690, 327808, 8, 728, 727,
+203, 196670, 690, 728, 131321, 691, 131320, 693, 262205, 6, 730, 476, 262205, 6, 731, 477, 262205,
+6, 732, 476, 327811, 6, 733, 731, 732, 327745, 7, 734, 572, 136, 262205, 6, 735, 734, 458832, 20,
+736, 730, 733, 735, 199, 393281, 27, 737, 729, 197, 197, 196670, 737, 736, 262205, 6, 738, 479,
+262205, 6, 739, 480, 327745, 7, 740, 571, 146, 262205, 6, 741, 740, 262205, 6, 742, 561, 327813, 6,
+743, 741, 742, 458832, 20, 744, 738, 739, 743, 199, 393281, 27, 745, 729, 197, 203, 196670, 745,
+744, 327745, 7, 746, 667, 136, 262205, 6, 747, 746, 327745, 7, 748, 667, 136, 262205, 6, 749, 748,
+327745, 7, 750, 667, 141, 262205, 6, 751, 750, 327811, 6, 752, 749, 751, 458832, 20, 753, 747, 752,
+199, 199, 393281, 27, 754, 729, 197, 216, 196670, 754, 753, 262205, 20, 756, 689, 262205, 6, 757,
+561, 327822, 20, 758, 756, 757, 393281, 27, 759, 729, 197, 755, 196670, 759, 758, 393281, 27, 760,
+729, 197, 232, 196670, 760, 200, 262205, 20, 762, 674, 393281, 27, 763, 729, 197, 761, 196670, 763,
+762, 262205, 43, 764, 729, 131326, 764, 65592, 327734, 43, 71, 0, 68, 196663, 67, 69, 196663, 67,
+70, 131320, 72, 262203, 67, 767, 7, 262203, 67, 769, 7, 262203, 7, 780, 7, 262203, 7, 783, 7,
+262203, 7, 786, 7, 262203, 27, 797, 7, 262203, 27, 813, 7, 262203, 27, 830, 7, 262203, 27, 835, 7,
+262203, 7, 846, 7, 262203, 7, 847, 7, 262203, 7, 850, 7, 262203, 27, 853, 7, 262203, 27, 854, 7,
+262203, 27, 857, 7, 262203, 27, 862, 7, 262203, 27, 864, 7, 262203, 27, 869, 7, 262203, 27, 871, 7,
+262203, 27, 882, 7, 262203, 27, 884, 7, 262203, 27, 889, 7, 262203, 27, 911, 7, 262203, 67, 915, 7,
+262203, 27, 930, 7, 262203, 27, 932, 7, 262203, 27, 935, 7, 262203, 27, 941, 7, 262203, 27, 943, 7,
+262203, 27, 945, 7, 262205, 43, 768, 69, 196670, 767, 768, 262205, 43, 770, 70, 196670, 769, 770,
+458817, 7, 771, 70, 197, 203, 146, 262205, 6, 772, 771, 458817, 7, 773, 69, 197, 203, 146, 262205,
+6, 774, 773, 327866, 48, 775, 772, 774, 196855, 777, 0, 262394, 775, 776, 777, 131320, 776, 262205,
+43, 778, 70, 196670, 767, 778, 262205, 43, 779, 69, 196670, 769, 779, 131321, 777, 131320, 777,
+458817, 7, 781, 769, 197, 203, 146, 262205, 6, 782, 781, 196670, 780, 782, 262205, 6, 784, 780,
+327866, 48, 785, 784, 199, 196855, 788, 0, 262394, 785, 787, 795, 131320, 787, 262205, 6, 789, 780,
+262205, 6, 790, 780, 458817, 7, 791, 767, 197, 203, 146, 262205, 6, 792, 791, 327809, 6, 793, 790,
+792, 327816, 6, 794, 789, 793, 196670, 786, 794, 131321, 788, 131320, 795, 196670, 786, 199,
+131321, 788, 131320, 788, 262205, 6, 796, 786, 196670, 783, 796, 393281, 27, 798, 769, 197, 203,
+262205, 20, 799, 798, 393281, 27, 800, 767, 197, 203, 262205, 20, 801, 800, 327811, 20, 802, 799,
+801, 393281, 27, 803, 769, 197, 216, 262205, 20, 804, 803, 393281, 27, 805, 767, 197, 216, 262205,
+20, 806, 805, 327811, 20, 807, 804, 806, 327809, 20, 808, 802, 807, 262205, 6, 809, 780, 327866,
+48, 810, 809, 199, 393385, 6, 811, 810, 161, 199, 327822, 20, 812, 808, 811, 196670, 797, 812,
+393281, 27, 814, 767, 197, 216, 262205, 20, 815, 814, 327745, 7, 816, 797, 136, 262205, 6, 817,
+816, 262205, 6, 818, 783, 327813, 6, 819, 817, 818, 327745, 7, 820, 797, 141, 262205, 6, 821, 820,
+262205, 6, 822, 783, 327813, 6, 823, 821, 822, 262205, 6, 824, 780, 458817, 7, 825, 769, 197, 216,
+146, 262205, 6, 826, 825, 327809, 6, 827, 824, 826, 458832, 20, 828, 819, 823, 827, 199, 327809,
+20, 829, 815, 828, 196670, 813, 829, 393281, 27, 831, 767, 197, 203, 262205, 20, 832, 831, 262205,
+20, 833, 813, 327809, 20, 834, 832, 833, 196670, 830, 834, 393281, 27, 836, 69, 197, 761, 262205,
+20, 837, 836, 393281, 27, 838, 70, 197, 761, 262205, 20, 839, 838, 458764, 20, 840, 1, 40, 837,
+839, 327745, 7, 841, 797, 136, 262205, 6, 842, 841, 327745, 7, 843, 797, 141, 262205, 6, 844, 843,
+327811, 6, 845, 842, 844, 196670, 846, 199, 327745, 7, 848, 797, 136, 262205, 6, 849, 848, 196670,
+847, 849, 196670, 850, 845, 458809, 20, 851, 25, 846, 847, 850, 458764, 20, 852, 1, 40, 840, 851,
+196670, 835, 852, 262205, 20, 855, 835, 196670, 854, 855, 327737, 20, 856, 30, 854, 196670, 853,
+856, 393281, 27, 858, 767, 197, 761, 262205, 20, 859, 858, 262205, 20, 860, 853, 327813, 20, 861,
+859, 860, 196670, 862, 861, 327737, 20, 863, 33, 862, 196670, 857, 863, 393281, 27, 865, 769, 197,
+761, 262205, 20, 866, 865, 262205, 20, 867, 853, 327813, 20, 868, 866, 867, 196670, 869, 868,
+327737, 20, 870, 33, 869, 196670, 864, 870, 262205, 20, 872, 853, 327745, 7, 873, 797, 136, 262205,
+6, 874, 873, 327745, 7, 875, 797, 136, 262205, 6, 876, 875, 327745, 7, 877, 797, 141, 262205, 6,
+878, 877, 327811, 6, 879, 876, 878, 458832, 20, 880, 199, 199, 874, 879, 327813, 20, 881, 872, 880,
+196670, 882, 881, 327737, 20, 883, 33, 882, 196670, 871, 883, 393281, 27, 885, 767, 197, 755,
+262205, 20, 886, 885, 262205, 20, 887, 857, 327813, 20, 888, 886, 887, 196670, 884, 888, 393281,
+27, 890, 767, 197, 232, 262205, 20, 891, 890, 262205, 20, 892, 857, 327813, 20, 893, 891, 892,
+393281, 27, 894, 769, 197, 232, 262205, 20, 895, 894, 262205, 20, 896, 864, 327813, 20, 897, 895,
+896, 327809, 20, 898, 893, 897, 262205, 20, 899, 871, 262205, 6, 900, 783, 458817, 7, 901, 767,
+197, 203, 146, 262205, 6, 902, 901, 327813, 6, 903, 900, 902, 327822, 20, 904, 899, 903, 327809,
+20, 905, 898, 904, 393281, 27, 906, 769, 197, 755, 262205, 20, 907, 906, 262205, 20, 908, 864,
+327813, 20, 909, 907, 908, 327809, 20, 910, 905, 909, 196670, 889, 910, 262205, 20, 912, 884,
+262205, 20, 913, 889, 327809, 20, 914, 912, 913, 196670, 911, 914, 393281, 27, 916, 69, 197, 197,
+262205, 20, 917, 916, 393281, 27, 918, 70, 197, 197, 262205, 20, 919, 918, 327809, 20, 920, 917,
+919, 393281, 27, 921, 915, 197, 197, 196670, 921, 920, 458817, 7, 922, 69, 197, 197, 146, 262205,
+6, 923, 922, 458817, 7, 924, 70, 197, 197, 146, 262205, 6, 925, 924, 458764, 6, 926, 1, 40, 923,
+925, 458817, 7, 927, 915, 197, 197, 146, 196670, 927, 926, 262205, 20, 928, 830, 393281, 27, 929,
+915, 197, 203, 196670, 929, 928, 262205, 20, 931, 830, 196670, 930, 931, 393281, 27, 933, 767, 197,
+203, 262205, 20, 934, 933, 196670, 932, 934, 262205, 20, 936, 813, 196670, 935, 936, 458809, 20,
+937, 39, 930, 932, 935, 393281, 27, 938, 915, 197, 216, 196670, 938, 937, 262205, 20, 939, 911,
+393281, 27, 940, 915, 197, 755, 196670, 940, 939, 262205, 20, 942, 911, 196670, 941, 942, 262205,
+20, 944, 884, 196670, 943, 944, 262205, 20, 946, 889, 196670, 945, 946, 458809, 20, 947, 39, 941,
+943, 945, 393281, 27, 948, 915, 197, 232, 196670, 948, 947, 262205, 20, 949, 835, 393281, 27, 950,
+915, 197, 761, 196670, 950, 949, 262205, 43, 951, 915, 131326, 951, 65592, 327734, 43, 82, 0, 79,
+196663, 61, 80, 196663, 78, 81, 131320, 83, 262203, 67, 954, 7, 262203, 47, 956, 7, 262203, 47,
+964, 7, 262203, 49, 969, 7, 262203, 7, 971, 7, 262203, 977, 978, 7, 262203, 47, 983, 7, 262203,
+612, 993, 7, 262203, 7, 999, 7, 262203, 612, 1007, 7, 262203, 7, 1030, 7, 262203, 47, 1050, 7,
+262203, 7, 1065, 7, 262203, 7, 1066, 7, 262203, 47, 1067, 7, 262203, 7, 1082, 7, 262203, 7, 1099,
+7, 262203, 27, 1122, 7, 262201, 43, 955, 45, 196670, 954, 955, 196670, 956, 136, 131321, 957,
+131320, 957, 262390, 959, 960, 1, 131321, 961, 131320, 961, 262205, 8, 962, 956, 327856, 48, 963,
+962, 50, 262394, 963, 958, 959, 131320, 958, 262205, 8, 965, 956, 393281, 7, 966, 80, 197, 965,
+262205, 6, 967, 966, 262268, 8, 968, 967, 196670, 964, 968, 262205, 8, 970, 956, 393281, 7, 972,
+80, 197, 970, 262205, 6, 973, 972, 196670, 971, 973, 327737, 8, 974, 11, 971, 327858, 48, 975, 974,
+105, 196670, 969, 975, 262205, 8, 979, 956, 262205, 8, 980, 964, 327854, 48, 982, 980, 981, 196855,
+985, 0, 262394, 982, 984, 988, 131320, 984, 262205, 8, 986, 964, 327810, 8, 987, 136, 986, 196670,
+983, 987, 131321, 985, 131320, 988, 262205, 8, 989, 964, 327877, 8, 990, 989, 981, 196670, 983,
+990, 131321, 985, 131320, 985, 262205, 8, 991, 983, 327745, 47, 992, 978, 979, 196670, 992, 991,
+262205, 8, 994, 956, 262205, 48, 995, 969, 196855, 997, 0, 262394, 995, 996, 997, 131320, 996,
+262205, 8, 998, 956, 393281, 7, 1000, 80, 203, 998, 262205, 6, 1001, 1000, 196670, 999, 1001,
+327737, 8, 1002, 11, 999, 327850, 48, 1003, 1002, 136, 131321, 997, 131320, 997, 458997, 48, 1004,
+995, 985, 1003, 996, 393385, 6, 1005, 1004, 161, 199, 327745, 7, 1006, 993, 994, 196670, 1006,
+1005, 262205, 8, 1008, 956, 262205, 48, 1009, 969, 196855, 1011, 0, 262394, 1009, 1010, 1011,
+131320, 1010, 262205, 8, 1012, 956, 393281, 7, 1013, 80, 203, 1012, 262205, 6, 1014, 1013, 262268,
+8, 1015, 1014, 327850, 48, 1017, 1015, 1016, 131321, 1011, 131320, 1011, 458997, 48, 1018, 1009,
+997, 1017, 1010, 393385, 6, 1019, 1018, 161, 199, 327745, 7, 1020, 1007, 1008, 196670, 1020, 1019,
+393281, 27, 1021, 954, 197, 197, 262205, 20, 1022, 1021, 262205, 8, 1023, 956, 327745, 7, 1024,
+993, 1023, 262205, 6, 1025, 1024, 262205, 8, 1026, 956, 327745, 7, 1027, 1007, 1026, 262205, 6,
+1028, 1027, 262205, 8, 1029, 956, 393281, 7, 1031, 80, 203, 1029, 262205, 6, 1032, 1031, 196670,
+1030, 1032, 327737, 8, 1033, 11, 1030, 327858, 48, 1034, 1033, 105, 393385, 6, 1035, 1034, 161,
+199, 458832, 20, 1036, 1025, 1028, 1035, 199, 327809, 20, 1037, 1022, 1036, 393281, 27, 1038, 954,
+197, 197, 196670, 1038, 1037, 131321, 960, 131320, 960, 262205, 8, 1039, 956, 327808, 8, 1040,
+1039, 203, 196670, 956, 1040, 131321, 957, 131320, 959, 458817, 7, 1041, 954, 197, 197, 136,
+262205, 6, 1042, 1041, 458817, 7, 1043, 954, 197, 197, 141, 262205, 6, 1044, 1043, 327809, 6, 1045,
+1042, 1044, 458817, 7, 1046, 954, 197, 197, 146, 262205, 6, 1047, 1046, 327811, 6, 1048, 1047,
+1045, 458817, 7, 1049, 954, 197, 197, 146, 196670, 1049, 1048, 196670, 1050, 136, 131321, 1051,
+131320, 1051, 262390, 1053, 1054, 1, 131321, 1055, 131320, 1055, 262205, 8, 1056, 1050, 327856, 48,
+1057, 1056, 75, 262394, 1057, 1052, 1053, 131320, 1052, 262205, 8, 1058, 1050, 327745, 47, 1059,
+81, 755, 262205, 8, 1060, 1059, 327854, 48, 1061, 1058, 1060, 196855, 1063, 0, 262394, 1061, 1062,
+1063, 131320, 1062, 131321, 1054, 131320, 1063, 196670, 1065, 199, 196670, 1066, 199, 196670, 1067,
+136, 131321, 1068, 131320, 1068, 262390, 1070, 1071, 1, 131321, 1072, 131320, 1072, 262205, 8,
+1073, 1067, 327856, 48, 1074, 1073, 50, 262394, 1074, 1069, 1070, 131320, 1069, 262205, 8, 1075,
+1067, 327745, 47, 1076, 978, 1075, 262205, 8, 1077, 1076, 262205, 8, 1078, 1050, 393281, 47, 1079,
+81, 761, 1078, 262205, 8, 1080, 1079, 327852, 48, 1081, 1077, 1080, 196855, 1084, 0, 262394, 1081,
+1083, 1088, 131320, 1083, 262205, 8, 1085, 1067, 327745, 7, 1086, 993, 1085, 262205, 6, 1087, 1086,
+196670, 1082, 1087, 131321, 1084, 131320, 1088, 196670, 1082, 199, 131321, 1084, 131320, 1084,
+262205, 6, 1089, 1082, 262205, 6, 1090, 1065, 327809, 6, 1091, 1090, 1089, 196670, 1065, 1091,
+262205, 8, 1092, 1067, 327745, 47, 1093, 978, 1092, 262205, 8, 1094, 1093, 262205, 8, 1095, 1050,
+393281, 47, 1096, 81, 761, 1095, 262205, 8, 1097, 1096, 327852, 48, 1098, 1094, 1097, 196855, 1101,
+0, 262394, 1098, 1100, 1105, 131320, 1100, 262205, 8, 1102, 1067, 327745, 7, 1103, 1007, 1102,
+262205, 6, 1104, 1103, 196670, 1099, 1104, 131321, 1101, 131320, 1105, 196670, 1099, 199, 131321,
+1101, 131320, 1101, 262205, 6, 1106, 1099, 262205, 6, 1107, 1066, 327809, 6, 1108, 1107, 1106,
+196670, 1066, 1108, 131321, 1071, 131320, 1071, 262205, 8, 1109, 1067, 327808, 8, 1110, 1109, 203,
+196670, 1067, 1110, 131321, 1068, 131320, 1070, 262205, 8, 1111, 1050, 327814, 8, 1112, 1111, 146,
+327808, 8, 1113, 141, 1112, 262205, 8, 1114, 1050, 327814, 8, 1115, 1114, 146, 327808, 8, 1116,
+141, 1115, 393281, 27, 1117, 954, 197, 1116, 262205, 20, 1118, 1117, 262205, 8, 1119, 1050, 327817,
+8, 1120, 1119, 146, 327850, 48, 1121, 1120, 136, 196855, 1124, 0, 262394, 1121, 1123, 1128, 131320,
+1123, 262205, 6, 1125, 1065, 262205, 6, 1126, 1066, 458832, 20, 1127, 1125, 1126, 199, 199, 196670,
+1122, 1127, 131321, 1124, 131320, 1128, 262205, 6, 1129, 1065, 262205, 6, 1130, 1066, 458832, 20,
+1131, 199, 199, 1129, 1130, 196670, 1122, 1131, 131321, 1124, 131320, 1124, 262205, 20, 1132, 1122,
+327809, 20, 1133, 1118, 1132, 393281, 27, 1134, 954, 197, 1113, 196670, 1134, 1133, 131321, 1054,
+131320, 1054, 262205, 8, 1135, 1050, 327808, 8, 1136, 1135, 203, 196670, 1050, 1136, 131321, 1051,
+131320, 1053, 262205, 43, 1137, 954, 131326, 1137, 65592, 327734, 43, 88, 0, 84, 196663, 47, 85,
+196663, 67, 86, 196663, 67, 87, 131320, 89, 262203, 67, 1144, 7, 262203, 67, 1146, 7, 262203, 47,
+1150, 7, 262205, 8, 1140, 85, 327851, 48, 1141, 1140, 146, 196855, 1143, 0, 262394, 1141, 1142,
+1143, 131320, 1142, 262205, 43, 1145, 86, 196670, 1144, 1145, 262205, 43, 1147, 87, 196670, 1146,
+1147, 393273, 43, 1148, 71, 1144, 1146, 131326, 1148, 131320, 1143, 196670, 1150, 136, 131321,
+1151, 131320, 1151, 262390, 1153, 1154, 1, 131321, 1155, 131320, 1155, 262205, 8, 1156, 1150,
+327856, 48, 1157, 1156, 41, 262394, 1157, 1152, 1153, 131320, 1152, 262205, 8, 1158, 1150, 262205,
+8, 1159, 1150, 393281, 27, 1160, 86, 197, 1159, 262205, 20, 1161, 1160, 262205, 8, 1162, 1150,
+393281, 27, 1163, 87, 197, 1162, 262205, 20, 1164, 1163, 327809, 20, 1165, 1161, 1164, 393281, 27,
+1166, 86, 197, 1158, 196670, 1166, 1165, 131321, 1154, 131320, 1154, 262205, 8, 1167, 1150, 327808,
+8, 1168, 1167, 203, 196670, 1150, 1168, 131321, 1151, 131320, 1153, 262205, 43, 1169, 86, 131326,
+1169, 65592, 327734, 2, 95, 0, 90, 196663, 47, 91, 196663, 47, 92, 196663, 47, 93, 196663, 47, 94,
+131320, 96, 262203, 67, 1172, 7, 262203, 47, 1174, 7, 262203, 61, 1184, 7, 262203, 47, 1187, 7,
+262203, 47, 1189, 7, 262203, 47, 1191, 7, 262203, 47, 1193, 7, 262203, 49, 1195, 7, 262203, 67,
+1199, 7, 262203, 61, 1202, 7, 262203, 78, 1204, 7, 262203, 61, 1252, 7, 262203, 49, 1254, 7,
+262203, 47, 1256, 7, 262203, 67, 1258, 7, 262203, 67, 1260, 7, 262203, 47, 1265, 7, 262203, 47,
+1304, 7, 262203, 67, 1306, 7, 262203, 67, 1308, 7, 262201, 43, 1173, 45, 196670, 1172, 1173,
+196670, 1174, 136, 131321, 1175, 131320, 1175, 262390, 1177, 1178, 0, 131321, 1179, 131320, 1179,
+262205, 8, 1180, 1174, 393281, 217, 1181, 215, 197, 216, 262205, 8, 1182, 1181, 327856, 48, 1183,
+1180, 1182, 262394, 1183, 1176, 1177, 131320, 1176, 262205, 8, 1185, 94, 327850, 48, 1186, 1185,
+141, 262205, 8, 1188, 91, 196670, 1187, 1188, 262205, 8, 1190, 92, 196670, 1189, 1190, 262205, 8,
+1192, 93, 196670, 1191, 1192, 262205, 8, 1194, 1174, 196670, 1193, 1194, 196670, 1195, 1186,
+589881, 52, 1196, 59, 1187, 1189, 1191, 1193, 1195, 196670, 1184, 1196, 262205, 8, 1197, 94,
+327850, 48, 1198, 1197, 146, 196855, 1201, 0, 262394, 1198, 1200, 1249, 131320, 1200, 262205, 52,
+1203, 1184, 196670, 1202, 1203, 327745, 1205, 1206, 215, 197, 262205, 212, 1207, 1206, 327761, 8,
+1208, 1207, 0, 327745, 47, 1209, 1204, 197, 196670, 1209, 1208, 327761, 8, 1210, 1207, 1, 327745,
+47, 1211, 1204, 203, 196670, 1211, 1210, 327761, 8, 1212, 1207, 2, 327745, 47, 1213, 1204, 216,
+196670, 1213, 1212, 327761, 8, 1214, 1207, 3, 327745, 47, 1215, 1204, 755, 196670, 1215, 1214,
+327761, 210, 1216, 1207, 4, 327745, 1217, 1218, 1204, 232, 327761, 8, 1219, 1216, 0, 327745, 47,
+1220, 1218, 197, 196670, 1220, 1219, 327761, 8, 1221, 1216, 1, 327745, 47, 1222, 1218, 203, 196670,
+1222, 1221, 327761, 8, 1223, 1216, 2, 327745, 47, 1224, 1218, 216, 196670, 1224, 1223, 327761, 8,
+1225, 1216, 3, 327745, 47, 1226, 1218, 755, 196670, 1226, 1225, 327761, 211, 1227, 1207, 5, 327745,
+1228, 1229, 1204, 761, 327761, 8, 1230, 1227, 0, 327745, 47, 1231, 1229, 197, 196670, 1231, 1230,
+327761, 8, 1232, 1227, 1, 327745, 47, 1233, 1229, 203, 196670, 1233, 1232, 327761, 8, 1234, 1227,
+2, 327745, 47, 1235, 1229, 216, 196670, 1235, 1234, 327761, 8, 1236, 1227, 3, 327745, 47, 1237,
+1229, 755, 196670, 1237, 1236, 327761, 8, 1238, 1227, 4, 327745, 47, 1239, 1229, 232, 196670, 1239,
+1238, 327761, 8, 1240, 1227, 5, 327745, 47, 1241, 1229, 761, 196670, 1241, 1240, 327761, 8, 1242,
+1227, 6, 327745, 47, 1244, 1229, 1243, 196670, 1244, 1242, 327761, 8, 1245, 1227, 7, 327745, 47,
+1247, 1229, 1246, 196670, 1247, 1245, 393273, 43, 1248, 82, 1202, 1204, 196670, 1199, 1248, 131321,
+1201, 131320, 1249, 262205, 8, 1250, 94, 327850, 48, 1251, 1250, 141, 262205, 52, 1253, 1184,
+196670, 1252, 1253, 196670, 1254, 1251, 393273, 43, 1255, 65, 1252, 1254, 196670, 1199, 1255,
+131321, 1201, 131320, 1201, 262205, 8, 1257, 94, 196670, 1256, 1257, 262205, 43, 1259, 1172,
+196670, 1258, 1259, 262205, 43, 1261, 1199, 196670, 1260, 1261, 458809, 43, 1262, 88, 1256, 1258,
+1260, 196670, 1172, 1262, 131321, 1178, 131320, 1178, 262205, 8, 1263, 1174, 327808, 8, 1264, 1263,
+203, 196670, 1174, 1264, 131321, 1175, 131320, 1177, 262205, 8, 1266, 92, 327814, 8, 1267, 1266,
+146, 196670, 1265, 1267, 131321, 1268, 131320, 1268, 262390, 1270, 1271, 0, 131321, 1272, 131320,
+1272, 262205, 8, 1273, 1265, 327852, 48, 1274, 1273, 136, 262394, 1274, 1269, 1270, 131320, 1269,
+262205, 8, 1275, 91, 262205, 8, 1276, 1265, 327854, 48, 1277, 1275, 1276, 196855, 1279, 0, 262394,
+1277, 1278, 1279, 131320, 1278, 262205, 8, 1280, 91, 262205, 8, 1281, 1265, 327812, 8, 1282, 146,
+1281, 327856, 48, 1283, 1280, 1282, 131321, 1279, 131320, 1279, 458997, 48, 1284, 1277, 1269, 1283,
+1278, 196855, 1286, 0, 262394, 1284, 1285, 1286, 131320, 1285, 262205, 8, 1291, 91, 262205, 8,
+1292, 1265, 327810, 8, 1293, 1291, 1292, 262205, 43, 1294, 1172, 327745, 1295, 1296, 1290, 1293,
+196670, 1296, 1294, 131321, 1286, 131320, 1286, 262368, 146, 146, 1297, 262205, 8, 1298, 91,
+262205, 8, 1299, 1265, 327856, 48, 1300, 1298, 1299, 196855, 1302, 0, 262394, 1300, 1301, 1302,
+131320, 1301, 262205, 8, 1303, 91, 262205, 8, 1305, 94, 196670, 1304, 1305, 262205, 43, 1307, 1172,
+196670, 1306, 1307, 327745, 1295, 1309, 1290, 1303, 262205, 43, 1310, 1309, 196670, 1308, 1310,
+458809, 43, 1311, 88, 1304, 1306, 1308, 196670, 1172, 1311, 131321, 1302, 131320, 1302, 262368,
+146, 146, 1297, 131321, 1271, 131320, 1271, 262205, 8, 1312, 1265, 327814, 8, 1313, 1312, 146,
+196670, 1265, 1313, 131321, 1268, 131320, 1270, 262205, 8, 1314, 91, 327850, 48, 1315, 1314, 136,
+196855, 1317, 0, 262394, 1315, 1316, 1317, 131320, 1316, 262205, 8, 1324, 93, 262205, 43, 1325,
+1172, 393281, 1326, 1327, 1323, 197, 1324, 327761, 42, 1328, 1325, 0, 327745, 1329, 1330, 1327,
+197, 327761, 20, 1331, 1328, 0, 327745, 299, 1332, 1330, 197, 196670, 1332, 1331, 327761, 20, 1333,
+1328, 1, 327745, 299, 1334, 1330, 203, 196670, 1334, 1333, 327761, 20, 1335, 1328, 2, 327745, 299,
+1336, 1330, 216, 196670, 1336, 1335, 327761, 20, 1337, 1328, 3, 327745, 299, 1338, 1330, 755,
+196670, 1338, 1337, 327761, 20, 1339, 1328, 4, 327745, 299, 1340, 1330, 232, 196670, 1340, 1339,
+327761, 20, 1341, 1328, 5, 327745, 299, 1342, 1330, 761, 196670, 1342, 1341, 131321, 1317, 131320,
+1317, 65789, 65592,};
+/* clang-format on */
+
+static inline gpuk_status gpuk_impl_vulkan_status(VkResult result, const char *doing) {
+    if (result >= VK_SUCCESS) return gpuk_impl_ok();
+    const bool memory =
+        result == VK_ERROR_OUT_OF_HOST_MEMORY || result == VK_ERROR_OUT_OF_DEVICE_MEMORY;
+    return gpuk_impl_error(memory ? GPUK_NO_MEMORY : GPUK_DEVICE_ERROR, "Vulkan error %d in %s",
+                           (int)result, doing);
+}
+
+#define GPUK_IMPL_TRY_VULKAN(function, ...)                                                        \
+    GPUK_IMPL_TRY(gpuk_impl_vulkan_status(function(__VA_ARGS__), #function))
+
+/* Declares a zeroed Vulkan struct, in a way that both C99 and C++ accept. */
+#define GPUK_IMPL_VULKAN_INFO(type, name, TAG)                                                     \
+    type name;                                                                                     \
+    memset(&(name), 0, sizeof(name));                                                              \
+    (name).sType = VK_STRUCTURE_TYPE_##TAG
+
+/* 0 for a device that will not do, and more for a better one. */
+static inline int gpuk_impl_vulkan_merit(VkPhysicalDevice physical, uint32_t *family) {
+    VkPhysicalDeviceProperties properties;
+    VkQueueFamilyProperties families[32];
+    uint32_t count = 32;
+    vkGetPhysicalDeviceProperties(physical, &properties);
+    vkGetPhysicalDeviceQueueFamilyProperties(physical, &count, families);
+    *family = 0;
+    while (*family < count && !(families[*family].queueFlags & VK_QUEUE_COMPUTE_BIT)) ++*family;
+    if (*family == count || properties.apiVersion < VK_API_VERSION_1_1) return 0;
+    if (properties.deviceType == VK_PHYSICAL_DEVICE_TYPE_DISCRETE_GPU) return 3;
+    return properties.deviceType == VK_PHYSICAL_DEVICE_TYPE_CPU ? 1 : 2;
+}
+
+GPUK_API gpuk_status gpuk_vulkan_find_device(VkInstance instance, VkPhysicalDevice *physical,
+                                             uint32_t *queue_family) {
+    GPUK_IMPL_REQUIRE(instance && physical && queue_family,
+                      "instance, physical or queue_family is NULL");
+    VkPhysicalDevice devices[32];
+    uint32_t count = 32;
+    const VkResult result = vkEnumeratePhysicalDevices(instance, &count, devices);
+    int best = 0;
+    for (uint32_t i = 0; result >= VK_SUCCESS && i < count; i++) {
+        uint32_t family;
+        const int merit = gpuk_impl_vulkan_merit(devices[i], &family);
+        if (merit <= best) continue;
+        best = merit;
+        *physical = devices[i];
+        *queue_family = family;
+    }
+    if (best > 0) return gpuk_impl_ok();
+    return gpuk_impl_error(GPUK_NO_DEVICE,
+                           "no Vulkan 1.1 device can compute (vkEnumeratePhysicalDevices gave %d)",
+                           (int)result);
+}
+
+static inline gpuk_status gpuk_impl_vulkan_layouts(gpuk_vulkan *vulkan) {
+    VkDescriptorSetLayoutBinding bindings[4];
+    for (uint32_t i = 0; i < 4; i++) {
+        const VkDescriptorSetLayoutBinding binding = {i, VK_DESCRIPTOR_TYPE_STORAGE_BUFFER, 1,
+                                                      VK_SHADER_STAGE_COMPUTE_BIT, NULL};
+        bindings[i] = binding;
+    }
+    GPUK_IMPL_VULKAN_INFO(VkDescriptorSetLayoutCreateInfo, set, DESCRIPTOR_SET_LAYOUT_CREATE_INFO);
+    set.bindingCount = 4;
+    set.pBindings = bindings;
+    GPUK_IMPL_TRY_VULKAN(vkCreateDescriptorSetLayout, vulkan->device, &set, NULL,
+                         &vulkan->set_layout);
+
+    const VkPushConstantRange constants = {VK_SHADER_STAGE_COMPUTE_BIT, 0,
+                                           sizeof(((gpuk_shader_launch *)NULL)->constants)};
+    GPUK_IMPL_VULKAN_INFO(VkPipelineLayoutCreateInfo, layout, PIPELINE_LAYOUT_CREATE_INFO);
+    layout.setLayoutCount = layout.pushConstantRangeCount = 1;
+    layout.pSetLayouts = &vulkan->set_layout;
+    layout.pPushConstantRanges = &constants;
+    GPUK_IMPL_TRY_VULKAN(vkCreatePipelineLayout, vulkan->device, &layout, NULL, &vulkan->layout);
+    return gpuk_impl_ok();
+}
+
+/* One module serves all kernels, and its constant 0 chooses among them. */
+static inline gpuk_status gpuk_impl_vulkan_pipelines(gpuk_vulkan *vulkan) {
+    GPUK_IMPL_TRY(gpuk_impl_vulkan_layouts(vulkan));
+    GPUK_IMPL_VULKAN_INFO(VkShaderModuleCreateInfo, code, SHADER_MODULE_CREATE_INFO);
+    code.codeSize = sizeof gpuk_impl_spirv;
+    code.pCode = gpuk_impl_spirv;
+    GPUK_IMPL_VULKAN_INFO(VkComputePipelineCreateInfo, pipeline, COMPUTE_PIPELINE_CREATE_INFO);
+    GPUK_IMPL_TRY_VULKAN(vkCreateShaderModule, vulkan->device, &code, NULL, &pipeline.stage.module);
+
+    uint32_t kernel = 0;
+    const VkSpecializationMapEntry entry = {0, 0, sizeof kernel};
+    const VkSpecializationInfo choice = {1, &entry, sizeof kernel, &kernel};
+    pipeline.layout = vulkan->layout;
+    pipeline.stage.sType = VK_STRUCTURE_TYPE_PIPELINE_SHADER_STAGE_CREATE_INFO;
+    pipeline.stage.stage = VK_SHADER_STAGE_COMPUTE_BIT;
+    pipeline.stage.pName = "main";
+    pipeline.stage.pSpecializationInfo = &choice;
+    VkResult result = VK_SUCCESS;
+    for (; kernel <= GPUK_SHADER_CONFUSION && result == VK_SUCCESS; kernel++)
+        result = vkCreateComputePipelines(vulkan->device, VK_NULL_HANDLE, 1, &pipeline, NULL,
+                                          &vulkan->pipelines[kernel]);
+    vkDestroyShaderModule(vulkan->device, pipeline.stage.module, NULL);
+    return gpuk_impl_vulkan_status(result, "vkCreateComputePipelines");
+}
+
+GPUK_API gpuk_status gpuk_vulkan_create(VkPhysicalDevice physical, VkDevice device,
+                                        gpuk_vulkan *vulkan) {
+    GPUK_IMPL_REQUIRE(physical && device && vulkan, "physical, device or vulkan is NULL");
+    VkPhysicalDeviceProperties properties;
+    vkGetPhysicalDeviceProperties(physical, &properties);
+    memset(vulkan, 0, sizeof *vulkan);
+    vulkan->device = device;
+    vulkan->limits.threads = GPUK_IMPL_SHADER_THREADS;
+    vulkan->limits.groups = properties.limits.maxComputeWorkGroupCount[0];
+    vulkan->limits.range = properties.limits.maxStorageBufferRange;
+    const gpuk_status status = gpuk_impl_vulkan_pipelines(vulkan);
+    if (status.code != GPUK_OK) gpuk_vulkan_destroy(vulkan);
+    return status;
+}
+
+GPUK_API void gpuk_vulkan_destroy(gpuk_vulkan *vulkan) {
+    if (!vulkan->device) return;
+    for (int i = 0; i <= GPUK_SHADER_CONFUSION; i++)
+        vkDestroyPipeline(vulkan->device, vulkan->pipelines[i], NULL);
+    vkDestroyPipelineLayout(vulkan->device, vulkan->layout, NULL);
+    vkDestroyDescriptorSetLayout(vulkan->device, vulkan->set_layout, NULL);
+    memset(vulkan, 0, sizeof *vulkan);
+}
+
+static inline void gpuk_impl_vulkan_barrier(VkCommandBuffer commands, VkPipelineStageFlags from,
+                                            VkPipelineStageFlags to) {
+    GPUK_IMPL_VULKAN_INFO(VkMemoryBarrier, barrier, MEMORY_BARRIER);
+    barrier.srcAccessMask = VK_ACCESS_MEMORY_WRITE_BIT;
+    barrier.dstAccessMask = VK_ACCESS_MEMORY_READ_BIT | VK_ACCESS_MEMORY_WRITE_BIT;
+    vkCmdPipelineBarrier(commands, from, to, 0, 1, &barrier, 0, NULL, 0, NULL);
+}
+
+/* Each launch has a descriptor set of its own, for its own range of the buffers. */
+static inline gpuk_status gpuk_impl_vulkan_launch(const gpuk_vulkan *vulkan,
+                                                  VkCommandBuffer commands,
+                                                  const gpuk_shader_launch *launch,
+                                                  const VkBuffer *buffers, VkDescriptorPool pool) {
+    GPUK_IMPL_VULKAN_INFO(VkDescriptorSetAllocateInfo, wanted, DESCRIPTOR_SET_ALLOCATE_INFO);
+    wanted.descriptorPool = pool;
+    wanted.descriptorSetCount = 1;
+    wanted.pSetLayouts = &vulkan->set_layout;
+    GPUK_IMPL_VULKAN_INFO(VkWriteDescriptorSet, write, WRITE_DESCRIPTOR_SET);
+    GPUK_IMPL_TRY_VULKAN(vkAllocateDescriptorSets, vulkan->device, &wanted, &write.dstSet);
+    write.descriptorCount = 1;
+    write.descriptorType = VK_DESCRIPTOR_TYPE_STORAGE_BUFFER;
+    for (uint32_t i = 0; i < 4; i++) {
+        const VkDescriptorBufferInfo range = {buffers[i], launch->offsets[i], launch->bytes[i]};
+        write.dstBinding = i;
+        write.pBufferInfo = &range;
+        vkUpdateDescriptorSets(vulkan->device, 1, &write, 0, NULL);
+    }
+    vkCmdBindDescriptorSets(commands, VK_PIPELINE_BIND_POINT_COMPUTE, vulkan->layout, 0, 1,
+                            &write.dstSet, 0, NULL);
+    vkCmdPushConstants(commands, vulkan->layout, VK_SHADER_STAGE_COMPUTE_BIT, 0,
+                       sizeof launch->constants, &launch->constants);
+    vkCmdDispatch(commands, launch->groups, 1, 1);
+    return gpuk_impl_ok();
+}
+
+GPUK_API gpuk_status gpuk_vulkan_record(const gpuk_vulkan *vulkan, VkCommandBuffer commands,
+                                        const gpuk_shader_plan *plan, gpuk_vulkan_buffers buffers,
+                                        VkDescriptorPool *pool) {
+    GPUK_IMPL_REQUIRE(pool, "pool is NULL");
+    *pool = VK_NULL_HANDLE;
+    GPUK_IMPL_REQUIRE(vulkan && vulkan->device && commands,
+                      "the pipelines or the command buffer are missing");
+    GPUK_IMPL_TRY(gpuk_impl_check_shader_buffers(plan, buffers.predictions && buffers.labels,
+                                                 buffers.weights != VK_NULL_HANDLE,
+                                                 buffers.parts != VK_NULL_HANDLE));
+    GPUK_IMPL_REQUIRE(plan->threads == GPUK_IMPL_SHADER_THREADS,
+                      "the plan was not made with this device's limits");
+    GPUK_IMPL_VULKAN_INFO(VkDescriptorPoolCreateInfo, sets, DESCRIPTOR_POOL_CREATE_INFO);
+    sets.maxSets = (uint32_t)GPUK_IMPL_MAX(plan->launches, 1);
+    const VkDescriptorPoolSize size = {VK_DESCRIPTOR_TYPE_STORAGE_BUFFER, 4 * sets.maxSets};
+    sets.poolSizeCount = 1;
+    sets.pPoolSizes = &size;
+    VkDescriptorPool made;
+    GPUK_IMPL_TRY_VULKAN(vkCreateDescriptorPool, vulkan->device, &sets, NULL, &made);
+
+    const VkBuffer bound[] = {buffers.predictions, buffers.labels,
+                              buffers.weights ? buffers.weights : buffers.labels, buffers.parts};
+    gpuk_impl_vulkan_barrier(commands, VK_PIPELINE_STAGE_ALL_COMMANDS_BIT,
+                             VK_PIPELINE_STAGE_COMPUTE_SHADER_BIT);
+    vkCmdBindPipeline(commands, VK_PIPELINE_BIND_POINT_COMPUTE,
+                      vulkan->pipelines[plan->job.kernel]);
+    gpuk_status status = gpuk_impl_ok();
+    for (int64_t index = 0; index < plan->launches && status.code == GPUK_OK; index++) {
+        const gpuk_shader_launch launch = gpuk_shader_launch_at(plan, index);
+        status = gpuk_impl_vulkan_launch(vulkan, commands, &launch, bound, made);
+    }
+    gpuk_impl_vulkan_barrier(commands, VK_PIPELINE_STAGE_COMPUTE_SHADER_BIT,
+                             VK_PIPELINE_STAGE_ALL_COMMANDS_BIT | VK_PIPELINE_STAGE_HOST_BIT);
+    if (status.code == GPUK_OK)
+        *pool = made;
+    else
+        vkDestroyDescriptorPool(vulkan->device, made, NULL);
+    return status;
+}
+
+#endif
+#endif
+#endif
+
+#ifndef __clang__
+#pragma GCC pop_options
+#elif defined(__x86_64__)
+#pragma float_control(pop)
+#else
+#pragma STDC FP_CONTRACT DEFAULT
+#endif
+#ifdef __NVCC__
+#pragma nv_diagnostic pop
+#endif
+
+#endif
