@@ -1,0 +1,42 @@
+# `make test`: one Criterion program for each folder of tests/. ONLY=name runs one of them.
+DATA ?= ../shared/data
+REQUIRE_GPU ?= 0
+PACKAGES += libcriterion-dev
+
+ifdef CRITERION_PREFIX
+CRITERION_CFLAGS = -isystem $(CRITERION_PREFIX)/include
+CRITERION_LIBS = -L$(CRITERION_PREFIX)/lib -Wl,--disable-new-dtags,-rpath,$(abspath $(CRITERION_PREFIX))/lib
+endif
+
+# STANDIN=1 does without Criterion, which cannot run under an emulator or ThreadSanitizer.
+ifdef STANDIN
+CRITERION_CFLAGS = -Itests/standin
+RUNNER = tests/standin/main.c
+else
+RUNNER = tests/report.c
+RUNNER_LIBS = $(CRITERION_LIBS) -lcriterion
+endif
+
+SUITES = $(or $(ONLY),$(sort $(patsubst tests/%/,%,$(dir $(wildcard tests/*/test_*.c)))))
+suite_objects = $(patsubst %.c,$(BUILD)/obj/%.o,$(wildcard tests/$(1)/*.c tests/oracle/$(1)*.c) tests/harness.c $(RUNNER))
+TEST_ENVIRONMENT = GPUK_DATA=$(abspath $(DATA)) GPUK_BUILD=$(abspath $(BUILD)) REQUIRE_GPU=$(REQUIRE_GPU)
+
+$(BUILD)/obj/tests/%.o: EXTRA_CFLAGS += -std=gnu11 -Itests $(CRITERION_CFLAGS)
+
+$(BUILD)/tests/%: $$(call suite_objects,$$*) $(LIBRARY)
+	@mkdir -p $(@D)
+	$(LINK) $(filter %.o,$^) $(LIBS) $(EXTRA_LIBS) $(RUNNER_LIBS) -Wl,--wrap=pthread_create,--wrap=cudaMalloc,--wrap=cudaFree -o $@
+
+.PHONY: test test-programs deps
+test-programs: $(SUITES:%=$(BUILD)/tests/%)
+
+# RUN wraps each program, as in RUN='compute-sanitizer --target-processes all'.
+test: test-programs
+	@failed=0; for suite in $(SUITES); do echo "== $$suite"; \
+		$(TEST_ENVIRONMENT) $(RUN) $(BUILD)/tests/$$suite $(TEST_FLAGS) || failed=1; done; exit $$failed
+
+deps:
+	@missing=$$(for package in $(sort $(PACKAGES)); do \
+		dpkg-query -W -f '$${Status}' $$package 2>/dev/null | grep -q 'ok installed' || echo $$package; done); \
+	sudo=$$([ "$$(id -u)" = 0 ] || echo sudo); \
+	[ -z "$$missing" ] || { $$sudo apt-get update && $$sudo apt-get install -y --no-install-recommends $$missing; }
