@@ -1,0 +1,2 @@
+# The aggregation example.
+all: $(BUILD)/examples/aggregate
