@@ -1,0 +1,88 @@
+#include "fields.h"
+
+#include <stdint.h>
+#include <stdlib.h>
+#include <string.h>
+
+static bool is_padding(char c, char separator) {
+    return c == ' ' || (c == '\t' && separator != '\t');
+}
+
+static bool ends_field(char c, char separator) {
+    return !c || c == separator || (separator == ' ' && c == '\t');
+}
+
+char *cut_field(char **cursor, char separator) {
+    char *at = *cursor;
+    while (is_padding(*at, separator)) at++;
+    char *const field = at;
+    char *end = at;
+    if (*at == '"') {
+        for (at++; *at && !(*at == '"' && *++at != '"');) *end++ = *at++;
+    }
+    while (!ends_field(*at, separator)) *end++ = *at++;
+    *cursor = *at ? at + 1 : NULL;
+    while (end > field && is_padding(end[-1], separator)) end--;
+    *end = 0;
+    return field;
+}
+
+char separator_of(const char *line) {
+    const char *separator = "\t,; ";
+    while (separator[1] && !strchr(line, *separator)) separator++;
+    return *separator;
+}
+
+bool is_blank(const char *line) {
+    return !line[strspn(line, " \t,;|\"")];
+}
+
+static inline bool is_digit(char c) {
+    return c >= '0' && c <= '9';
+}
+
+static const char *scan_slowly(const char *start, const char *end, double *value) {
+    char copy[400];
+    if ((size_t)(end - start) >= sizeof copy) return NULL;
+    char *to = copy;
+    for (; start < end; start++) *to++ = (char)(*start == ',' ? '.' : *start);
+    *to = 0;
+    *value = strtod(copy, NULL);
+    return end;
+}
+
+/* Up to 15 digits and a power of ten up to 22 are both exact in a double, so one operation
+ * rounds correctly. That covers most files, at several times the speed of strtod. */
+const char *scan_number(const char *at, char mark, double *value) {
+    static const double tens[] = {1e0,  1e1,  1e2,  1e3,  1e4,  1e5,  1e6,  1e7,
+                                  1e8,  1e9,  1e10, 1e11, 1e12, 1e13, 1e14, 1e15,
+                                  1e16, 1e17, 1e18, 1e19, 1e20, 1e21, 1e22};
+    const char *const start = at;
+    uint64_t whole = 0;
+    int64_t digits = 0, power = 0;
+    at += *at == '-' || *at == '+';
+    for (; is_digit(*at); digits++) whole = whole * 10 + (uint64_t)(*at++ - '0');
+    if (*at == mark && (mark == '.' || is_digit(at[1])))
+        for (at++; is_digit(*at); digits++, power--) whole = whole * 10 + (uint64_t)(*at++ - '0');
+    if (!digits) return NULL;
+    if (*at == 'e' || *at == 'E') {
+        const bool negative = *++at == '-';
+        at += *at == '-' || *at == '+';
+        if (!is_digit(*at)) return NULL;
+        int64_t exponent = 0;
+        for (; is_digit(*at); at++)
+            exponent = (exponent < 9999 ? exponent : 9999) * 10 + (*at - '0');
+        power += negative ? -exponent : exponent;
+    }
+    if (digits > 19 || whole >> 53 || power < -22 || power > 22)
+        return scan_slowly(start, at, value);
+    const double size = power < 0 ? (double)whole / tens[-power] : (double)whole * tens[power];
+    *value = *start == '-' ? -size : size;
+    return at;
+}
+
+bool is_number(const char *field) {
+    double value = 0;
+    const char *end = scan_number(field, strchr(field, ',') ? ',' : '.', &value);
+    return end && !*end;
+}

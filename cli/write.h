@@ -1,0 +1,17 @@
+/* The output formats. A NULL output is skipped. */
+#ifndef CLI_WRITE_H
+#define CLI_WRITE_H
+
+#include "options.h"
+
+/* As tsv, graphml or dot. */
+void write_edges(output *out, const options *chosen, const name_list *genes, const gpuk_edge *edges,
+                 int64_t count);
+
+/* An n x n matrix as float32 or float64, which `size` tells apart. */
+void write_npy(output *out, const double *matrix, int64_t n, size_t size);
+void write_names(output *out, const name_list *genes);
+void write_bins(output *out, const name_list *genes, const int32_t *bin_counts,
+                const double *edges);
+
+#endif
