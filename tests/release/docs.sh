@@ -1,0 +1,21 @@
+# Every `c` block of the manual is a program that runs, and every `sh` block runs from the root.
+mkdir root blocks
+ln -s "$GPUK"/* root/
+rm -f root/build
+ln -s "$GPUK_BUILD" root/build
+awk '/^```(c|sh)$/ { file = sprintf("blocks/%03d.%s", ++count, substr($0, 4)); next }
+     /^```/ { file = "" }
+     file { print > file }' "$GPUK/README.md" "$GPUK"/docs/*.md
+cd root
+for block in ../blocks/*; do
+    cat "$block"
+    case $block in
+    *.c) cc -DGPUK_STATIC -std=c99 -Wall -Wextra -Werror -I. "$block" -lm -pthread -o ../program; ../program ;;
+    *) bash -euo pipefail "$block" ;;
+    esac
+done
+
+# Links between the pages lead somewhere.
+for page in README.md docs/*.md; do
+    for link in $(grep -oP '\]\(\K(?!https?:)[^)#]+' "$page" || true); do test -e "$(dirname "$page")/$link"; done
+done

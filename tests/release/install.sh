@@ -1,0 +1,26 @@
+# From the tarball and from a clone, the installed tool infers a network and the library links.
+printf 'gene\ta\tb\tc\td\nX\t0\t0\t1\t1\nY\t0\t0\t2\t2\nZ\t0\t1\t0\t1\n' > matrix.tsv
+infers() {
+    "$1/bin/gpuk-pidc" matrix.tsv -o edges.tsv --method mi --discretizer binarize
+    test "$(head -n 1 edges.tsv | awk '{printf "%s %s %.9f", $1, $2, $3}')" = 'X Y 1.000000000'
+}
+
+make -C "$GPUK" dist BUILD="$PWD"
+tar -xzf gpuk-*.tar.gz
+make -C gpuk-*/ install CUDA=0 CFLAGS=-O0 PREFIX="$PWD/prefix"
+infers prefix
+test -s prefix/share/man/man1/gpuk-pidc.1
+export PKG_CONFIG_PATH=$PWD/prefix/lib/pkgconfig
+cc -DLINKED "$GPUK/tests/release/app.c" $(pkg-config --cflags --libs gpuk) -o shared
+LD_LIBRARY_PATH=prefix/lib ./shared
+cc -DLINKED -static "$GPUK/tests/release/app.c" $(pkg-config --static --cflags --libs gpuk) -o static
+./static
+test -z "$(nm -D --defined-only prefix/lib/libgpuk.so | grep -v ' gpuk_')"
+make -C gpuk-*/ uninstall CUDA=0 PREFIX="$PWD/prefix"
+test -z "$(find prefix ! -type d)"
+
+git -C "$GPUK" rev-parse HEAD || { echo 'this is not a git checkout, so only the tarball was tried'; exit 77; }
+git clone "file://$GPUK" clone
+make -C clone install demo CUDA=0 CFLAGS=-O0 DESTDIR="$PWD/staging area" PREFIX=/usr
+infers 'staging area/usr'
+grep -qx prefix=/usr 'staging area/usr/lib/pkgconfig/gpuk.pc'

@@ -1,0 +1,38 @@
+# gpuk.h alone builds a CPU program, with either compiler and with each switch.
+cp "$GPUK/gpuk.h" "$GPUK/tests/release/app.c" .
+strict="-pedantic -Wall -Wextra -Werror"
+families="NETWORK SURVIVAL METRICS BCE AGGREGATE"
+only() { for family in $families; do [ "$family" = "$1" ] || printf -- '-DGPUK_NO_%s ' "$family"; done; }
+
+cc -O2 -std=c99 $strict app.c -lm -pthread
+./a.out
+clang -O2 -std=c99 $strict app.c -lm -pthread
+./a.out
+
+# As C++, and from a second file in C.
+printf '#include "gpuk.h"\n#define GPUK_IMPLEMENTATION\n#include "gpuk.h"\n#include "gpuk.h"\n' > twice.cpp
+clang++ -std=c++11 $strict -fsyntax-only twice.cpp
+g++ -std=c++11 $strict -c twice.cpp
+cc -DLINKED app.c twice.o -lstdc++ -lm -pthread
+./a.out
+test -z "$(nm -g --defined-only twice.o | grep -vE ' (gpuk_|DW\.ref|_ZSt)')"
+
+# Every macro has the prefix, apart from the one that OpenCL's header asks for.
+test -z "$(grep -E '^# *define ' gpuk.h | grep -vE 'define (GPUK_|gpuk_|CL_TARGET_OPENCL_VERSION )')"
+
+# Private to one file, without threads, and with another allocator.
+cc -std=c99 $strict -c -DGPUK_STATIC -DGPUK_NO_THREADS -DOWN_ALLOCATOR app.c
+test "$(nm -g --defined-only app.o | awk '{print $3}')" = main
+test -z "$(nm -u app.o | grep -E 'pthread| malloc| free')"
+cc app.o -lm
+./a.out
+
+for family in $families; do
+    cc -std=c99 $strict -c $(only "$family") app.c
+    cc app.o -lm -pthread
+    ./a.out
+    test "$family" = NETWORK || test -z "$(nm app.o | grep gpuk_network)"
+done
+
+if cc -ffast-math -fsyntax-only app.c 2> errors; then exit 1; fi
+grep -q 'needs NaN' errors
