@@ -63,7 +63,8 @@ static char *next_row(const table *t) {
 
 /* Settles the number of columns from the header and the first row, and keeps their names. */
 static void read_header(table *t, const char *header, int64_t header_line, const char *row) {
-    const survey first = survey_line(row, t->separator, NULL);
+    name_list fields = {0};
+    const survey first = survey_line(row, t->separator, &fields);
     const int64_t names = !t->options->no_row_names;
     t->columns = first.fields - names;
     if (t->columns < 1)
@@ -72,8 +73,9 @@ static void read_header(table *t, const char *header, int64_t header_line, const
     if (!header) return;
     if (!first.numbers && t->columns > 1)
         FAIL_AT(t->in,
-                "no field is a number; if this is the header, remove the title on line %" PRId64,
-                header_line);
+                "'%.40s' and the values after it are not numbers; write them as numbers or, "
+                "if this is the header, remove the title on line %" PRId64,
+                name_at(&fields, 1), header_line);
 
     const survey seen = survey_line(header, t->separator, &t->header);
     if (seen.fields > first.fields && seen.fields <= first.fields + first.empty_at_end)
