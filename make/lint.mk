@@ -35,5 +35,7 @@ lint-joined:
 lint-library:
 	clang-tidy --quiet src/gpuk.h -- -x c -std=c99 -fno-caret-diagnostics -Isrc -DGPUK_IMPLEMENTATION
 
+ANALYZER_DEPTH = $(if $(filter 1,$(QUICK)),-Xclang -analyzer-config -Xclang max-nodes=30000)
 lint-programs:
-	echo $(LINTED) | xargs -n 1 | xargs -P $$(nproc) -I {} clang-tidy --quiet {} -- -std=gnu11 -fno-caret-diagnostics $(LINT_FLAGS)
+	echo $(LINTED) | xargs -n 1 | xargs -P $$(nproc) -I {} clang-tidy --quiet {} -- -std=gnu11 -fno-caret-diagnostics \
+		$(LINT_FLAGS) $(ANALYZER_DEPTH)

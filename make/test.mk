@@ -1,6 +1,7 @@
 # `make test`: one Criterion program for each folder of tests/. ONLY=name runs one of them.
 DATA ?= ../shared/data
 REQUIRE_GPU ?= 0
+QUICK ?= 0
 PACKAGES += libcriterion-dev
 
 ifdef CRITERION_PREFIX
@@ -19,7 +20,8 @@ endif
 
 SUITES = $(or $(ONLY),$(sort $(patsubst tests/%/,%,$(dir $(wildcard tests/*/test_*.c)))))
 suite_objects = $(patsubst %.c,$(BUILD)/obj/%.o,$(wildcard tests/$(1)/*.c tests/oracle/$(1)*.c) tests/harness.c $(RUNNER))
-TEST_ENVIRONMENT = GPUK_DATA=$(abspath $(DATA)) GPUK_BUILD=$(abspath $(BUILD)) REQUIRE_GPU=$(REQUIRE_GPU)
+TEST_ENVIRONMENT = GPUK_DATA=$(abspath $(DATA)) GPUK_BUILD=$(abspath $(BUILD)) REQUIRE_GPU=$(REQUIRE_GPU) \
+	GPUK_QUICK=$(QUICK)
 
 $(BUILD)/obj/tests/%.o: EXTRA_CFLAGS += -std=gnu11 -Itests $(CRITERION_CFLAGS)
 

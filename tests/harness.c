@@ -106,6 +106,11 @@ double random_normal(uint64_t *state) {
     return radius * cos(2 * M_PI * random_uniform(state));
 }
 
+int thinning(void) {
+    const char *setting = getenv("GPUK_QUICK");
+    return setting && strcmp(setting, "1") == 0 ? 4 : 1;
+}
+
 const char *data_path(const char *name) {
     const char *folder = getenv("GPUK_DATA");
     char *path = NEW(char, 4096);

@@ -66,6 +66,9 @@ int64_t random_below(uint64_t *state, int64_t bound);
 double random_uniform(uint64_t *state); /* In (0, 1). */
 double random_normal(uint64_t *state);
 
+/* What the costly tests divide their trials or sizes by: 4 with QUICK=1, otherwise 1. */
+int thinning(void);
+
 /* The path of a file under the make variable DATA. Skips the test if it is not there. */
 const char *data_path(const char *name);
 

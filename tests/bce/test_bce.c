@@ -63,7 +63,7 @@ BACKEND_TEST(bce, matches_oracle_for_any_shape) {
                                         {9001, 3},   {7001, 6}, {901, 19}, {301, 64}, {201, 65},
                                         {150, 1000}, {1, 30000}};
     for (int64_t s = 0; s < COUNT(shapes); s++)
-        for (int variant = 0; variant < 4; variant++) {
+        for (int64_t variant = s / 2 % thinning(); variant < 4; variant += thinning()) {
             bce_problem problem =
                 random_problem(shapes[s][0], shapes[s][1], variant % 2, s % 3 ? 0.02 : 0);
             problem.kendall = s % 2;

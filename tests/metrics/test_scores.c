@@ -52,11 +52,11 @@ BACKEND_TEST(scores, known_and_bad_values) {
 }
 
 BACKEND_TEST(scores, random_regression) {
-    check_random_regression(on(backend), 200000);
+    check_random_regression(on(backend), 200000 / thinning());
 }
 
 BACKEND_TEST(scores, random_confusion) {
-    check_random_confusion(on(backend), 300000, 4094);
+    check_random_confusion(on(backend), 300000 / thinning(), 4094);
 }
 
 BACKEND_TEST(scores, past_2_to_the_24) {

@@ -21,7 +21,7 @@ BACKEND_TEST(calls, a_memory_limit_is_obeyed_or_says_what_is_needed) {
     const gpuk_matrix dense = simulate(GENES, 250, 2);
     const double *want = network(backend, NULL, (gpuk_network_args){.matrix = dense});
     int refused = 0, obeyed = 0;
-    for (uint64_t limit = 1000, turn = 0; limit < 8000000; limit *= 2, turn++) {
+    for (uint64_t limit = 1000, turn = 0; limit < 8000000; limit <<= thinning(), turn++) {
         gpuk_network_report report;
         gpuk_edge top[100];
         const gpuk_network_args args = {.matrix = convert(GPUK_CPU, dense, turn % 4, true),

@@ -105,7 +105,7 @@ static void expect_same_bins(binning got, binning want) {
 }
 
 BACKEND_TEST(discretize, every_layout_gives_the_bins_of_the_cpu) {
-    const gpuk_matrix dense = simulate(37, 2500, 4);
+    const gpuk_matrix dense = simulate(37, 2500 / thinning(), 4);
     const binning want = discretize(GPUK_CPU, dense, 0, 0);
     for (int form = 0; form < 8; form++) {
         expect_same_bins(discretize(backend, convert(backend, dense, form / 2, form % 2), 0, 0),

@@ -9,7 +9,7 @@ BACKEND_TEST(finish, weights_hold_for_any_shape) {
     memset(kept, true, sizeof kept);
     double scores[SQUARE] = {0}, want[SQUARE];
     uint64_t seed = 1;
-    for (int turn = 0; turn < 3 * COUNT(spreads); turn++) {
+    for (int turn = 0; turn < 3 * COUNT(spreads); turn += thinning()) {
         const bool compat = turn % 3 == 1;
         for (int a = 0; a < GENES; a++)
             for (int b = 0; b < a; b++)

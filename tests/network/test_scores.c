@@ -26,7 +26,8 @@ static void expect_oracle_networks(gpuk_backend backend, gpuk_network_args args,
 }
 
 BACKEND_TEST(scores, odd_shapes_match_the_oracle) {
-    const int shapes[][2] = {{3, 400}, {12, 2}, {9, 12}, {33, 65}, {47, 513}, {131, 150}};
+    const int shapes[][2] = {{3, 400}, {12, 2},   {9, 12},
+                             {33, 65}, {47, 513}, {131 / thinning(), 150}};
     for (int i = 0; i < COUNT(shapes); i++) {
         const gpuk_matrix matrix = simulate(shapes[i][0], shapes[i][1], 10 + (uint64_t)i);
         const gpuk_discretizer discretizer =
@@ -133,7 +134,7 @@ static void expect_oracle_unique(gpuk_backend backend, const oracle_bins *bins, 
 
 /* With few cells most sources tie, and with many none do. */
 BACKEND_TEST(scores, many_sources) {
-    const int shapes[][2] = {{1500, 6}, {5000, 40}, {4000, 600}};
+    const int shapes[][2] = {{1500, 6}, {5000, 40}, {4000, 600 / thinning()}};
     for (int i = 0; i < COUNT(shapes); i++) {
         const oracle_bins bins = random_bins(shapes[i][0], shapes[i][1], 3, 4);
         expect_oracle_unique(backend, &bins, 1, 1e-9 * bins.genes);

@@ -114,7 +114,7 @@ BACKEND_TEST(accuracy, random_rows_of_every_regime) {
         0,     UPPER, LOWER,  SHORT,         UPPER | SHORT,  LOWER | SHORT,
         SLOPE, COV,   CANCEL, UPPER | FIXED, SHORT | CANCEL, ANY};
     const char *setting = getenv("SURVIVAL_ROWS");
-    const int64_t count = setting ? atol(setting) : 250;
+    const int64_t count = setting ? atol(setting) : 250 / thinning();
     row *rows = NEW(row, count);
     uint64_t seed = 1;
     int all_misses = 0;
