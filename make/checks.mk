@@ -12,7 +12,8 @@ sanitize:
 		CC=clang CFLAGS='-O0 -g1 -fsanitize=address,undefined -fno-sanitize-recover=all'
 
 test-threads:
-	+$(CPU_TEST) ONLY=core STANDIN=1 TEST_FLAGS=huge CFLAGS='-O1 -g1 -fsanitize=thread' RUN='setarch -R'
+	+$(CPU_TEST) ONLY=core STANDIN=1 TEST_FLAGS=huge RUN='setarch -R' \
+		CC=clang CFLAGS='-O0 -g1 -fsanitize=thread'
 
 # The tests of sheer size take minutes under an emulator. LARGE_TESTS=huge runs them too.
 LARGE_TESTS ?= huge long_table past_2_to_the_24 past_16_bits several_slabs

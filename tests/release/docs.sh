@@ -10,7 +10,7 @@ cd root
 for block in ../blocks/*; do
     cat "$block"
     case $block in
-    *.c) cc -DGPUK_STATIC -std=c99 -Wall -Wextra -Werror -I. "$block" -lm -pthread -o ../program; ../program ;;
+    *.c) clang -DGPUK_STATIC -std=c99 -Wall -Wextra -Werror -I. "$block" -lm -pthread -o ../program; ../program ;;
     *) bash -euo pipefail "$block" ;;
     esac
 done

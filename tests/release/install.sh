@@ -1,5 +1,6 @@
 # From the tarball and from a clone, the installed tool infers a network and the library links.
 printf 'gene\ta\tb\tc\td\nX\t0\t0\t1\t1\nY\t0\t0\t2\t2\nZ\t0\t1\t0\t1\n' > matrix.tsv
+quickly='CC=clang CFLAGS=-O0'
 infers() {
     "$1/bin/gpuk-pidc" matrix.tsv -o edges.tsv --method mi --discretizer binarize
     test "$(head -n 1 edges.tsv | awk '{printf "%s %s %.9f", $1, $2, $3}')" = 'X Y 1.000000000'
@@ -7,7 +8,7 @@ infers() {
 
 make -C "$GPUK" dist BUILD="$PWD"
 tar -xzf gpuk-*.tar.gz
-make -C gpuk-*/ install CUDA=0 CFLAGS=-O0 PREFIX="$PWD/prefix"
+make -C gpuk-*/ install CUDA=0 $quickly PREFIX="$PWD/prefix"
 infers prefix
 test -s prefix/share/man/man1/gpuk-pidc.1
 export PKG_CONFIG_PATH=$PWD/prefix/lib/pkgconfig
@@ -21,6 +22,6 @@ test -z "$(find prefix ! -type d)"
 
 git -C "$GPUK" rev-parse HEAD || { echo 'this is not a git checkout, so only the tarball was tried'; exit 77; }
 git clone "file://$GPUK" clone
-make -C clone install demo CUDA=0 CFLAGS=-O0 DESTDIR="$PWD/staging area" PREFIX=/usr
+make -C clone install demo CUDA=0 $quickly DESTDIR="$PWD/staging area" PREFIX=/usr
 infers 'staging area/usr'
 grep -qx prefix=/usr 'staging area/usr/lib/pkgconfig/gpuk.pc'

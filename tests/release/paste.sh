@@ -9,10 +9,13 @@ cc -O2 -std=c99 $strict app.c -lm -pthread
 clang -O2 -std=c99 $strict app.c -lm -pthread
 ./a.out
 
+# gcc optimises the header whatever the flags, which is slow, so from here on it only checks.
+compile() { cc -std=c99 $strict -fsyntax-only "$@"; clang -std=c99 $strict -c "$@"; }
+
 # As C++, and from a second file in C.
 printf '#include "gpuk.h"\n#define GPUK_IMPLEMENTATION\n#include "gpuk.h"\n#include "gpuk.h"\n' > twice.cpp
-clang++ -std=c++11 $strict -fsyntax-only twice.cpp
-g++ -std=c++11 $strict -c twice.cpp
+g++ -std=c++11 $strict -fsyntax-only twice.cpp
+clang++ -std=c++11 $strict -c twice.cpp
 cc -DLINKED app.c twice.o -lstdc++ -lm -pthread
 ./a.out
 test -z "$(nm -g --defined-only twice.o | grep -vE ' (gpuk_|DW\.ref|_ZSt)')"
@@ -21,14 +24,14 @@ test -z "$(nm -g --defined-only twice.o | grep -vE ' (gpuk_|DW\.ref|_ZSt)')"
 test -z "$(grep -E '^# *define ' gpuk.h | grep -vE 'define (GPUK_|gpuk_|CL_TARGET_OPENCL_VERSION )')"
 
 # Private to one file, without threads, and with another allocator.
-cc -std=c99 $strict -c -DGPUK_STATIC -DGPUK_NO_THREADS -DOWN_ALLOCATOR app.c
+compile -DGPUK_STATIC -DGPUK_NO_THREADS -DOWN_ALLOCATOR app.c
 test "$(nm -g --defined-only app.o | awk '{print $3}')" = main
 test -z "$(nm -u app.o | grep -E 'pthread| malloc| free')"
 cc app.o -lm
 ./a.out
 
 for family in $families; do
-    cc -std=c99 $strict -c $(only "$family") app.c
+    compile $(only "$family") app.c
     cc app.o -lm -pthread
     ./a.out
     test "$family" = NETWORK || test -z "$(nm app.o | grep gpuk_network)"
