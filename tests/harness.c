@@ -111,6 +111,10 @@ int thinning(void) {
     return setting && strcmp(setting, "1") == 0 ? 4 : 1;
 }
 
+void skip_if_quick(void) {
+    if (thinning() > 1) cr_skip_test("too large for QUICK=1");
+}
+
 const char *data_path(const char *name) {
     const char *folder = getenv("GPUK_DATA");
     char *path = NEW(char, 4096);

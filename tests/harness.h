@@ -68,6 +68,7 @@ double random_normal(uint64_t *state);
 
 /* What the costly tests divide their trials or sizes by: 4 with QUICK=1, otherwise 1. */
 int thinning(void);
+void skip_if_quick(void); /* For a test whose point is its size. */
 
 /* The path of a file under the make variable DATA. Skips the test if it is not there. */
 const char *data_path(const char *name);

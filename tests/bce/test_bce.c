@@ -74,6 +74,7 @@ BACKEND_TEST(bce, matches_oracle_for_any_shape) {
 
 /* Enough rows that each of the GPU's threads takes several batches. */
 BACKEND_TEST(bce, long_table) {
+    skip_if_quick();
     check_bce((bce_setup){.backend = backend}, random_problem(650001, 5, false, 1e-3));
 }
 

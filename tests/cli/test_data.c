@@ -29,6 +29,7 @@ Test(data, both_cell_ranger_forms_give_the_same_bytes) {
 }
 
 Test(data, pbmc_by_the_new_rule_and_the_old) {
+    skip_if_quick();
     const char *path = data_path("h5ad/10x_pbmc68k_reduced.h5ad");
     cr_assert_str_eq(EDGES("%s --raw --top 8 --pairs-once | cut -f1,2 | sed 4q", path),
                      "STMN1\tHMGB2\nS100A6\tS100A4\nHLA-DQA1\tHLA-DQA2\nGNLY\tCST7\n");

@@ -60,6 +60,7 @@ BACKEND_TEST(scores, random_confusion) {
 }
 
 BACKEND_TEST(scores, past_2_to_the_24) {
+    skip_if_quick();
     check_large(on(backend), (1 << 24) + 1000);
 }
 

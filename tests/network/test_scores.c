@@ -91,10 +91,12 @@ BACKEND_TEST(scores, every_way_of_counting_is_exact) {
 }
 
 BACKEND_TEST(scores, counts_over_several_slabs) {
+    skip_if_quick();
     expect_exact_counts(backend, 5100, 2100, 5);
 }
 
 BACKEND_TEST(scores, counts_past_16_bits) {
+    skip_if_quick();
     expect_exact_counts(backend, 8, 700000, 7);
 }
 
