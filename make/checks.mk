@@ -32,5 +32,6 @@ coverage:
 
 RELEASE_TESTS = $(filter-out run,$(basename $(notdir $(wildcard tests/release/*.sh))))
 test-release: $(RELEASE_TESTS:%=release-%)
-release-%: all
+release-docs release-python: all
+release-%: FORCE
 	@GPUK_BUILD=$(abspath $(BUILD)) bash tests/release/run.sh $*
