@@ -16,9 +16,9 @@ test-threads:
 		CC=clang CFLAGS='-O0 -g1 -fsanitize=thread'
 
 # The tests of sheer size take minutes under an emulator. LARGE_TESTS=huge runs them too.
-# QUICK=1 also skips slow tests of what does not depend on the processor.
+# QUICK=1 also skips those that are slowest under it.
 LARGE_TESTS ?= huge long_table past_2_to_the_24 past_16_bits several_slabs
-QUICK_SKIPS = $(if $(filter 1,$(QUICK)),survive concurrent memory_limit fit_recovers)
+QUICK_SKIPS = $(if $(filter 1,$(QUICK)),survive concurrent memory_limit fit_recovers odd_shapes many_sources)
 test-aarch64:
 	+$(CPU_TEST) ONLY='$(LIBRARY_SUITES)' STANDIN=1 CC=aarch64-linux-gnu-gcc LDFLAGS=-static \
 		RUN='GPUK_EMULATOR=qemu-aarch64 qemu-aarch64' TEST_FLAGS='$(LARGE_TESTS) $(QUICK_SKIPS)'
