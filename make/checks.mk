@@ -15,13 +15,11 @@ test-threads:
 	+$(CPU_TEST) ONLY=core STANDIN=1 TEST_FLAGS=huge RUN='setarch -R' \
 		CC=clang CFLAGS='-O0 -g1 -fsanitize=thread'
 
-# The tests of sheer size take minutes under an emulator. LARGE_TESTS=huge runs them too.
-# QUICK=1 also skips those that are slowest under it.
-LARGE_TESTS ?= huge long_table past_2_to_the_24 past_16_bits several_slabs
+# These are slow only under the emulator, so the other QUICK=1 builds keep them.
 QUICK_SKIPS = $(if $(filter 1,$(QUICK)),survive concurrent memory_limit fit_recovers odd_shapes many_sources)
 test-aarch64:
 	+$(CPU_TEST) ONLY='$(LIBRARY_SUITES)' STANDIN=1 CC=aarch64-linux-gnu-gcc LDFLAGS=-static \
-		RUN='GPUK_EMULATOR=qemu-aarch64 qemu-aarch64' TEST_FLAGS='$(LARGE_TESTS) $(QUICK_SKIPS)'
+		RUN='GPUK_EMULATOR=qemu-aarch64 qemu-aarch64' TEST_FLAGS='huge $(QUICK_SKIPS)'
 
 # The share of the library's CPU lines that its tests run. Under 95% fails.
 coverage:

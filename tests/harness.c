@@ -16,9 +16,13 @@ static bool has_gpu_device_file(void) {
 }
 #endif
 
+static bool is_on(const char *variable) {
+    const char *setting = getenv(variable);
+    return setting && strcmp(setting, "1") == 0;
+}
+
 void need_gpu(void) {
-    const char *setting = getenv("REQUIRE_GPU");
-    const bool required = setting && strcmp(setting, "1") == 0;
+    const bool required = is_on("REQUIRE_GPU");
 #ifdef WITH_CUDA
     const cudaError_t error = cudaFree(NULL);
     if (error == cudaSuccess) return;
@@ -107,12 +111,11 @@ double random_normal(uint64_t *state) {
 }
 
 int thinning(void) {
-    const char *setting = getenv("GPUK_QUICK");
-    return setting && strcmp(setting, "1") == 0 ? 4 : 1;
+    return is_on("GPUK_QUICK") ? 4 : 1;
 }
 
 void skip_if_quick(void) {
-    if (thinning() > 1) cr_skip_test("too large for QUICK=1");
+    if (is_on("GPUK_QUICK")) cr_skip_test("too large for QUICK=1");
 }
 
 const char *data_path(const char *name) {

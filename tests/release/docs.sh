@@ -7,10 +7,11 @@ awk '/^```(c|sh)$/ { file = sprintf("blocks/%03d.%s", ++count, substr($0, 4)); n
      /^```/ { file = "" }
      file { print > file }' "$GPUK/README.md" "$GPUK"/docs/*.md
 cd root
+flags='-DGPUK_STATIC -std=c99 -Wall -Wextra -Werror -I.'
 for block in ../blocks/*; do
     cat "$block"
     case $block in
-    *.c) clang -DGPUK_STATIC -std=c99 -Wall -Wextra -Werror -I. "$block" -lm -pthread -o ../program; ../program ;;
+    *.c) cc $flags -fsyntax-only "$block"; clang $flags "$block" -lm -pthread -o ../program; ../program ;;
     *) bash -euo pipefail "$block" ;;
     esac
 done
