@@ -61,6 +61,9 @@ typedef long long int64_t;
 #define GPUK_API GPUK_EXTERN
 #endif
 
+/* GPUK_VERSION of the library that is linked, which may be later than the header's. */
+GPUK_API const char *gpuk_version(void);
+
 typedef enum gpuk_code {
     GPUK_OK = 0,
     GPUK_BAD_ARGUMENT, /* A size, option or pointer is wrong. Nothing was written. */
@@ -125,10 +128,26 @@ typedef struct gpuk_context {
 
 #endif
 /* ======== src/core/types.h ======== */
-/* The 16-bit number types, which C lacks, and how kernels read them. */
+/* Number types: their names, the 16-bit floats that C lacks, and how kernels read those. */
 #ifndef GPUK_CORE_TYPES_H
 #define GPUK_CORE_TYPES_H
 
+
+/* For arrays whose type is known only at run time. A bool is GPUK_UINT8. */
+typedef enum gpuk_type {
+    GPUK_FLOAT32 = 0,
+    GPUK_FLOAT64,
+    GPUK_FLOAT16,
+    GPUK_BFLOAT16,
+    GPUK_INT8,
+    GPUK_UINT8,
+    GPUK_INT16,
+    GPUK_UINT16,
+    GPUK_INT32,
+    GPUK_UINT32,
+    GPUK_INT64,
+    GPUK_UINT64
+} gpuk_type;
 
 /* IEEE binary16, for `_f16` calls. It is laid out as CUDA's __half is, so cast the pointer. */
 typedef struct gpuk_half {
@@ -366,7 +385,13 @@ typedef enum gpuk_discretizer {
     GPUK_ZERO_AS_OWN_BIN /* Bin 0 for zeros, the rest by uniform count. */
 } gpuk_discretizer;
 
-typedef enum gpuk_method { GPUK_PIDC = 0, GPUK_PUC, GPUK_MI, GPUK_CLR } gpuk_method;
+typedef enum gpuk_method {
+    GPUK_PIDC = 0,   /* Partial information decomposition and context: PUC, weighed to [0, 2]. */
+    GPUK_PUC,        /* Proportional unique contribution. */
+    GPUK_MI,         /* Mutual information. */
+    GPUK_CLR,        /* Context likelihood of relatedness: MI, weighed. */
+    GPUK_CORRELATION /* |rho|, the rank correlation of the bins. */
+} gpuk_method;
 
 /* How counts become probabilities. PUC, PIDC and specific information need the first. */
 typedef enum gpuk_estimator {
@@ -387,7 +412,8 @@ typedef enum gpuk_counting {
 enum {
     GPUK_GENE_SET_ASIDE = 1,     /* All its cells are in one bin, so its weights are 0. */
     GPUK_GENE_UNIFORM_WIDTH = 2, /* Uniform counts were impossible, so it has uniform widths. */
-    GPUK_GENE_NO_FIT = 4         /* PIDC found no gamma distribution for its scores. */
+    GPUK_GENE_NO_FIT = 4,        /* PIDC found no gamma distribution for its scores. */
+    GPUK_GENE_CAPPED = 8         /* It had more Bayesian blocks than `max_bins`. */
 };
 
 /* One pair of genes, with a < b. */
@@ -537,6 +563,216 @@ GPUK_EXTERN gpuk_status gpuk_top_edges_cuda(const gpuk_context *context,
 
 /* gpuk_network's GPU path, which selects the context's device first. */
 GPUK_EXTERN gpuk_status gpuk_impl_network_on_device(const gpuk_context *context, const void *args);
+
+#endif
+/* ======== src/network/genes_api.h ======== */
+/* The resident genes: one object that takes a matrix in blocks, and gives any number of networks.
+ *
+ *     gpuk_survey         optional; reads the blocks to choose genes and recover counts
+ *     gpuk_genes_create   chooses the back end
+ *     gpuk_genes_add      once for each block; keeps its nonzero values, 8 bytes each
+ *     gpuk_genes_finish   sorts each gene's values
+ *     gpuk_infer          bins, scores and selects; any number of times, from any threads
+ *     gpuk_genes_free
+ *
+ * These calls use the GPU if gpuk.h was compiled with GPUK_NETWORK_CUDA. Pointers are to host
+ * memory unless their comment allows the device. Every `reserved` word must be zero. */
+#ifndef GPUK_NETWORK_GENES_API_H
+#define GPUK_NETWORK_GENES_API_H
+
+
+#define GPUK_MAX_STRATA 65536
+
+/* The next whole rows of a matrix: some genes (GPUK_GENE_MAJOR, GPUK_CSR) or some cells
+ * (GPUK_CELL_MAJOR, GPUK_CSC). A matrix's blocks come in order, and are all of genes or all of
+ * cells. A block of cells costs 4 bytes a gene, so give it hundreds of them. Values are checked as
+ * those of a gpuk_matrix are. */
+typedef struct gpuk_block {
+    const void *values;
+    gpuk_type type;
+    gpuk_layout layout;
+    int64_t rows;
+    int64_t stride;      /* Dense: elements from one row to the next; default: packed. */
+    const void *offsets; /* Sparse: [rows + 1], where each row starts; the first need not be 0. */
+    const void *indices; /* Sparse: from 0, in any order. */
+    bool wide_offsets, wide_indices; /* int64_t, and not int32_t. */
+    bool on_device;                  /* All three arrays are on the context's GPU. */
+    uint64_t reserved[2];
+} gpuk_block;
+
+/* What a matrix's values are, with c a count and f a factor of its cell. */
+typedef enum gpuk_scale {
+    GPUK_SCALE_OTHER = 0, /* None of these, so there are no counts to recover. */
+    GPUK_SCALE_NEGATIVE,  /* Likewise, and some are negative, as after centring. */
+    GPUK_SCALE_COUNTS,    /* c */
+    GPUK_SCALE_LINEAR,    /* c / f */
+    GPUK_SCALE_LOG,       /* ln(1 + c / f) */
+    GPUK_SCALE_LOG2       /* log2(1 + c / f) */
+} gpuk_scale;
+
+typedef struct gpuk_recovery {
+    gpuk_scale scale;
+    int64_t misfits; /* Cells whose counts do not come out whole, and are rounded. */
+    uint64_t reserved[2];
+} gpuk_recovery;
+
+typedef enum gpuk_reading { GPUK_READ_END = 0, GPUK_READ_BLOCK, GPUK_READ_FAILED } gpuk_reading;
+
+typedef struct gpuk_survey_args {
+    int64_t genes, cells;
+    /* Gives block `index`, which must last until the next call. The index rises from 0, and starts
+     * again for each pass. After GPUK_READ_FAILED the survey returns GPUK_CANCELLED. */
+    gpuk_reading (*read)(void *source, int64_t index, gpuk_block *block);
+    void *source;
+
+    const uint8_t *kept_cells; /* [cells]: nonzero to keep; default: all. */
+    uint8_t *kept_genes;       /* [genes]: likewise, and then narrowed by these three in turn. */
+    int64_t min_cells;         /* Keeps the genes that are nonzero in this many cells. */
+    int64_t top_variable;      /* Keeps this many, by variance; a tie takes the earlier gene. */
+    int64_t highly_variable;   /* Or by that of their counts' Pearson residuals. */
+    bool glance;               /* Only guess `recovery`, from the start of the first block. */
+
+    /* Over the kept cells, and 0 for a gene that was dropped before they were needed. */
+    int64_t *nonzero;          /* [genes] */
+    double *variance;          /* [genes] */
+    double *residual_variance; /* [genes] */
+    /* Over every gene and cell, kept or not. */
+    double *totals; /* [cells]: the sum of the values. */
+    double *depths; /* [cells]: the total of counts, or f; 0 if there are no counts. */
+    gpuk_recovery *recovery;
+    uint64_t reserved[4];
+} gpuk_survey_args;
+
+/* Summarises a matrix without keeping its values, in as few passes as the outputs need. The bits
+ * do not depend on where the blocks end, or on the back end. Pearson residuals of values that hold
+ * no counts are GPUK_BAD_VALUE, with no row. */
+GPUK_API gpuk_status gpuk_survey(const gpuk_context *context, const gpuk_survey_args *args);
+
+typedef struct gpuk_strata_args {
+    int64_t cells;
+    const uint8_t *kept_cells; /* [cells]: nonzero to keep; default: all. */
+    const int32_t *groups;     /* [cells]: any numbers; default: one group. */
+    const double *depths;      /* [cells]: default: the groups are the strata. */
+
+    int32_t *strata; /* [cells]: from 0, and -1 for a cell that is not kept. */
+    int64_t *count;
+    uint64_t reserved[2];
+} gpuk_strata_args;
+
+/* Cuts each group of N cells into clamp(N / 20, 1, 32) levels of depth. A depth that is negative
+ * or not finite is GPUK_BAD_VALUE, with the cell as its column; so are more than GPUK_MAX_STRATA
+ * strata, with none. */
+GPUK_API gpuk_status gpuk_strata(const gpuk_context *context, const gpuk_strata_args *args);
+
+/* How values become bins. */
+typedef struct gpuk_binning {
+    gpuk_discretizer discretizer;
+    int32_t bins;     /* For the discretisers that take a count; default 10. */
+    int32_t max_bins; /* A gene with more Bayesian blocks gets this many by zero_as_own_bin. */
+    uint32_t reserved[3];
+} gpuk_binning;
+
+/* Processes that share the work, as under MPI. Each is given every block, keeps its own range of
+ * the genes, and makes the same calls. Only member 0 gets the results. */
+typedef struct gpuk_team {
+    int32_t member, members;
+    /* Copies host memory from member `from` to member 0, or to all. Every member makes each call,
+     * and those that take no part pass NULL. Returns false to cancel. */
+    bool (*send)(void *user, void *bytes, int64_t count, int32_t from, bool to_all);
+    void *user;
+    uint64_t reserved[2];
+} gpuk_team;
+
+typedef struct gpuk_genes_args {
+    int64_t genes, cells; /* Of the blocks. */
+    /* [genes] and [cells]: nonzero to keep; default: all. A status of gpuk_genes_add numbers genes
+     * and cells as the blocks do. Everything after it numbers those that were kept. */
+    const uint8_t *kept_genes, *kept_cells;
+    gpuk_scale scale;     /* From gpuk_survey, with its depths: keep the counts in place of */
+    const double *depths; /* the values. [cells] */
+    /* Keep only these bins, at half the memory. Every network then has them, and all the cells. */
+    const gpuk_binning *binning;
+    gpuk_team team;
+    gpuk_choice *choice; /* Output: where the genes live, and why. */
+    uint64_t reserved[4];
+} gpuk_genes_args;
+
+typedef struct gpuk_genes gpuk_genes;
+
+/* Where the context would put a network of this size, and why. If that is a GPU, it starts it. */
+GPUK_API gpuk_status gpuk_genes_choose(const gpuk_context *context, int64_t genes, int64_t cells,
+                                       gpuk_choice *choice);
+
+/* The object copies the context and the arguments. The memory limit bounds all that is on a card,
+ * where values that do not fit wait in host memory. On the CPU it bounds the working memory,
+ * without the values and the results. `*genes` is NULL after a failure. */
+GPUK_API gpuk_status gpuk_genes_create(const gpuk_context *context, const gpuk_genes_args *args,
+                                       gpuk_genes **genes);
+
+/* The caller may reuse the block's arrays when this returns. After any failure but
+ * GPUK_BAD_ARGUMENT, every later call on the object returns that failure. */
+GPUK_API gpuk_status gpuk_genes_add(gpuk_genes *genes, const gpuk_block *block);
+GPUK_API gpuk_status gpuk_genes_finish(gpuk_genes *genes);
+GPUK_API void gpuk_genes_free(gpuk_genes *genes); /* NULL is allowed. */
+
+/* Which pairs become edges. The filters apply in this order. */
+typedef struct gpuk_edge_filter {
+    double fdr; /* Pairs whose p passes Benjamini and Hochberg's rule at this rate. */
+    const uint8_t *regulators; /* [genes]: pairs that touch a gene which is nonzero here. */
+    const double *min_weight;  /* Pairs that weigh this or more. */
+    int64_t top_per_gene; /* Those among the heaviest of either gene; none if one is set aside. */
+    int64_t top;          /* The heaviest; default: all. */
+    uint64_t reserved[3];
+} gpuk_edge_filter;
+
+/* What gpuk_infer allocates, in host memory. Free it with gpuk_result_free, after a failure too. */
+typedef struct gpuk_result {
+    int64_t edge_count;
+    gpuk_edge *edges; /* By falling weight; ties by a, then b. */
+    double *rho, *p;  /* [edge_count], with `stats`. */
+
+    /* These three are there from the first report of the stage "score" on. */
+    uint8_t *gene_flags; /* [genes] */
+    int32_t *bin_counts; /* [genes] */
+    double *bin_edges;   /* As in gpuk_discretize_args. */
+
+    int64_t genes, cells, strata;
+    gpuk_network_report report; /* Its times include the object's own, so far as it bins. */
+    void *memory;               /* Private. */
+    uint64_t reserved[4];
+} gpuk_result;
+
+typedef struct gpuk_infer_args {
+    const uint8_t *cells; /* [cells]: nonzero to use; default: all. */
+    /* [cells], as from gpuk_strata: each pair is compared with what its cells' strata alone would
+     * give. It needs the maximum-likelihood estimator. */
+    const int32_t *strata;
+    gpuk_binning binning; /* Ignored if the object keeps only bins. */
+    gpuk_method method;
+    gpuk_estimator estimator;
+    double base; /* Of MI's logarithm, above 1; default 2. */
+    bool compat; /* As in gpuk_network_args. */
+    gpuk_counting counting;
+
+    gpuk_edge_filter filter;
+    bool no_edges; /* Only the matrices below are wanted. */
+    bool stats;    /* Give each edge its rank correlation and that one's two-sided p-value. */
+    /* Host memory that the call may take, results included; default: any. A need past this or the
+     * context's limit is refused before scoring, with `bytes_needed` the least that will do. */
+    uint64_t host_limit;
+
+    /* [genes][genes] each, symmetric; on the host, or the device of a network that runs there. The
+     * diagonal is 0, and p's is 1. */
+    double *weights, *mi, *puc, *rho, *p;
+    uint64_t reserved[4];
+} gpuk_infer_args;
+
+/* A network of some or all of the cells: the same as that of the matrix cut to those cells. A NULL
+ * context is the object's. If the context names the other back end, the bins move there to be
+ * scored. With GPUK_AUTO, a network that the GPU has no room for is not retried on the CPU. */
+GPUK_API gpuk_status gpuk_infer(const gpuk_context *context, const gpuk_genes *genes,
+                                const gpuk_infer_args *args, gpuk_result *result);
+GPUK_API void gpuk_result_free(gpuk_result *result);
 
 #endif
 #endif
@@ -1595,6 +1831,10 @@ gpuk_impl_radix_sort(uint64_t *records, uint64_t *spare, int64_t count, int word
 }
 
 #endif
+
+GPUK_API const char *gpuk_version(void) {
+    return GPUK_VERSION;
+}
 
 #ifndef GPUK_NO_AGGREGATE
 /* ======== src/aggregate/cpu.h ======== */

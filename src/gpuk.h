@@ -36,6 +36,7 @@
 #endif
 #ifndef GPUK_NO_NETWORK
 #include "network/api.h"
+#include "network/genes_api.h"
 #endif
 #ifndef GPUK_NO_SURVIVAL
 #include "survival/api.h"
@@ -80,6 +81,10 @@
 #include "core/math.h"
 #include "core/simd.h"
 #include "core/sort.h"
+
+GPUK_API const char *gpuk_version(void) {
+    return GPUK_VERSION;
+}
 
 #ifndef GPUK_NO_AGGREGATE
 #include "aggregate/cpu.h"

@@ -32,6 +32,9 @@ typedef long long int64_t;
 #define GPUK_API GPUK_EXTERN
 #endif
 
+/* GPUK_VERSION of the library that is linked, which may be later than the header's. */
+GPUK_API const char *gpuk_version(void);
+
 typedef enum gpuk_code {
     GPUK_OK = 0,
     GPUK_BAD_ARGUMENT, /* A size, option or pointer is wrong. Nothing was written. */

@@ -1,8 +1,24 @@
-/* The 16-bit number types, which C lacks, and how kernels read them. */
+/* Number types: their names, the 16-bit floats that C lacks, and how kernels read those. */
 #ifndef GPUK_CORE_TYPES_H
 #define GPUK_CORE_TYPES_H
 
 #include "core/api.h"
+
+/* For arrays whose type is known only at run time. A bool is GPUK_UINT8. */
+typedef enum gpuk_type {
+    GPUK_FLOAT32 = 0,
+    GPUK_FLOAT64,
+    GPUK_FLOAT16,
+    GPUK_BFLOAT16,
+    GPUK_INT8,
+    GPUK_UINT8,
+    GPUK_INT16,
+    GPUK_UINT16,
+    GPUK_INT32,
+    GPUK_UINT32,
+    GPUK_INT64,
+    GPUK_UINT64
+} gpuk_type;
 
 /* IEEE binary16, for `_f16` calls. It is laid out as CUDA's __half is, so cast the pointer. */
 typedef struct gpuk_half {

@@ -48,7 +48,13 @@ typedef enum gpuk_discretizer {
     GPUK_ZERO_AS_OWN_BIN /* Bin 0 for zeros, the rest by uniform count. */
 } gpuk_discretizer;
 
-typedef enum gpuk_method { GPUK_PIDC = 0, GPUK_PUC, GPUK_MI, GPUK_CLR } gpuk_method;
+typedef enum gpuk_method {
+    GPUK_PIDC = 0,   /* Partial information decomposition and context: PUC, weighed to [0, 2]. */
+    GPUK_PUC,        /* Proportional unique contribution. */
+    GPUK_MI,         /* Mutual information. */
+    GPUK_CLR,        /* Context likelihood of relatedness: MI, weighed. */
+    GPUK_CORRELATION /* |rho|, the rank correlation of the bins. */
+} gpuk_method;
 
 /* How counts become probabilities. PUC, PIDC and specific information need the first. */
 typedef enum gpuk_estimator {
@@ -69,7 +75,8 @@ typedef enum gpuk_counting {
 enum {
     GPUK_GENE_SET_ASIDE = 1,     /* All its cells are in one bin, so its weights are 0. */
     GPUK_GENE_UNIFORM_WIDTH = 2, /* Uniform counts were impossible, so it has uniform widths. */
-    GPUK_GENE_NO_FIT = 4         /* PIDC found no gamma distribution for its scores. */
+    GPUK_GENE_NO_FIT = 4,        /* PIDC found no gamma distribution for its scores. */
+    GPUK_GENE_CAPPED = 8         /* It had more Bayesian blocks than `max_bins`. */
 };
 
 /* One pair of genes, with a < b. */
