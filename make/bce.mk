@@ -4,8 +4,8 @@ all: $(BUILD)/examples/bce
 ifeq ($(CUDA),1)
 all: $(BUILD)/examples/training_graph
 
-$(BUILD)/examples/training_graph: examples/training_graph.cu $(JOINED)/gpuk.h $(FLAGS) \
+$(BUILD)/examples/training_graph: examples/training_graph.cu $(FLAGS) \
 		$(patsubst %,$(BUILD)/obj/cuda/gpuk_%.o,bce metrics aggregate)
 	@mkdir -p $(@D)
-	$(NVCC) -std=c++17 $(NVCCFLAGS) $(GENCODE) -I$(JOINED) $< $(filter %.o,$^) -o $@
+	$(NVCC) -std=c++17 $(NVCCFLAGS) $(GENCODE) -I$(HEADERS) $< $(filter %.o,$^) -o $@
 endif

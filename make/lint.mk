@@ -4,7 +4,7 @@ SOURCE_FOLDERS = $(wildcard src cuda cli examples tests bench)
 CODE = $(shell find $(SOURCE_FOLDERS) -name '*.[chm]' -o -name '*.cu' -o -name '*.cuh')
 # Parts add what their files need to LINT_FLAGS, and to LINT_SKIP the files that need what is absent.
 LINTED = $(filter-out $(LINT_SKIP),$(filter %.c,$(CODE)))
-LINT_FLAGS += -D_GNU_SOURCE -Isrc -Itests $(filter -DWITH_CUDA,$(COMPILE)) $(if $(CUDA_HOME),-isystem $(CUDA_HOME)/include)
+LINT_FLAGS += -D_GNU_SOURCE -Isrc -Itests $(CUDA_CFLAGS)
 STRICT = -std=c99 -pedantic -Wall -Wextra -Wconversion -Werror -fsyntax-only
 
 .PHONY: format lint lint-python lint-format lint-types lint-joined lint-library lint-programs
@@ -32,10 +32,16 @@ lint-joined:
 	$(MAKE) join JOINED=$(BUILD)/joined
 	cmp gpuk.h $(BUILD)/joined/gpuk.h && cmp gpuk_kernels.cuh $(BUILD)/joined/gpuk_kernels.cuh
 
-lint-library:
-	clang-tidy --quiet src/gpuk.h -- -x c -std=c99 -fno-caret-diagnostics -Isrc -DGPUK_IMPLEMENTATION
+# The analyzer gives up on a function after this many steps; its default is 225,000.
+ANALYZER_STEPS = $(if $(filter 1,$(QUICK)),5000,225000)
+tidy = clang-tidy --quiet $(1) -- -fno-caret-diagnostics -Xclang -analyzer-config -Xclang max-nodes=$(ANALYZER_STEPS)
 
-ANALYZER_DEPTH = $(if $(filter 1,$(QUICK)),-Xclang -analyzer-config -Xclang max-nodes=30000)
-lint-programs:
-	echo $(LINTED) | xargs -n 1 | xargs -P $$(nproc) -I {} clang-tidy --quiet {} -- -std=gnu11 -fno-caret-diagnostics \
-		$(LINT_FLAGS) $(ANALYZER_DEPTH)
+# Unless it is told to, the analyzer starts from no function in a header, and the library has no others.
+lint-library:
+	$(call tidy,src/gpuk.h) -Xclang -analyzer-opt-analyze-headers -x c -std=c99 -Isrc \
+		-DGPUK_IMPLEMENTATION -DGPUK_NO_DISPATCH
+
+# `make tidy/cli/main.c` checks one file.
+lint-programs: $$(addprefix tidy/,$$(LINTED))
+tidy/%.c: FORCE
+	$(call tidy,$*.c) -std=gnu11 -DGPUK_IMPL_IMPLEMENTED $(LINT_FLAGS)

@@ -8,14 +8,12 @@ OPENCL := $(call has_header,CL/cl.h)
 VULKAN := $(call has_header,vulkan/vulkan_core.h)
 
 all: $(BUILD)/examples/metrics
-$(BUILD)/examples/metrics: SETS = metrics
 
 PORTABLE_FLAGS = -DGPUK_WITH_METAL
 ifeq ($(OPENCL),1)
 PORTABLE_FLAGS += -DGPUK_WITH_OPENCL
 PORTABLE_LIBS += -lOpenCL
 PORTABLE_EXAMPLES += $(BUILD)/examples/metrics_opencl
-$(BUILD)/examples/metrics_opencl: EXTRA_LIBS = -lOpenCL
 else
 LINT_SKIP += examples/metrics_opencl.c
 endif
@@ -23,14 +21,13 @@ ifeq ($(VULKAN),1)
 PORTABLE_FLAGS += -DGPUK_WITH_VULKAN
 PORTABLE_LIBS += -lvulkan
 PORTABLE_EXAMPLES += $(BUILD)/examples/metrics_vulkan
-$(BUILD)/examples/metrics_vulkan: EXTRA_LIBS = -lvulkan
 else
 LINT_SKIP += examples/metrics_vulkan.c
 endif
 all: $(PORTABLE_EXAMPLES)
 LINT_FLAGS += $(addsuffix =,$(PORTABLE_FLAGS)) # Empty, as the examples define them.
 
-# libgpuk.a leaves these back ends out, so their tests and benchmark link a library of their own.
+# libgpuk.a leaves these back ends out, so their tests, examples and benchmark link a library of their own.
 PORTABLE_LIBRARY = $(BUILD)/obj/gpuk_portable.o
 PORTABLE_TEXT = $(BUILD)/portable_flags
 PORTABLE_USERS = $(BUILD)/obj/bench/metrics_portable.o \
@@ -40,12 +37,11 @@ $(PORTABLE_TEXT): FORCE
 	@echo '$(PORTABLE_FLAGS)' | cmp -s - $@ || echo '$(PORTABLE_FLAGS)' > $@
 $(PORTABLE_LIBRARY): src/gpuk.h $(FLAGS) $(PORTABLE_TEXT)
 	@mkdir -p $(@D)
-	$(COMPILE) -Isrc -DGPUK_IMPLEMENTATION $(addprefix -DGPUK_NO_,$(OTHER_FAMILIES)) $(PORTABLE_FLAGS) -x c -c $< -o $@
-OTHER_FAMILIES = $(shell echo $(filter-out metrics,$(FAMILIES)) | tr a-z A-Z)
+	$(COMPILE) -Isrc -DGPUK_IMPLEMENTATION $(call only,metrics) $(PORTABLE_FLAGS) -x c -c $< -o $@
 $(PORTABLE_USERS): $(PORTABLE_TEXT)
 $(PORTABLE_USERS): EXTRA_CFLAGS += $(PORTABLE_FLAGS)
-$(BUILD)/tests/metrics_portable $(BUILD)/bench/metrics_portable: $(PORTABLE_LIBRARY)
-$(BUILD)/tests/metrics_portable $(BUILD)/bench/metrics_portable: EXTRA_LIBS = $(PORTABLE_LIBS)
+$(BUILD)/tests/metrics_portable $(BUILD)/bench/metrics_portable $(PORTABLE_EXAMPLES): $(PORTABLE_LIBRARY)
+$(BUILD)/tests/metrics_portable $(BUILD)/bench/metrics_portable $(PORTABLE_EXAMPLES): EXTRA_LIBS = $(PORTABLE_LIBS)
 $(BUILD)/tests/metrics_portable: $(BUILD)/obj/tests/oracle/metrics.o $(BUILD)/obj/tests/metrics/checks.o \
 	$(BUILD)/obj/metal_stand_in.o | shaders-are-current
 

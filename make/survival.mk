@@ -2,5 +2,4 @@
 SURVIVAL_EXAMPLES = $(BUILD)/examples/survival_jets $(BUILD)/examples/survival_fit
 all: $(SURVIVAL_EXAMPLES)
 
-$(BUILD)/examples/survival_fit: SETS = survival
 $(BUILD)/tests/survival: | $(SURVIVAL_EXAMPLES)

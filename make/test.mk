@@ -19,7 +19,7 @@ RUNNER_LIBS = $(CRITERION_LIBS) -lcriterion
 endif
 
 SUITES = $(or $(ONLY),$(sort $(patsubst tests/%/,%,$(dir $(wildcard tests/*/test_*.c)))))
-suite_objects = $(patsubst %.c,$(BUILD)/obj/%.o,$(wildcard tests/$(1)/*.c tests/oracle/$(1)*.c) tests/harness.c $(RUNNER))
+suite_objects = $(patsubst %.c,$(BUILD)/obj/%.o,$(wildcard tests/$(1)/*.c tests/$(1)/*/*.c tests/oracle/$(1)*.c) tests/harness.c $(RUNNER))
 TEST_ENVIRONMENT = GPUK_DATA=$(abspath $(DATA)) GPUK_BUILD=$(abspath $(BUILD)) REQUIRE_GPU=$(REQUIRE_GPU) \
 	GPUK_QUICK=$(QUICK)
 

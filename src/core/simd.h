@@ -4,19 +4,30 @@
 
 #include "core/threads.h"
 
-#ifdef __x86_64__
+#if defined(__x86_64__) && !defined(GPUK_NO_DISPATCH)
+#define GPUK_IMPL_DISPATCH 1
 #define GPUK_IMPL_AVX2 __attribute__((target("avx2,fma,popcnt")))
 #define GPUK_IMPL_AVX512                                                                           \
     __attribute__((target("avx2,fma,popcnt,avx512f,avx512bw,avx512dq,avx512vl,avx512vpopcntdq")))
 #else
+#define GPUK_IMPL_DISPATCH 0
 #define GPUK_IMPL_AVX2
 #define GPUK_IMPL_AVX512
 #endif
 
+/* With GPUK_NO_DISPATCH the one copy of each loop is for the level of the compiler's flags. */
+#if !GPUK_IMPL_DISPATCH && defined(__AVX512VPOPCNTDQ__)
+#define GPUK_IMPL_BASE_LEVEL GPUK_SIMD_AVX512
+#elif !GPUK_IMPL_DISPATCH && defined(__AVX2__) && defined(__FMA__)
+#define GPUK_IMPL_BASE_LEVEL GPUK_SIMD_AVX2
+#else
+#define GPUK_IMPL_BASE_LEVEL GPUK_SIMD_BASELINE
+#endif
+
 /* The best level that both the processor and the context allow. */
 static inline gpuk_simd gpuk_impl_simd(const gpuk_impl_call *call) {
-    gpuk_simd best = GPUK_SIMD_BASELINE;
-#ifdef __x86_64__
+    gpuk_simd best = GPUK_IMPL_BASE_LEVEL;
+#if GPUK_IMPL_DISPATCH
     if (__builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma")) best = GPUK_SIMD_AVX2;
     if (__builtin_cpu_supports("avx512bw") && __builtin_cpu_supports("avx512dq") &&
         __builtin_cpu_supports("avx512vl") && __builtin_cpu_supports("avx512vpopcntdq"))
@@ -37,6 +48,7 @@ static inline gpuk_simd gpuk_impl_simd(const gpuk_impl_call *call) {
         name(job, item, worker);                                                                   \
     }                                                                                              \
     static inline gpuk_impl_task *name##_for(const gpuk_impl_call *call) {                         \
+        if (!GPUK_IMPL_DISPATCH) return name##_baseline; /* The others are never compiled. */      \
         const gpuk_simd simd = gpuk_impl_simd(call);                                               \
         if (simd == GPUK_SIMD_AVX512) return name##_avx512;                                        \
         return simd == GPUK_SIMD_AVX2 ? name##_avx2 : name##_baseline;                             \

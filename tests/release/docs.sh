@@ -7,7 +7,7 @@ awk '/^```(c|sh)$/ { file = sprintf("blocks/%03d.%s", ++count, substr($0, 4)); n
      /^```/ { file = "" }
      file { print > file }' "$GPUK/README.md" "$GPUK"/docs/*.md
 cd root
-flags='-DGPUK_STATIC -std=c99 -Wall -Wextra -Werror -I.'
+flags='-DGPUK_STATIC= -DGPUK_NO_DISPATCH= -std=c99 -Wall -Wextra -Werror -I.'
 for block in ../blocks/*; do
     cat "$block"
     case $block in

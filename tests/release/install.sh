@@ -1,13 +1,13 @@
-# From the tarball and from a clone, the installed tool infers a network and the library links.
+# From the tarball, the installed tool infers a network and the library links.
 printf 'gene\ta\tb\tc\td\nX\t0\t0\t1\t1\nY\t0\t0\t2\t2\nZ\t0\t1\t0\t1\n' > matrix.tsv
-quickly='CC=clang CFLAGS=-O0'
+quickly='CC=clang CFLAGS=-O0 CPPFLAGS=-DGPUK_NO_DISPATCH'
 infers() {
     "$1/bin/gpuk-pidc" matrix.tsv -o edges.tsv --method mi --discretizer binarize
     test "$(head -n 1 edges.tsv | awk '{printf "%s %s %.9f", $1, $2, $3}')" = 'X Y 1.000000000'
 }
 
 make -C "$GPUK" dist BUILD="$PWD"
-tar -xzf gpuk-*.tar.gz
+tar -xzvf gpuk-*.tar.gz | grep -v '/$' | cut -d / -f 2- | sort > shipped
 make -C gpuk-*/ install CUDA=0 $quickly PREFIX="$PWD/prefix"
 infers prefix
 test -s prefix/share/man/man1/gpuk-pidc.1
@@ -20,8 +20,10 @@ test -z "$(nm -D --defined-only prefix/lib/libgpuk.so | grep -v ' gpuk_')"
 make -C gpuk-*/ uninstall CUDA=0 PREFIX="$PWD/prefix"
 test -z "$(find prefix ! -type d)"
 
-git -C "$GPUK" rev-parse HEAD || { echo 'this is not a git checkout, so only the tarball was tried'; exit 77; }
-git clone "file://$GPUK" clone
-make -C clone install demo CUDA=0 $quickly DESTDIR="$PWD/staging area" PREFIX=/usr
+make -C gpuk-*/ install demo CUDA=0 $quickly DESTDIR="$PWD/staging area" PREFIX=/usr
 infers 'staging area/usr'
 grep -qx prefix=/usr 'staging area/usr/lib/pkgconfig/gpuk.pc'
+
+# A clone has the same files, so it installs too.
+git -C "$GPUK" rev-parse HEAD || { echo 'this is not a git checkout, so only the tarball was tried'; exit 77; }
+git -C "$GPUK" ls-files | grep -v '^\.git' | sort | diff shipped -

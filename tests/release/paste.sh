@@ -4,13 +4,13 @@ strict="-pedantic -Wall -Wextra -Werror"
 families="NETWORK SURVIVAL METRICS BCE AGGREGATE"
 only() { for family in $families; do [ "$family" = "$1" ] || printf -- '-DGPUK_NO_%s ' "$family"; done; }
 
-cc -O2 -std=c99 $strict app.c -lm -pthread
-./a.out
-clang -O2 -std=c99 $strict app.c -lm -pthread
-./a.out
-
-# gcc optimises the header whatever the flags, which is slow, so from here on it only checks.
-compile() { cc -std=c99 $strict -fsyntax-only "$@"; clang -std=c99 $strict -c "$@"; }
+# Each compiler optimises one copy of what the program calls. Elsewhere clang does not optimise, and
+# gcc, which would whatever the flags, only checks.
+for compiler in cc clang; do
+    $compiler -O2 -std=c99 $strict -DGPUK_STATIC -DGPUK_NO_DISPATCH app.c -lm -pthread
+    ./a.out
+done
+compile() { cc -std=c99 $strict -fsyntax-only "$@"; clang -std=c99 $strict -DGPUK_NO_DISPATCH -c "$@"; }
 
 # As C++, and from a second file in C.
 printf '#include "gpuk.h"\n#define GPUK_IMPLEMENTATION\n#include "gpuk.h"\n#include "gpuk.h"\n' > twice.cpp

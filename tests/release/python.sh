@@ -1,10 +1,12 @@
 # NVRTC compiles the sets that the CuPy example loads, and ctypes can call the shared library.
-command -v nvcc || { echo 'nvcc is not installed'; exit 77; }
-cuda=$(dirname "$(realpath "$(command -v nvcc)")")/..
+test -n "$CUDA_LIB" || { echo 'this build has no CUDA'; exit 77; }
 cp "$GPUK"/gpuk.h "$GPUK"/gpuk_kernels.cuh .
-cc -I"$cuda/include" "$GPUK/tests/release/nvrtc.c" -L"$cuda/lib64" -Wl,-rpath,"$cuda/lib64" -lnvrtc -o nvrtc
+cc -I"$CUDA_INCLUDE" "$GPUK/tests/release/nvrtc.c" -L"$CUDA_LIB" -lnvrtc -o nvrtc
 for set in bayesian_blocks metrics bce aggregate survival; do
-    LD_LIBRARY_PATH=$cuda/lib64 ./nvrtc "$GPUK/cuda/gpuk_$set.cu" >> all.ptx
+    types=f32
+    test $set != bayesian_blocks || types=
+    make -C "$GPUK" cuda-file SET=$set TYPES=$types OUTPUT="$PWD/set.cu"
+    LD_LIBRARY_PATH=$CUDA_LIB ./nvrtc set.cu >> all.ptx
 done
 for kernel in $(grep -oP 'kernel\("\w+", "\K\w+' "$GPUK/examples/cupy_kernels.py"); do grep -q "entry $kernel(" all.ptx; done
 

@@ -7,7 +7,7 @@
 #include <stdlib.h>
 
 #ifdef SET_own
-GPUK_DECLARE_CLASSIFICATION(f32_i64, float, int64_t)
+GPUK_DECLARE_CLASSIFICATION(f32_i16, float, short)
 #endif
 
 static bool has_gpu;
@@ -41,8 +41,8 @@ int main(void) {
                       .predictions = zeros, .labels = zeros, .count = 4, .metrics = out}));
 #endif
 #ifdef SET_own
-    expect(gpuk_confusion_f32_i64_cuda(
-        &context, &(gpuk_confusion_f32_i64_args){
+    expect(gpuk_confusion_f32_i16_cuda(
+        &context, &(gpuk_confusion_f32_i16_args){
                       .scores = zeros, .labels = zeros, .count = 4, .metrics = out}));
 #endif
 #ifdef SET_bce

@@ -1,32 +1,35 @@
-# The two headers and any file of cuda/ compile with one nvcc line, and link into a C program.
-command -v nvcc || { echo 'nvcc is not installed'; exit 77; }
-cuda=$(dirname "$(realpath "$(command -v nvcc)")")/..
-cp "$GPUK"/gpuk.h "$GPUK"/gpuk_kernels.cuh "$GPUK"/cuda/*.cu "$GPUK/tests/release/vendor.c" .
+# The two headers and a file of cuda/ compile with one nvcc line, and the sets link into a C program.
+test -n "$CUDA_LIB" || { echo 'this build has no CUDA'; exit 77; }
+cp "$GPUK"/gpuk.h "$GPUK"/gpuk_kernels.cuh "$GPUK"/tests/release/{vendor.c,app.cpp} .
+libraries="-L$CUDA_LIB -lcudart_static -lstdc++ -lm -pthread"
 
+# The build has compiled every set, so only a shortened one and a user's own are compiled here.
+cp "$GPUK_BUILD"/obj/cuda/*.o .
 make -C "$GPUK" cuda-file SET=bce TYPES=f32 OUTPUT="$PWD/gpuk_bce.cu"
-make -C "$GPUK" cuda-file SET=metrics TYPES='f32 f16_u8' OUTPUT="$PWD/gpuk_metrics.cu"
+make -C "$GPUK" cuda-file SET=metrics TYPES='f32 f16_u8' OUTPUT="$PWD/two_types.cu"
 test "$(grep GPUK_ gpuk_bce.cu)" = 'GPUK_BCE_KERNELS(f32, float)'
+test "$(grep -c GPUK_ two_types.cu)" = 3
 if make -C "$GPUK" cuda-file SET=bce TYPES=f128 OUTPUT="$PWD/no.cu"; then exit 1; fi
-printf '%s\n' '#include "gpuk_kernels.cuh"' 'GPUK_DECLARE_CLASSIFICATION(f32_i64, float, int64_t)' \
-    'GPUK_CLASSIFICATION_KERNELS(f32_i64, float, int64_t)' > gpuk_own.cu
+nvcc -c -DGPUK_NO_NETWORK -DGPUK_NO_METRICS gpuk_bce.cu
 
-sets=$(ls gpuk_*.cu | sed 's/^gpuk_//; s/\.cu$//')
+# That file may hold the CPU code too.
+{
+    sed 's/"gpuk.h"/"gpuk_kernels.cuh"/' app.cpp
+    echo 'GPUK_DECLARE_CLASSIFICATION(f32_i16, float, short)'
+    echo 'GPUK_CLASSIFICATION_KERNELS(f32_i16, float, short)'
+} > own.cu
+nvcc -Werror all-warnings -DGPUK_STATIC -DGPUK_NO_DISPATCH -c own.cu
+cc own.o $libraries
+./a.out
+objcopy --localize-symbol=main own.o gpuk_own.o
+
+sets=$(ls gpuk_*.o | sed 's/^gpuk_//; s/\.o$//')
 run() {
-    cc -std=c99 -I"$cuda/include" $(printf -- '-DSET_%s ' "$@") vendor.c $(printf 'gpuk_%s.o ' "$@") \
-        -L"$cuda/lib64" -lcudart_static -lstdc++ -lm -pthread
+    cc -std=c99 -I"$CUDA_INCLUDE" $(printf -- '-DSET_%s ' "$@") vendor.c $(printf 'gpuk_%s.o ' "$@") $libraries
     ./a.out
 }
-for set in $sets; do
-    nvcc -c "gpuk_$set.cu"
-    run "$set"
-done
+for set in $sets; do run "$set"; done
 run $sets # If all link together, any two do.
-
-# The CPU code may live in a .cu file too.
-printf '%s\n' '#define GPUK_IMPLEMENTATION' '#include "gpuk_kernels.cuh"' > both.cu
-nvcc -Werror all-warnings -c both.cu
-cc -DLINKED -I. "$GPUK/tests/release/app.c" both.o -L"$cuda/lib64" -lcudart_static -lstdc++ -lm -pthread
-./a.out
 
 # The weak symbols are C++ templates, which merge.
 test -z "$(nm -gC --defined-only gpuk_*.o | grep -E ' [TDBR] ' | grep -vE ' (gpuk_|bayesian_blocks_dp_|__device_stub__)')"

@@ -1,7 +1,8 @@
 /* Runs each test in a process of its own, as Criterion does. It skips those whose name contains
- * one of its arguments. */
+ * one of its arguments, and names the slow ones. */
 #include "criterion/criterion.h"
 
+#include <sys/resource.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -26,7 +27,11 @@ int main(int argc, char **argv) {
             return 0;
         }
         int status = -1;
-        wait(&status);
+        struct rusage usage = {0};
+        wait3(&status, 0, &usage);
+        if (usage.ru_utime.tv_sec >= 2)
+            printf("%s took %d s\n", tests[i].name, (int)usage.ru_utime.tv_sec);
+        fflush(stdout); /* Or the next child would print it again. */
         const int was_skipped = WIFEXITED(status) && WEXITSTATUS(status) == STANDIN_SKIPPED;
         if (status != 0)
             fprintf(stderr, " (%s %s)\n", was_skipped ? "skipped" : "FAILED", tests[i].name);
