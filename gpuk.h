@@ -18,10 +18,13 @@
  * Switches, defined before the include:
  *     GPUK_STATIC                   keep the CPU functions private to this file
  *     GPUK_MALLOC(n), GPUK_FREE(p)  replace malloc and free
+ *     GPUK_API                      replace the calls' linkage and visibility
+ *     GPUK_NO_DISPATCH              compile each loop once, for the instruction set of your flags
  *     GPUK_NO_THREADS               do without pthreads
  *     GPUK_NO_NETWORK, GPUK_NO_SURVIVAL, GPUK_NO_METRICS, GPUK_NO_BCE, GPUK_NO_AGGREGATE
  *                                   leave a family out
- *     GPUK_NETWORK_CUDA             let gpuk_network use the GPU: link cuda/gpuk_network.cu
+ *     GPUK_NETWORK_CUDA             let gpuk_network and gpuk_genes use the GPU: link
+ *                                   cuda/gpuk_network.cu
  *     GPUK_SURVIVAL_CUDA            likewise for gpuk_survival_jets and cuda/gpuk_survival.cu
  *     GPUK_WITH_OPENCL, GPUK_WITH_VULKAN, GPUK_WITH_METAL
  *                                   add the metrics for that API
@@ -753,6 +756,7 @@ typedef struct gpuk_infer_args {
     double base; /* Of MI's logarithm, above 1; default 2. */
     bool compat; /* As in gpuk_network_args. */
     gpuk_counting counting;
+    int32_t shared_limit; /* Bytes of shared memory for a block, to act as a smaller card would. */
 
     gpuk_edge_filter filter;
     bool no_edges; /* Only the matrices below are wanted. */
@@ -1579,7 +1583,20 @@ static inline gpuk_status gpuk_impl_charge(gpuk_impl_budget *budget, uint64_t by
     return gpuk_impl_ok();
 }
 
-static inline gpuk_status gpuk_impl_link_block(gpuk_impl_call *call, uint64_t bytes, void **array) {
+static inline void gpuk_impl_link(gpuk_impl_call *call, gpuk_impl_block *block) {
+    block->previous = NULL;
+    block->next = call->blocks;
+    if (call->blocks) call->blocks->previous = block;
+    call->blocks = block;
+}
+
+static inline void gpuk_impl_unlink(gpuk_impl_call *call, const gpuk_impl_block *block) {
+    if (block->next) block->next->previous = block->previous;
+    *(block->previous ? &block->previous->next : &call->blocks) = block->next;
+    call->host.used -= block->bytes;
+}
+
+static inline gpuk_status gpuk_impl_new_block(gpuk_impl_call *call, uint64_t bytes, void **array) {
     const gpuk_context *context = &call->context;
     const uint64_t total = bytes + sizeof(gpuk_impl_block) + 63;
     GPUK_IMPL_TRY(gpuk_impl_charge(&call->host, total));
@@ -1594,10 +1611,9 @@ static inline gpuk_status gpuk_impl_link_block(gpuk_impl_call *call, uint64_t by
     char *start = allocation + sizeof(gpuk_impl_block);
     *array = start + (0 - (uintptr_t)start) % 64;
     gpuk_impl_block *block = (gpuk_impl_block *)*array - 1;
-    const gpuk_impl_block linked = {NULL, call->blocks, allocation, total};
-    *block = linked;
-    if (call->blocks) call->blocks->previous = block;
-    call->blocks = block;
+    block->allocation = allocation;
+    block->bytes = total;
+    gpuk_impl_link(call, block);
     return gpuk_impl_ok();
 }
 
@@ -1606,7 +1622,7 @@ static inline void *gpuk_impl_allocate(gpuk_impl_call *call, uint64_t bytes) {
     if (!gpuk_impl_running(call)) return NULL;
     void *array = NULL;
     gpuk_impl_lock(call);
-    const gpuk_status status = gpuk_impl_link_block(call, bytes, &array);
+    const gpuk_status status = gpuk_impl_new_block(call, bytes, &array);
     gpuk_impl_unlock(call);
     gpuk_impl_record(call, status);
     return array;
@@ -1616,14 +1632,29 @@ static inline void *gpuk_impl_allocate(gpuk_impl_call *call, uint64_t bytes) {
 #define GPUK_IMPL_NEW(call, type, count)                                                           \
     ((type *)gpuk_impl_allocate(call, GPUK_IMPL_BYTES(type, count)))
 
+static inline void *gpuk_impl_allocate_zeros(gpuk_impl_call *call, uint64_t bytes) {
+    void *array = gpuk_impl_allocate(call, bytes);
+    return array ? memset(array, 0, bytes) : NULL;
+}
+
+#define GPUK_IMPL_ZEROS(call, type, count)                                                         \
+    ((type *)gpuk_impl_allocate_zeros(call, GPUK_IMPL_BYTES(type, count)))
+
+/* Makes an array outlast its call: it is freed when `keeper` ends. */
+static inline void gpuk_impl_hand_over(gpuk_impl_call *call, gpuk_impl_call *keeper, void *array) {
+    if (!array || keeper == call) return;
+    gpuk_impl_block *block = (gpuk_impl_block *)array - 1;
+    gpuk_impl_unlink(call, block);
+    gpuk_impl_link(keeper, block);
+    keeper->host.used += block->bytes;
+}
+
 /* Frees an array before the call ends. */
 static inline void gpuk_impl_release(gpuk_impl_call *call, void *array) {
     if (!array) return;
     const gpuk_impl_block *block = (gpuk_impl_block *)array - 1;
     gpuk_impl_lock(call);
-    if (block->next) block->next->previous = block->previous;
-    *(block->previous ? &block->previous->next : &call->blocks) = block->next;
-    call->host.used -= block->bytes;
+    gpuk_impl_unlink(call, block);
     if (call->context.release)
         call->context.release(call->context.user, block->allocation);
     else
@@ -1746,19 +1777,30 @@ static inline bool gpuk_impl_parallel(gpuk_impl_call *call, const char *stage, i
 
 #endif
 
-#ifdef __x86_64__
+#if defined(__x86_64__) && !defined(GPUK_NO_DISPATCH)
+#define GPUK_IMPL_DISPATCH 1
 #define GPUK_IMPL_AVX2 __attribute__((target("avx2,fma,popcnt")))
 #define GPUK_IMPL_AVX512                                                                           \
     __attribute__((target("avx2,fma,popcnt,avx512f,avx512bw,avx512dq,avx512vl,avx512vpopcntdq")))
 #else
+#define GPUK_IMPL_DISPATCH 0
 #define GPUK_IMPL_AVX2
 #define GPUK_IMPL_AVX512
 #endif
 
+/* With GPUK_NO_DISPATCH the one copy of each loop is for the level of the compiler's flags. */
+#if !GPUK_IMPL_DISPATCH && defined(__AVX512VPOPCNTDQ__)
+#define GPUK_IMPL_BASE_LEVEL GPUK_SIMD_AVX512
+#elif !GPUK_IMPL_DISPATCH && defined(__AVX2__) && defined(__FMA__)
+#define GPUK_IMPL_BASE_LEVEL GPUK_SIMD_AVX2
+#else
+#define GPUK_IMPL_BASE_LEVEL GPUK_SIMD_BASELINE
+#endif
+
 /* The best level that both the processor and the context allow. */
 static inline gpuk_simd gpuk_impl_simd(const gpuk_impl_call *call) {
-    gpuk_simd best = GPUK_SIMD_BASELINE;
-#ifdef __x86_64__
+    gpuk_simd best = GPUK_IMPL_BASE_LEVEL;
+#if GPUK_IMPL_DISPATCH
     if (__builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma")) best = GPUK_SIMD_AVX2;
     if (__builtin_cpu_supports("avx512bw") && __builtin_cpu_supports("avx512dq") &&
         __builtin_cpu_supports("avx512vl") && __builtin_cpu_supports("avx512vpopcntdq"))
@@ -1779,6 +1821,7 @@ static inline gpuk_simd gpuk_impl_simd(const gpuk_impl_call *call) {
         name(job, item, worker);                                                                   \
     }                                                                                              \
     static inline gpuk_impl_task *name##_for(const gpuk_impl_call *call) {                         \
+        if (!GPUK_IMPL_DISPATCH) return name##_baseline; /* The others are never compiled. */      \
         const gpuk_simd simd = gpuk_impl_simd(call);                                               \
         if (simd == GPUK_SIMD_AVX512) return name##_avx512;                                        \
         return simd == GPUK_SIMD_AVX2 ? name##_avx2 : name##_baseline;                             \
@@ -2468,572 +2511,32 @@ GPUK_API gpuk_status gpuk_bce_f64_cpu(const gpuk_context *context, const gpuk_bc
 #ifndef GPUK_NETWORK_CPU_H
 #define GPUK_NETWORK_CPU_H
 
-/* ======== src/network/cpu_discretize.h ======== */
-/* Discretising on the CPU, a gene at a time: gather its entries, sort them, cut them into bins. */
-#ifndef GPUK_NETWORK_CPU_DISCRETIZE_H
-#define GPUK_NETWORK_CPU_DISCRETIZE_H
+/* ======== src/network/genes/object.h ======== */
+/* The public calls of the resident genes: a store in a run of its own, which lasts between calls.
+ * A network only reads the store, and works in another run, so several can be made at once. */
+#ifndef GPUK_NETWORK_GENES_OBJECT_H
+#define GPUK_NETWORK_GENES_OBJECT_H
+
+/* ======== src/network/cpu_steps.h ======== */
+/* The CPU back end's steps. */
+#ifndef GPUK_NETWORK_CPU_STEPS_H
+#define GPUK_NETWORK_CPU_STEPS_H
+
+/* ======== src/network/bins/cpu_cut.h ======== */
+/* Cutting sorted genes into bins on the CPU, and listing the cells of those bins. */
+#ifndef GPUK_NETWORK_BINS_CPU_CUT_H
+#define GPUK_NETWORK_BINS_CPU_CUT_H
+
+/* ======== src/network/bins/bins.h ======== */
+/* The genes' bins, around the back end's own cut: completing them, and writing them out. */
+#ifndef GPUK_NETWORK_BINS_BINS_H
+#define GPUK_NETWORK_BINS_BINS_H
+
+/* ======== src/network/genes/memory.h ======== */
+/* Where lists are kept: in work memory, or parked on the host. */
+#ifndef GPUK_NETWORK_GENES_MEMORY_H
+#define GPUK_NETWORK_GENES_MEMORY_H
 
-/* ======== src/network/cpu_blocks.h ======== */
-/* Bayesian blocks on the CPU: each vector lane takes one end, and the starts are pruned once for
- * each group of ends. */
-#ifndef GPUK_NETWORK_CPU_BLOCKS_H
-#define GPUK_NETWORK_CPU_BLOCKS_H
-
-/* ======== src/network/blocks.h ======== */
-/* The row math of Bayesian blocks: a block's fitness, and which starts can be forgotten.
- *
- * N ln(N / T) is the maximum over a rate r of N (1 + ln r) - r T. At any one rate, the difference
- * between two candidate starts does not depend on where the block ends. So each start keeps the
- * rates at which no later start beats it, and a hole of rates at which an earlier one does; when
- * the hole covers the rest, the start can never win (functional pruning; Maidstone et al. 2017).
- * Every bound errs towards keeping a start, so the partition is that of the full scan. */
-#ifndef GPUK_NETWORK_BLOCKS_H
-#define GPUK_NETWORK_BLOCKS_H
-
-
-/* A candidate edge: the cells to its left, its distance from the maximum, and the best total of
- * the blocks to its left. */
-typedef struct gpuk_impl_boundary {
-    double before, length, best;
-} gpuk_impl_boundary;
-
-/* Values of ln r in units of 2^-20; empty if low > high. Integers make min and max cheap. */
-typedef struct gpuk_impl_rates {
-    int32_t low, high;
-} gpuk_impl_rates;
-
-typedef struct gpuk_impl_start {
-    int32_t boundary;
-    gpuk_impl_rates rates, hole;
-} gpuk_impl_start;
-
-#define GPUK_IMPL_ANY_RATE 0x7FFFFFFF
-
-GPUK_IMPL_INLINE gpuk_impl_start gpuk_impl_new_start(int32_t boundary) {
-    const gpuk_impl_start start = {boundary,
-                                   {-GPUK_IMPL_ANY_RATE, GPUK_IMPL_ANY_RATE},
-                                   {GPUK_IMPL_ANY_RATE, -GPUK_IMPL_ANY_RATE}};
-    return start;
-}
-
-/* 4 - ln(73.53 * 0.05 * K^-0.478), for a block that ends with the K-th distinct value. */
-GPUK_IMPL_INLINE double gpuk_impl_block_prior(int32_t k) {
-    return 2.69803878734586 + gpuk_impl_mul(0.478, gpuk_impl_log_ratio(k, 1));
-}
-
-/* A start is dropped only if it loses by more than rounding could explain. */
-GPUK_IMPL_INLINE double gpuk_impl_prune_margin(double cells) {
-    return cells / 68719476736.0;
-}
-
-/* Vector lanes also pair a start with ends that are not after it. The next two functions keep the
- * numbers of those lanes finite without a branch. */
-GPUK_IMPL_INLINE double gpuk_impl_block_cells(gpuk_impl_boundary start, gpuk_impl_boundary end) {
-    return fabs(end.before - start.before) + 1e-30;
-}
-
-GPUK_IMPL_INLINE double gpuk_impl_log_rate(gpuk_impl_boundary start, gpuk_impl_boundary end) {
-    const double width = fabs(start.length - end.length);
-    const uint64_t subnormal = (gpuk_impl_bits(width) - (1ULL << 52)) >> 63;
-    const double lift = gpuk_impl_from_bits((1023 + (subnormal << 6)) << 52);
-    return gpuk_impl_log_ratio(gpuk_impl_mul(gpuk_impl_block_cells(start, end), lift),
-                               gpuk_impl_mul(width, lift));
-}
-
-/* The total of a partition whose last block runs from `start` to `end`. */
-GPUK_IMPL_INLINE double gpuk_impl_block_total(gpuk_impl_boundary start, gpuk_impl_boundary end,
-                                              double prior) {
-    return gpuk_impl_mul(gpuk_impl_block_cells(start, end), gpuk_impl_log_rate(start, end)) -
-           prior + start.best;
-}
-
-GPUK_IMPL_INLINE int32_t gpuk_impl_float_bits(float value) {
-    int32_t bits;
-    memcpy(&bits, &value, sizeof bits);
-    return bits;
-}
-
-GPUK_IMPL_INLINE float gpuk_impl_float_from(int32_t bits) {
-    float value;
-    memcpy(&value, &bits, sizeof value);
-    return value;
-}
-
-/* To [low, high], both positive. gcc would make branches of the same comparisons on floats. */
-GPUK_IMPL_INLINE float gpuk_impl_clamp_float(float value, float low, float high) {
-    const int32_t bits = gpuk_impl_float_bits(value), least = gpuk_impl_float_bits(low),
-                  most = gpuk_impl_float_bits(high);
-    const int32_t raised = GPUK_IMPL_MAX(bits, least);
-    return gpuk_impl_float_from(GPUK_IMPL_MIN(raised, most));
-}
-
-/* Within 1e-5. sqrtf would stop a loop from vectorising, because it may set errno. */
-GPUK_IMPL_INLINE float gpuk_impl_rough_rsqrt(float x) {
-#ifdef __CUDA_ARCH__
-    return rsqrtf(x);
-#else
-    float y = gpuk_impl_float_from(0x5F375A86 - (gpuk_impl_float_bits(x) >> 1));
-    y *= 1.5F - 0.5F * x * y * y;
-    return y * (1.5F - 0.5F * x * y * y);
-#endif
-}
-
-/* Also without a branch. */
-GPUK_IMPL_INLINE int32_t gpuk_impl_pick(bool first, int32_t a, int32_t b) {
-    return b ^ ((a ^ b) & -(int32_t)first);
-}
-
-/* The rates at which an earlier start is ahead of a later one: all are in `outer`, and all of
- * `inner` are among them. If the later one is not later, it rules nothing out. */
-typedef struct gpuk_impl_duel {
-    gpuk_impl_rates outer, inner;
-} gpuk_impl_duel;
-
-GPUK_IMPL_INLINE gpuk_impl_duel gpuk_impl_compare_starts(gpuk_impl_boundary earlier,
-                                                         gpuk_impl_boundary later, double margin) {
-    /* The lead at y = ln r - log_rate is lead - cells (e^y - 1 - y). With w^2 = 2 lead / cells, its
-     * roots are -w^2 / 6 +- (w + e), where 0 <= e <= w^3 / 24. */
-    const double cells = gpuk_impl_block_cells(earlier, later),
-                 log_rate = gpuk_impl_log_rate(earlier, later);
-    const double lead = cells * log_rate + earlier.best - later.best;
-    const float most = (float)(lead + margin), least = (float)(lead - margin), unit = 1048576;
-    const float scale =
-        2 * gpuk_impl_rough_rsqrt(2 * gpuk_impl_clamp_float(most * (float)cells, 1e-20F, 1e30F));
-    const float widest = 20; /* Keeps the integers in range. */
-    const float wide = gpuk_impl_clamp_float(most * scale * 1.0001F, 1e-8F, widest);
-    const float narrow = gpuk_impl_clamp_float(least * scale * 0.9999F, 1e-8F, widest);
-    const int32_t centre = (int32_t)(log_rate * unit), rounding = 4;
-    const int32_t outer_centre = centre - (int32_t)(wide * wide * (unit / 6));
-    const int32_t inner_centre = centre - (int32_t)(narrow * narrow * (unit / 6));
-    const int32_t outer_reach = (int32_t)(wide * (unit + wide * wide * (unit / 24))) + rounding;
-    const int32_t inner_reach = (int32_t)(narrow * unit) - rounding;
-    const bool ordered = later.before > earlier.before;
-    const int32_t any = GPUK_IMPL_ANY_RATE;
-    const gpuk_impl_duel duel = {
-        {gpuk_impl_pick(ordered & (wide < widest), outer_centre - outer_reach, -any),
-         gpuk_impl_pick(ordered, gpuk_impl_pick(most < 0, -any, outer_centre + outer_reach), any)},
-        {gpuk_impl_pick(ordered, inner_centre - inner_reach, any), inner_centre + inner_reach}};
-    return duel;
-}
-
-/* Grows a hole by rates that overlap it. */
-GPUK_IMPL_INLINE gpuk_impl_rates gpuk_impl_widen(gpuk_impl_rates hole, gpuk_impl_rates lost) {
-    const bool overlap = GPUK_IMPL_MAX(hole.low, lost.low) <= GPUK_IMPL_MIN(hole.high, lost.high);
-    const gpuk_impl_rates wider = {
-        gpuk_impl_pick(overlap, GPUK_IMPL_MIN(hole.low, lost.low), hole.low),
-        gpuk_impl_pick(overlap, GPUK_IMPL_MAX(hole.high, lost.high), hole.high)};
-    return wider;
-}
-
-GPUK_IMPL_INLINE gpuk_impl_rates gpuk_impl_intersect(gpuk_impl_rates a, gpuk_impl_rates b) {
-    const gpuk_impl_rates both = {GPUK_IMPL_MAX(a.low, b.low), GPUK_IMPL_MIN(a.high, b.high)};
-    return both;
-}
-
-GPUK_IMPL_INLINE bool gpuk_impl_can_win(gpuk_impl_start start) {
-    return start.rates.low <= start.rates.high &&
-           (start.rates.low < start.hole.low || start.rates.high > start.hole.high);
-}
-
-#endif
-/* ======== src/network/edges.h ======== */
-/* The row math of discretising: from a gene's sorted values to its bin edges. */
-#ifndef GPUK_NETWORK_EDGES_H
-#define GPUK_NETWORK_EDGES_H
-
-
-/* Beyond this, a width times a bin count could overflow. */
-#define GPUK_IMPL_LARGEST_VALUE 1e300
-
-/* A gene's entries by rising value. Where most cells are zero, one entry stands for all of those,
- * and `hidden` counts the others. */
-typedef struct gpuk_impl_sorted {
-    const float *f32;
-    const double *f64;
-    int32_t entries, hidden;
-} gpuk_impl_sorted;
-
-GPUK_IMPL_INLINE int32_t gpuk_impl_hidden_zeros(int32_t nonzeros, int32_t cells) {
-    return cells - nonzeros > nonzeros ? cells - nonzeros - 1 : 0;
-}
-
-GPUK_IMPL_INLINE bool gpuk_impl_zero_has_bin(gpuk_discretizer discretizer) {
-    return discretizer == GPUK_BINARIZE || discretizer == GPUK_ZERO_AS_OWN_BIN;
-}
-
-/* What a zero is sorted as, so that the entries of every bin end up side by side. */
-GPUK_IMPL_INLINE double gpuk_impl_zero_key(gpuk_discretizer discretizer) {
-    return gpuk_impl_zero_has_bin(discretizer) ? -gpuk_impl_infinity() : 0;
-}
-
-GPUK_IMPL_INLINE double gpuk_impl_entry(gpuk_impl_sorted sorted, int32_t entry) {
-    return sorted.f32 ? sorted.f32[entry] : sorted.f64[entry];
-}
-
-GPUK_IMPL_INLINE int32_t gpuk_impl_entries_below(gpuk_impl_sorted sorted, double value) {
-    int32_t low = 0, high = sorted.entries;
-    while (low < high) {
-        const int32_t middle = low + (high - low) / 2;
-        if (gpuk_impl_entry(sorted, middle) < value)
-            low = middle + 1;
-        else
-            high = middle;
-    }
-    return low;
-}
-
-/* Ranks count cells, hidden ones too. */
-GPUK_IMPL_INLINE int32_t gpuk_impl_rank_of(gpuk_impl_sorted sorted, int32_t entry) {
-    return entry + (gpuk_impl_entry(sorted, entry) > 0 ? sorted.hidden : 0);
-}
-
-GPUK_IMPL_INLINE double gpuk_impl_value_at(gpuk_impl_sorted sorted, int32_t rank) {
-    if (rank < sorted.entries && gpuk_impl_entry(sorted, rank) < 0)
-        return gpuk_impl_entry(sorted, rank);
-    const double value = rank >= sorted.hidden ? gpuk_impl_entry(sorted, rank - sorted.hidden) : 0;
-    return value > 0 ? value : 0;
-}
-
-GPUK_IMPL_INLINE double gpuk_impl_midpoint(double a, double b) {
-    return gpuk_impl_mul(0.5, a + b);
-}
-
-GPUK_IMPL_INLINE double gpuk_impl_edge_before(gpuk_impl_sorted sorted, int32_t rank) {
-    return gpuk_impl_midpoint(gpuk_impl_value_at(sorted, rank - 1),
-                              gpuk_impl_value_at(sorted, rank));
-}
-
-/* The functions below write a gene's edges and return its number of bins. */
-
-GPUK_IMPL_INLINE int32_t gpuk_impl_uniform_width(gpuk_impl_sorted sorted, int32_t bins,
-                                                 double *edges) {
-    const double low = gpuk_impl_entry(sorted, 0),
-                 high = gpuk_impl_entry(sorted, sorted.entries - 1);
-    if (low == high) bins = 1;
-    for (int32_t bin = 0; bin < bins; bin++) edges[bin] = low + (high - low) * bin / bins;
-    edges[bins] = high;
-    return bins;
-}
-
-GPUK_IMPL_INLINE int32_t gpuk_impl_uniform_count(gpuk_impl_sorted sorted, int32_t bins,
-                                                 double *edges, uint8_t *flags) {
-    const int32_t cells = sorted.entries + sorted.hidden;
-    bool distinct = cells >= bins;
-    edges[0] = gpuk_impl_entry(sorted, 0);
-    for (int32_t bin = 1; bin <= bins && distinct; bin++) {
-        const int32_t rank = bin * (cells / bins) + GPUK_IMPL_MIN(bin, cells % bins);
-        edges[bin] =
-            bin < bins ? gpuk_impl_edge_before(sorted, rank) : gpuk_impl_value_at(sorted, rank - 1);
-        distinct = edges[bin] != edges[bin - 1];
-    }
-    if (distinct) return bins;
-    *flags |= GPUK_GENE_UNIFORM_WIDTH;
-    return gpuk_impl_uniform_width(sorted, bins, edges);
-}
-
-GPUK_IMPL_INLINE int32_t gpuk_impl_zero_and_rest(gpuk_impl_sorted sorted, int32_t bins,
-                                                 double *edges, uint8_t *flags) {
-    const int32_t zeros = gpuk_impl_entries_below(sorted, -GPUK_IMPL_LARGEST_VALUE);
-    const gpuk_impl_sorted rest = {sorted.f32 ? sorted.f32 + zeros : sorted.f32,
-                                   sorted.f64 ? sorted.f64 + zeros : sorted.f64,
-                                   sorted.entries - zeros, 0};
-    edges[0] = edges[1] = edges[2] = 0;
-    if (rest.entries == 0) return 2;
-    if (bins == 2 || rest.entries < bins - 1)
-        return 1 + gpuk_impl_uniform_width(rest, 1, edges + 1);
-    return 1 + gpuk_impl_uniform_count(rest, bins - 1, edges + 1, flags);
-}
-
-/* The caller's own bin ids go through the same steps as values do, under this discretiser. */
-#define GPUK_IMPL_GIVEN_BINS ((gpuk_discretizer)(GPUK_ZERO_AS_OWN_BIN + 1))
-
-/* Every discretiser but Bayesian blocks. */
-GPUK_IMPL_INLINE int32_t gpuk_impl_plain_edges(gpuk_discretizer discretizer,
-                                               gpuk_impl_sorted sorted, int32_t bins, double *edges,
-                                               uint8_t *flags) {
-    if (discretizer == GPUK_UNIFORM_WIDTH) return gpuk_impl_uniform_width(sorted, bins, edges);
-    if (discretizer == GPUK_UNIFORM_COUNT)
-        return gpuk_impl_uniform_count(sorted, bins, edges, flags);
-    if (gpuk_impl_zero_has_bin(discretizer))
-        return gpuk_impl_zero_and_rest(sorted, discretizer == GPUK_BINARIZE ? 2 : bins, edges,
-                                       flags);
-    for (int32_t bin = 0; bin <= bins; bin++) edges[bin] = bin;
-    return bins;
-}
-
-/* Follows the back-pointers of Bayesian blocks. Boundary k > 0 has ends[k - 1] cells to its left,
- * and its best last block starts at boundary last[k - 1]. */
-GPUK_IMPL_INLINE int32_t gpuk_impl_block_edges(gpuk_impl_sorted sorted, int32_t values,
-                                               const int32_t *ends, const int32_t *last,
-                                               double *edges) {
-    int32_t bins = 0;
-    for (int32_t k = values; k > 0; k = last[k - 1]) bins++;
-    edges[0] = gpuk_impl_entry(sorted, 0);
-    edges[bins] = gpuk_impl_entry(sorted, sorted.entries - 1);
-    for (int32_t k = last[values - 1], bin = bins - 1; k > 0; k = last[k - 1], bin--)
-        edges[bin] = gpuk_impl_edge_before(sorted, ends[k - 1]);
-    return bins;
-}
-
-/* The first entry of a bin, or the end of the entries for bin = bins. */
-GPUK_IMPL_INLINE int32_t gpuk_impl_bin_start(gpuk_impl_sorted sorted, const double *edges,
-                                             int32_t bins, int32_t bin) {
-    if (bin == 0) return 0;
-    return bin == bins ? sorted.entries : gpuk_impl_entries_below(sorted, edges[bin]);
-}
-
-#endif
-
-#define GPUK_IMPL_ENDS 16
-
-/* Boundary k has lengths[k]; from k = 1, it has ends, best and last at k - 1. */
-typedef struct gpuk_impl_partition {
-    double *lengths, *best;
-    int32_t *ends, *last;
-    gpuk_impl_start *alive;
-} gpuk_impl_partition;
-
-typedef struct gpuk_impl_end_group {
-    int32_t first; /* The boundary in lane 0. */
-    double before[GPUK_IMPL_ENDS], length[GPUK_IMPL_ENDS], best[GPUK_IMPL_ENDS],
-        prior[GPUK_IMPL_ENDS];
-    int64_t from[GPUK_IMPL_ENDS];
-    int32_t hole_low[GPUK_IMPL_ENDS], hole_high[GPUK_IMPL_ENDS];
-} gpuk_impl_end_group;
-
-GPUK_IMPL_INLINE gpuk_impl_boundary gpuk_impl_boundary_at(const gpuk_impl_partition *p, int32_t k) {
-    const gpuk_impl_boundary boundary = {k ? (double)p->ends[k - 1] : 0, p->lengths[k],
-                                         k ? p->best[k - 1] : 0};
-    return boundary;
-}
-
-GPUK_IMPL_INLINE gpuk_impl_boundary gpuk_impl_lane_end(const gpuk_impl_end_group *group, int lane) {
-    const gpuk_impl_boundary end = {group->before[lane], group->length[lane], group->best[lane]};
-    return end;
-}
-
-GPUK_IMPL_INLINE void gpuk_impl_offer_start(gpuk_impl_end_group *group, gpuk_impl_boundary start,
-                                            int32_t k) {
-    for (int lane = 0; lane < GPUK_IMPL_ENDS; lane++) {
-        const gpuk_impl_boundary end = gpuk_impl_lane_end(group, lane);
-        const double total = gpuk_impl_block_total(start, end, group->prior[lane]);
-        const bool wins = (end.before > start.before) & (total > end.best);
-        group->best[lane] = wins ? total : end.best;
-        group->from[lane] = wins ? k : group->from[lane];
-    }
-}
-
-/* Narrows the rates of a start by the group's ends, and widens their holes by it. */
-GPUK_IMPL_INLINE gpuk_impl_rates gpuk_impl_challenge(gpuk_impl_end_group *group,
-                                                     gpuk_impl_boundary start,
-                                                     gpuk_impl_rates known, double margin) {
-    int32_t low = known.low, high = known.high;
-    for (int lane = 0; lane < GPUK_IMPL_ENDS; lane++) {
-        const gpuk_impl_duel duel =
-            gpuk_impl_compare_starts(start, gpuk_impl_lane_end(group, lane), margin);
-        const int32_t its_low = duel.outer.low, its_high = duel.outer.high;
-        low = GPUK_IMPL_MAX(low, its_low);
-        high = GPUK_IMPL_MIN(high, its_high);
-        const gpuk_impl_rates hole = {group->hole_low[lane], group->hole_high[lane]};
-        const gpuk_impl_rates wider = gpuk_impl_widen(hole, duel.inner);
-        group->hole_low[lane] = wider.low;
-        group->hole_high[lane] = wider.high;
-    }
-    const gpuk_impl_rates rates = {low, high};
-    return rates;
-}
-
-/* Adds a whole group's ends to the starts, and returns how many of all can still win. */
-GPUK_IMPL_INLINE int32_t gpuk_impl_prune_starts(const gpuk_impl_partition *p,
-                                                gpuk_impl_end_group *group, int32_t starts,
-                                                double margin) {
-    /* Each end's hole grows from the rates at which its own best start is ahead. */
-    gpuk_impl_end_group winners;
-    for (int lane = 0; lane < GPUK_IMPL_ENDS; lane++) {
-        const gpuk_impl_boundary winner = gpuk_impl_boundary_at(p, (int32_t)group->from[lane]);
-        winners.before[lane] = winner.before;
-        winners.length[lane] = winner.length;
-        winners.best[lane] = winner.best;
-    }
-    for (int lane = 0; lane < GPUK_IMPL_ENDS; lane++) {
-        const gpuk_impl_boundary winner = gpuk_impl_lane_end(&winners, lane);
-        const gpuk_impl_rates hole =
-            gpuk_impl_compare_starts(winner, gpuk_impl_lane_end(group, lane), margin).inner;
-        group->hole_low[lane] = hole.low;
-        group->hole_high[lane] = hole.high;
-    }
-    int32_t kept = 0;
-    for (int32_t i = 0; i < starts + GPUK_IMPL_ENDS; i++) {
-        gpuk_impl_start start =
-            i < starts ? p->alive[i] : gpuk_impl_new_start(group->first + i - starts);
-        start.rates = gpuk_impl_challenge(group, gpuk_impl_boundary_at(p, start.boundary),
-                                          start.rates, margin);
-        if (i >= starts) {
-            start.hole.low = group->hole_low[i - starts];
-            start.hole.high = group->hole_high[i - starts];
-        }
-        p->alive[kept] = start;
-        kept += gpuk_impl_can_win(start);
-    }
-    return kept;
-}
-
-GPUK_IMPL_INLINE void gpuk_impl_best_partition(const gpuk_impl_partition *p, int32_t values) {
-    const double margin = gpuk_impl_prune_margin(p->ends[values - 1]);
-    int32_t starts = 1;
-    p->alive[0] = gpuk_impl_new_start(0);
-    gpuk_impl_end_group group;
-    for (group.first = 1; group.first <= values; group.first += GPUK_IMPL_ENDS) {
-        const int32_t lanes = GPUK_IMPL_MIN(GPUK_IMPL_ENDS, values + 1 - group.first);
-        for (int lane = 0; lane < GPUK_IMPL_ENDS; lane++) {
-            const int32_t k = group.first + GPUK_IMPL_MIN(lane, lanes - 1);
-            group.before[lane] = p->ends[k - 1];
-            group.length[lane] = p->lengths[k];
-        }
-        for (int lane = 0; lane < GPUK_IMPL_ENDS; lane++) {
-            group.prior[lane] = gpuk_impl_block_prior(group.first + lane);
-            group.best[lane] = -gpuk_impl_infinity();
-            group.from[lane] = 0;
-        }
-        for (int32_t i = 0; i < starts + lanes; i++) {
-            const int32_t k = i < starts ? p->alive[i].boundary : group.first + i - starts;
-            if (i >= starts) { /* Every start before this end has been offered to it. */
-                p->best[k - 1] = group.best[i - starts];
-                p->last[k - 1] = (int32_t)group.from[i - starts];
-            }
-            gpuk_impl_offer_start(&group, gpuk_impl_boundary_at(p, k), k);
-        }
-        if (group.first + GPUK_IMPL_ENDS <= values)
-            starts = gpuk_impl_prune_starts(p, &group, starts, margin);
-    }
-}
-
-/* Writes the edges over p->lengths, and returns the number of bins. */
-GPUK_IMPL_INLINE int32_t gpuk_impl_bayesian_blocks(gpuk_impl_sorted sorted,
-                                                   const gpuk_impl_partition *p) {
-    const double *value = sorted.f64, high = value[sorted.entries - 1];
-    int32_t values = 0;
-    p->lengths[0] = high - value[0];
-    for (int32_t entry = 1; entry < sorted.entries; entry++) {
-        const double length = high - gpuk_impl_midpoint(value[entry - 1], value[entry]);
-        if (value[entry] == value[entry - 1] || length == 0 || length >= p->lengths[values])
-            continue;
-        p->ends[values++] = gpuk_impl_rank_of(sorted, entry);
-        p->lengths[values] = length;
-    }
-    p->ends[values++] = sorted.entries + sorted.hidden;
-    p->lengths[values] = 0;
-    p->last[0] = 0;
-    if (values > 1) gpuk_impl_best_partition(p, values);
-    return gpuk_impl_block_edges(sorted, values, p->ends, p->last, p->lengths);
-}
-
-#endif
-/* ======== src/network/genes.h ======== */
-/* The discretising stage, around the back end's own step. */
-#ifndef GPUK_NETWORK_GENES_H
-#define GPUK_NETWORK_GENES_H
-
-/* ======== src/network/check.h ======== */
-/* The argument checks of the network calls. They read no array. */
-#ifndef GPUK_NETWORK_CHECK_H
-#define GPUK_NETWORK_CHECK_H
-
-
-static inline bool gpuk_impl_is_sparse(const gpuk_matrix *matrix) {
-    return matrix->layout == GPUK_CSR || matrix->layout == GPUK_CSC;
-}
-
-static inline bool gpuk_impl_is_by_cell(const gpuk_matrix *matrix) {
-    return matrix->layout == GPUK_CELL_MAJOR || matrix->layout == GPUK_CSC;
-}
-
-static inline gpuk_status gpuk_impl_check_size(const char *what, int64_t size, int64_t least,
-                                               int64_t most) {
-    GPUK_IMPL_REQUIRE(size >= least && size <= most,
-                      "the number of %s is %lld, but must be from %lld to %lld", what,
-                      (long long)size, (long long)least, (long long)most);
-    return gpuk_impl_ok();
-}
-
-static inline gpuk_status gpuk_impl_check_matrix(const gpuk_matrix *matrix,
-                                                 gpuk_discretizer discretizer, int32_t bins) {
-    GPUK_IMPL_TRY(gpuk_impl_check_size("genes", matrix->genes, 1, GPUK_MAX_GENES));
-    GPUK_IMPL_TRY(gpuk_impl_check_size("cells", matrix->cells, 1, GPUK_MAX_CELLS));
-    GPUK_IMPL_REQUIRE(!matrix->f32 != !matrix->f64, "the matrix needs exactly one of f32 and f64");
-    GPUK_IMPL_REQUIRE((unsigned)matrix->layout <= GPUK_CSC, "layout is not a gpuk_layout");
-    if (gpuk_impl_is_sparse(matrix)) {
-        GPUK_IMPL_REQUIRE(matrix->offsets && matrix->indices,
-                          "a sparse matrix needs offsets and indices");
-    } else {
-        GPUK_IMPL_REQUIRE(!matrix->offsets && !matrix->indices,
-                          "a matrix with offsets or indices needs the layout GPUK_CSR or GPUK_CSC");
-        GPUK_IMPL_REQUIRE(matrix->stride == 0 ||
-                              matrix->stride >=
-                                  (gpuk_impl_is_by_cell(matrix) ? matrix->genes : matrix->cells),
-                          "the stride, %lld, is shorter than a row", (long long)matrix->stride);
-    }
-    GPUK_IMPL_REQUIRE((unsigned)discretizer <= GPUK_ZERO_AS_OWN_BIN,
-                      "discretizer is not a gpuk_discretizer");
-    return bins == 0
-               ? gpuk_impl_ok()
-               : gpuk_impl_check_size("bins", bins, discretizer == GPUK_ZERO_AS_OWN_BIN ? 2 : 1,
-                                      GPUK_MAX_BINS);
-}
-
-static inline gpuk_status gpuk_impl_check_binned(const gpuk_binned *binned, int64_t first_target,
-                                                 int64_t targets) {
-    GPUK_IMPL_TRY(gpuk_impl_check_size("genes", binned->genes, 1, GPUK_MAX_GENES));
-    GPUK_IMPL_TRY(gpuk_impl_check_size("cells", binned->cells, 1, GPUK_MAX_CELLS));
-    GPUK_IMPL_REQUIRE(binned->ids && binned->bin_counts, "binned needs ids and bin_counts");
-    GPUK_IMPL_REQUIRE(first_target >= 0 && first_target < binned->genes,
-                      "the first target, %lld, is not one of the %lld genes",
-                      (long long)first_target, (long long)binned->genes);
-    return gpuk_impl_check_size("targets", targets, 0, binned->genes - first_target);
-}
-
-static inline gpuk_status gpuk_impl_check_scoring(gpuk_estimator estimator, double base,
-                                                  gpuk_counting counting, bool needs_marginals) {
-    GPUK_IMPL_REQUIRE((unsigned)estimator <= GPUK_SHRINKAGE, "estimator is not a gpuk_estimator");
-    GPUK_IMPL_REQUIRE((unsigned)counting <= GPUK_COUNT_DENSE_POPCOUNT,
-                      "counting is not a gpuk_counting");
-    GPUK_IMPL_REQUIRE(base == 0 || (base > 1 && base - base == 0),
-                      "the base is %g, but must be above 1 and finite", base);
-    GPUK_IMPL_REQUIRE(
-        estimator == GPUK_MAXIMUM_LIKELIHOOD || !needs_marginals,
-        "PUC, PIDC and specific information need one marginal for each gene, which only the maximum-likelihood estimator gives");
-    return gpuk_impl_ok();
-}
-
-static inline gpuk_status gpuk_impl_check_square(const double *matrix, int64_t genes) {
-    GPUK_IMPL_REQUIRE(matrix, "the n x n input is NULL");
-    return gpuk_impl_check_size("genes", genes, 2, GPUK_MAX_GENES);
-}
-
-static inline gpuk_status gpuk_impl_check_top(int64_t top_count, int64_t genes) {
-    return gpuk_impl_check_size("top edges", top_count, 0, genes * (genes - 1) / 2);
-}
-
-static inline bool gpuk_impl_needs_puc(const gpuk_network_args *args) {
-    return args->method == GPUK_PIDC || args->method == GPUK_PUC || args->puc;
-}
-
-static inline gpuk_status gpuk_impl_check_network(const gpuk_network_args *args) {
-    const int64_t genes = args->binned.ids ? args->binned.genes : args->matrix.genes;
-    GPUK_IMPL_REQUIRE((unsigned)args->method <= GPUK_CLR, "method is not a gpuk_method");
-    GPUK_IMPL_TRY(
-        gpuk_impl_check_size("genes", genes, gpuk_impl_needs_puc(args) ? 3 : 2, GPUK_MAX_GENES));
-    GPUK_IMPL_REQUIRE(!args->binned.ids || !(args->matrix.f32 || args->matrix.f64),
-                      "give matrix or binned, not both");
-    GPUK_IMPL_TRY(args->binned.ids
-                      ? gpuk_impl_check_binned(&args->binned, 0, 0)
-                      : gpuk_impl_check_matrix(&args->matrix, args->discretizer, args->bins));
-    GPUK_IMPL_TRY(gpuk_impl_check_scoring(args->estimator, args->base, args->counting,
-                                          gpuk_impl_needs_puc(args)));
-    return gpuk_impl_check_top(args->top_count, genes);
-}
-
-#endif
 /* ======== src/network/run.h ======== */
 /* One network call, and the steps that each back end supplies to it.
  *
@@ -3041,45 +2544,523 @@ static inline gpuk_status gpuk_impl_check_network(const gpuk_network_args *args)
 #ifndef GPUK_NETWORK_RUN_H
 #define GPUK_NETWORK_RUN_H
 
-/* ======== src/network/weights.h ======== */
-/* The row math of the context step: each gene's distribution of scores, and a pair's weight. */
-#ifndef GPUK_NETWORK_WEIGHTS_H
-#define GPUK_NETWORK_WEIGHTS_H
+/* ======== src/network/bins/cuts.h ======== */
+/* The row math of discretising: from a gene's sorted values to its cuts, the bounds of its bins. */
+#ifndef GPUK_NETWORK_BINS_CUTS_H
+#define GPUK_NETWORK_BINS_CUTS_H
 
-/* ======== src/network/information.h ======== */
-/* The row math of information: from a table of joint counts to specific information and MI. */
-#ifndef GPUK_NETWORK_INFORMATION_H
-#define GPUK_NETWORK_INFORMATION_H
+/* ======== src/network/genes/lists.h ======== */
+/* How values are kept: for a range of genes, each gene's nonzero values and their cells. */
+#ifndef GPUK_NETWORK_GENES_LISTS_H
+#define GPUK_NETWORK_GENES_LISTS_H
 
 
-#define GPUK_IMPL_MI_FLOOR 1e-12
+#define GPUK_IMPL_MOST_ENTRIES 0x7FE00000 /* In one range, so that its places fit 31 bits. */
 
-/* Where each bin stands in a row of joint counts.
+/* A slice of the input becomes *pieces*, in no order. The pieces of a range of genes are then
+ * joined and *sorted* by value, and after the cut only their cells are needed. Arrays that the card
+ * has no room for are *parked* in host memory. */
+typedef struct gpuk_impl_lists {
+    struct gpuk_impl_lists *next;
+    int32_t first_gene, genes;
+    int32_t *starts; /* [genes + 1], on the host. */
+    int32_t *cells;
+    void *values;
+    bool wide; /* Doubles, because a float would change one of them. */
+} gpuk_impl_lists;
+
+/* Lists with zeroed starts, and no entries yet. */
+static inline gpuk_impl_lists *gpuk_impl_new_lists(gpuk_impl_call *call, int32_t first_gene,
+                                                   int32_t genes) {
+    gpuk_impl_lists *lists = (gpuk_impl_lists *)gpuk_impl_allocate_zeros(
+        call, sizeof *lists + GPUK_IMPL_BYTES(int32_t, genes + 1));
+    if (!lists) return NULL;
+    lists->first_gene = first_gene;
+    lists->genes = genes;
+    lists->starts = (int32_t *)(lists + 1);
+    return lists;
+}
+
+static inline void gpuk_impl_push_lists(gpuk_impl_lists **chain, gpuk_impl_lists *lists) {
+    lists->next = *chain;
+    *chain = lists;
+}
+
+static inline int32_t gpuk_impl_end_gene(const gpuk_impl_lists *lists) {
+    return lists->first_gene + lists->genes;
+}
+
+static inline int32_t gpuk_impl_entries_of(const gpuk_impl_lists *lists) {
+    return lists->starts[lists->genes];
+}
+
+static inline int32_t gpuk_impl_longest_list(const gpuk_impl_lists *lists) {
+    int32_t longest = 0;
+    for (int32_t i = 0; i < lists->genes; i++)
+        longest = GPUK_IMPL_MAX(longest, lists->starts[i + 1] - lists->starts[i]);
+    return longest;
+}
+
+/* Turns starts that hold each gene's length, one place late, into starts. */
+static inline void gpuk_impl_sum_starts(gpuk_impl_lists *lists) {
+    for (int32_t i = 0; i < lists->genes; i++) lists->starts[i + 1] += lists->starts[i];
+}
+
+static inline uint64_t gpuk_impl_cell_bytes(const gpuk_impl_lists *lists) {
+    return GPUK_IMPL_BYTES(int32_t, gpuk_impl_entries_of(lists));
+}
+
+static inline uint64_t gpuk_impl_value_bytes(const gpuk_impl_lists *lists) {
+    return gpuk_impl_cell_bytes(lists) << lists->wide;
+}
+
+GPUK_IMPL_INLINE double gpuk_impl_listed_value(const gpuk_impl_lists *lists, int64_t at) {
+    return lists->wide ? ((const double *)lists->values)[at] : ((const float *)lists->values)[at];
+}
+
+GPUK_IMPL_INLINE void gpuk_impl_set_entry(const gpuk_impl_lists *lists, int64_t at, int32_t cell,
+                                          double value) {
+    lists->cells[at] = cell;
+    if (lists->wide)
+        ((double *)lists->values)[at] = value;
+    else
+        ((float *)lists->values)[at] = (float)value;
+}
+
+#endif
+
+/* A discretised gene. Its cells are kept by bin and not as ids, so a sparse gene stays small. */
+typedef struct gpuk_impl_gene {
+    int32_t bins, fullest;
+    int32_t zeros, zero_bin; /* The cells that are zero are in that bin, but are not listed. */
+    uint8_t flags;
+    double *cuts;         /* [bins + 1], on the host. */
+    int32_t *starts;      /* [bins + 1], on the host: where each bin is in `cells`. */
+    const int32_t *cells; /* In work memory. */
+} gpuk_impl_gene;
+
+/* The cut of one range of genes. */
+typedef struct gpuk_impl_cutting {
+    gpuk_impl_lists *lists;
+    gpuk_binning binning;
+    void *scratch; /* The GPU's, from the start of the cut to its finish. */
+} gpuk_impl_cutting;
+
+/* The caller's own bin ids go through the same steps as values do, under this discretiser. */
+#define GPUK_IMPL_GIVEN_BINS ((gpuk_discretizer)(GPUK_ZERO_AS_OWN_BIN + 1))
+
+/* Asks for all cells of the bin that holds a gene's zeros: those that no other bin lists. */
+typedef struct gpuk_impl_zero_list {
+    const int32_t *listed;
+    int32_t count, own_first, own_end; /* Of `listed`, and the bin's part of it. */
+    int32_t *cells;
+} gpuk_impl_zero_list;
+
+/* A gene's nonzero values in rising order. Its zeros stand between the two signs. */
+typedef struct gpuk_impl_sorted {
+    const void *values;
+    bool wide; /* Doubles, and not floats. */
+    int32_t nonzeros, negatives, zeros;
+} gpuk_impl_sorted;
+
+GPUK_IMPL_INLINE double gpuk_impl_nonzero(gpuk_impl_sorted sorted, int32_t at) {
+    return sorted.wide ? ((const double *)sorted.values)[at] : ((const float *)sorted.values)[at];
+}
+
+GPUK_IMPL_INLINE int32_t gpuk_impl_nonzeros_below(gpuk_impl_sorted sorted, double value) {
+    int32_t low = 0, high = sorted.nonzeros;
+    while (low < high) {
+        const int32_t middle = low + (high - low) / 2;
+        if (gpuk_impl_nonzero(sorted, middle) < value)
+            low = middle + 1;
+        else
+            high = middle;
+    }
+    return low;
+}
+
+/* The `count` entries of sorted lists from `first` on, as one gene of `cells` cells. */
+GPUK_IMPL_INLINE gpuk_impl_sorted gpuk_impl_sorted_gene(const gpuk_impl_lists *lists, int32_t first,
+                                                        int32_t count, int32_t cells) {
+    const char *values = (const char *)lists->values + ((int64_t)first << (2 + lists->wide));
+    gpuk_impl_sorted sorted = {values, lists->wide, count, 0, cells - count};
+    if (count > 0 && gpuk_impl_nonzero(sorted, 0) < 0)
+        sorted.negatives = gpuk_impl_nonzeros_below(sorted, 0);
+    return sorted;
+}
+
+GPUK_IMPL_INLINE int32_t gpuk_impl_cells_of(gpuk_impl_sorted sorted) {
+    return sorted.nonzeros + sorted.zeros;
+}
+
+/* The value of the cell that has `rank` cells before it. */
+GPUK_IMPL_INLINE double gpuk_impl_value_at(gpuk_impl_sorted sorted, int32_t rank) {
+    if (rank < sorted.negatives) return gpuk_impl_nonzero(sorted, rank);
+    return rank - sorted.zeros < sorted.negatives ? 0
+                                                  : gpuk_impl_nonzero(sorted, rank - sorted.zeros);
+}
+
+GPUK_IMPL_INLINE double gpuk_impl_highest(gpuk_impl_sorted sorted) {
+    return gpuk_impl_value_at(sorted, gpuk_impl_cells_of(sorted) - 1);
+}
+
+/* To visit a gene's values, all its zeros count as one entry. */
+GPUK_IMPL_INLINE int32_t gpuk_impl_entries(gpuk_impl_sorted sorted) {
+    return sorted.nonzeros + (sorted.zeros > 0);
+}
+
+GPUK_IMPL_INLINE int32_t gpuk_impl_rank_of(gpuk_impl_sorted sorted, int32_t entry) {
+    return entry + (entry > sorted.negatives && sorted.zeros ? sorted.zeros - 1 : 0);
+}
+
+GPUK_IMPL_INLINE double gpuk_impl_midpoint(double a, double b) {
+    return gpuk_impl_mul(0.5, a + b);
+}
+
+GPUK_IMPL_INLINE double gpuk_impl_cut_before(gpuk_impl_sorted sorted, int32_t rank) {
+    return gpuk_impl_midpoint(gpuk_impl_value_at(sorted, rank - 1),
+                              gpuk_impl_value_at(sorted, rank));
+}
+
+/* The next three write a gene's cuts and return its number of bins. */
+
+GPUK_IMPL_INLINE int32_t gpuk_impl_uniform_width(gpuk_impl_sorted sorted, int32_t bins,
+                                                 double *cuts) {
+    const double low = gpuk_impl_value_at(sorted, 0), high = gpuk_impl_highest(sorted);
+    if (low == high) bins = 1;
+    for (int32_t bin = 0; bin < bins; bin++) cuts[bin] = low + (high - low) * bin / bins;
+    cuts[bins] = high;
+    return bins;
+}
+
+GPUK_IMPL_INLINE int32_t gpuk_impl_uniform_count(gpuk_impl_sorted sorted, int32_t bins,
+                                                 double *cuts, uint8_t *flags) {
+    const int32_t cells = gpuk_impl_cells_of(sorted);
+    bool distinct = cells >= bins;
+    cuts[0] = gpuk_impl_value_at(sorted, 0);
+    for (int32_t bin = 1; bin <= bins && distinct; bin++) {
+        const int32_t rank = bin * (cells / bins) + GPUK_IMPL_MIN(bin, cells % bins);
+        cuts[bin] = bin < bins ? gpuk_impl_cut_before(sorted, rank) : gpuk_impl_highest(sorted);
+        distinct = cuts[bin] != cuts[bin - 1];
+    }
+    if (distinct) return bins;
+    *flags |= GPUK_GENE_UNIFORM_WIDTH;
+    return gpuk_impl_uniform_width(sorted, bins, cuts);
+}
+
+GPUK_IMPL_INLINE int32_t gpuk_impl_zero_and_rest(gpuk_impl_sorted rest, int32_t bins, double *cuts,
+                                                 uint8_t *flags) {
+    rest.zeros = 0;
+    cuts[0] = cuts[1] = cuts[2] = 0;
+    if (rest.nonzeros == 0) return 2;
+    if (bins == 2 || rest.nonzeros < bins - 1)
+        return 1 + gpuk_impl_uniform_width(rest, 1, cuts + 1);
+    return 1 + gpuk_impl_uniform_count(rest, bins - 1, cuts + 1, flags);
+}
+
+/* What Bayesian blocks found. Boundary k > 0 has ends[k - 1] cells to its left, and its best last
+ * block starts at boundary last[k - 1]. Boundary `values` is the gene's maximum. */
+typedef struct gpuk_impl_blocks {
+    int32_t values;
+    const int32_t *ends, *last;
+} gpuk_impl_blocks;
+
+GPUK_IMPL_INLINE int32_t gpuk_impl_count_blocks(gpuk_impl_blocks blocks) {
+    int32_t count = 0;
+    for (int32_t k = blocks.values; k > 0; k = blocks.last[k - 1]) count++;
+    return count;
+}
+
+/* Sets the most bins that a gene can get, and so the room for its cuts. It has `blocks` Bayesian
+ * blocks, if those were asked for. */
+static inline void gpuk_impl_plan_bins(gpuk_impl_gene *gene, gpuk_binning binning, int32_t blocks) {
+    if (binning.discretizer == GPUK_BAYESIAN_BLOCKS) {
+        const bool capped = binning.max_bins && blocks > binning.max_bins;
+        gene->bins = capped ? binning.max_bins : blocks;
+        gene->flags = (uint8_t)(capped ? GPUK_GENE_CAPPED : 0);
+    } else if (binning.discretizer != GPUK_IMPL_GIVEN_BINS) {
+        gene->bins = binning.discretizer == GPUK_BINARIZE ? 2 : binning.bins ? binning.bins : 10;
+    }
+}
+
+/* Fills in a gene whose bins are planned, all but its fullest bin and its cells. */
+GPUK_IMPL_INLINE void gpuk_impl_cut_gene(gpuk_impl_gene *gene, gpuk_discretizer discretizer,
+                                         gpuk_impl_sorted sorted, gpuk_impl_blocks blocks) {
+    double *cuts = gene->cuts;
+    int32_t bins = gene->bins;
+    const bool zero_has_bin = discretizer == GPUK_BINARIZE || discretizer == GPUK_ZERO_AS_OWN_BIN ||
+                              (gene->flags & GPUK_GENE_CAPPED);
+    if (zero_has_bin) {
+        bins = gpuk_impl_zero_and_rest(sorted, bins, cuts, &gene->flags);
+    } else if (discretizer == GPUK_UNIFORM_WIDTH) {
+        bins = gpuk_impl_uniform_width(sorted, bins, cuts);
+    } else if (discretizer == GPUK_UNIFORM_COUNT) {
+        bins = gpuk_impl_uniform_count(sorted, bins, cuts, &gene->flags);
+    } else if (discretizer == GPUK_BAYESIAN_BLOCKS) {
+        cuts[0] = gpuk_impl_value_at(sorted, 0);
+        cuts[bins] = gpuk_impl_highest(sorted);
+        for (int32_t k = blocks.last[blocks.values - 1], bin = bins; k > 0; k = blocks.last[k - 1])
+            cuts[--bin] = gpuk_impl_cut_before(sorted, blocks.ends[k - 1]);
+    } else {
+        for (int32_t bin = 0; bin <= bins; bin++) cuts[bin] = bin;
+    }
+    gene->bins = bins;
+    gene->zeros = sorted.zeros;
+    gene->zero_bin = 0;
+    while (!zero_has_bin && gene->zero_bin + 1 < bins && cuts[gene->zero_bin + 1] <= 0)
+        gene->zero_bin++;
+}
+
+/* Where a bin starts among the nonzero values, or their end for bin = bins. */
+GPUK_IMPL_INLINE int32_t gpuk_impl_bin_start(const gpuk_impl_gene *gene, gpuk_impl_sorted sorted,
+                                             int32_t bin) {
+    if (bin == 0) return 0;
+    return bin == gene->bins ? sorted.nonzeros : gpuk_impl_nonzeros_below(sorted, gene->cuts[bin]);
+}
+
+GPUK_IMPL_INLINE int32_t gpuk_impl_bin_size(const gpuk_impl_gene *gene, int32_t bin) {
+    return gene->starts[bin + 1] - gene->starts[bin] + (bin == gene->zero_bin ? gene->zeros : 0);
+}
+
+#endif
+/* ======== src/network/genes/slice.h ======== */
+/* The row math of reading the input: a slice of a block, its values, and what can be wrong. */
+#ifndef GPUK_NETWORK_GENES_SLICE_H
+#define GPUK_NETWORK_GENES_SLICE_H
+
+
+/* Beyond this, a width times a bin count could overflow. */
+#define GPUK_IMPL_LARGEST_VALUE 1e300
+
+/* What is kept of each entry. The arrays are in work memory. */
+typedef struct gpuk_impl_intake {
+    /* What each of the input's genes and cells is numbered once kept, or -1. NULL keeps all. */
+    const int32_t *gene_place, *cell_place;
+    gpuk_scale scale;
+    const double *depths;      /* By the input's cells. NULL keeps the values as they are. */
+    const int32_t *bin_counts; /* Only where the values are the caller's own bin ids. */
+} gpuk_impl_intake;
+
+/* Some rows of a block. `values` and `indices` begin with those of its first row. */
+typedef struct gpuk_impl_slice {
+    const void *values, *indices;
+    const int64_t *offsets; /* Sparse: [rows + 1], of which only the differences count. */
+    gpuk_type type;
+    bool wide_indices, by_cell;
+    int64_t first_row, rows, columns, stride;
+
+    gpuk_impl_intake intake;
+    int32_t first_gene, genes; /* The kept genes that it has values of. */
+} gpuk_impl_slice;
+
+GPUK_IMPL_INLINE int64_t gpuk_impl_type_bytes(gpuk_type type) {
+    if (type >= GPUK_INT8) return (int64_t)1 << ((int)type - (int)GPUK_INT8) / 2;
+    return type == GPUK_FLOAT32 ? 4 : type == GPUK_FLOAT64 ? 8 : 2;
+}
+
+GPUK_IMPL_INLINE int64_t gpuk_impl_index_bytes(const gpuk_impl_slice *slice) {
+    return !slice->offsets ? 0 : slice->wide_indices ? 8 : 4;
+}
+
+GPUK_IMPL_INLINE int64_t gpuk_impl_row_start(const gpuk_impl_slice *slice, int64_t row) {
+    return slice->offsets ? slice->offsets[row] - slice->offsets[0] : row * slice->stride;
+}
+
+/* How many values the rows from `first` to `end` store. */
+GPUK_IMPL_INLINE int64_t gpuk_impl_stored(const gpuk_impl_slice *slice, int64_t first,
+                                          int64_t end) {
+    return slice->offsets ? slice->offsets[end] - slice->offsets[first]
+                          : (end - first) * slice->columns;
+}
+
+/* A 16-bit float with `fraction` bits after the point: 10 for float16 and 7 for bfloat16. */
+GPUK_IMPL_INLINE double gpuk_impl_short_float(uint16_t bits, int fraction) {
+    const uint64_t size = bits & 0x7FFFU, top = 0x7FFFU >> fraction;
+    const uint64_t exponent = size >> fraction, bias = top / 2;
+    /* A subnormal is read as if it had the leading 1 of the least exponent, and then loses it. */
+    const uint64_t lifted = size + ((uint64_t)(exponent == 0) << fraction);
+    double value = gpuk_impl_from_bits((lifted << (52 - fraction)) + ((1023 - bias) << 52));
+    if (exponent == 0) value -= gpuk_impl_from_bits((1024 - bias) << 52);
+    if (exponent == top) value = gpuk_impl_nan(); /* Infinity is refused just the same. */
+    return bits >> 15 ? -value : value;
+}
+
+GPUK_IMPL_INLINE double gpuk_impl_typed_value(const void *values, gpuk_type type, int64_t at) {
+    switch (type) {
+    case GPUK_FLOAT32: return ((const float *)values)[at];
+    case GPUK_FLOAT64: return ((const double *)values)[at];
+    case GPUK_FLOAT16: return gpuk_impl_short_float(((const uint16_t *)values)[at], 10);
+    case GPUK_BFLOAT16: return gpuk_impl_short_float(((const uint16_t *)values)[at], 7);
+    case GPUK_INT8: return ((const signed char *)values)[at];
+    case GPUK_UINT8: return ((const uint8_t *)values)[at];
+    case GPUK_INT16: return ((const short *)values)[at];
+    case GPUK_UINT16: return ((const uint16_t *)values)[at];
+    case GPUK_INT32: return ((const int32_t *)values)[at];
+    case GPUK_UINT32: return ((const uint32_t *)values)[at];
+    case GPUK_INT64: return (double)((const int64_t *)values)[at];
+    default: return (double)((const uint64_t *)values)[at];
+    }
+}
+
+GPUK_IMPL_INLINE int64_t gpuk_impl_sparse_index(const gpuk_impl_slice *slice, int64_t at) {
+    return slice->wide_indices ? ((const int64_t *)slice->indices)[at]
+                               : ((const int32_t *)slice->indices)[at];
+}
+
+GPUK_IMPL_INLINE int32_t gpuk_impl_place_of(const int32_t *places, int64_t index) {
+    return places ? places[index] : (int32_t)index;
+}
+
+/* Whether a value that is not zero has a meaning. */
+GPUK_IMPL_INLINE bool gpuk_impl_is_allowed(const gpuk_impl_intake *intake, int64_t gene,
+                                           double value) {
+    return fabs(value) <=
+           (intake->bin_counts ? intake->bin_counts[gene] - 1 : GPUK_IMPL_LARGEST_VALUE);
+}
+
+GPUK_IMPL_INLINE bool gpuk_impl_needs_double(double value) {
+    return fabs(value) > 3.4e38 || (float)value != value;
+}
+
+/* A count over its cell's factor. */
+GPUK_IMPL_INLINE double gpuk_impl_undo_log(gpuk_scale scale, double value) {
+    if (scale == GPUK_SCALE_LOG) return expm1(value);
+    return scale == GPUK_SCALE_LOG2 ? expm1(value * GPUK_IMPL_LN2) : value;
+}
+
+/* The count behind a value that is not zero. */
+GPUK_IMPL_INLINE double gpuk_impl_recover_count(gpuk_scale scale, double value, double depth) {
+    const double count = rint(gpuk_impl_undo_log(scale, value) * depth);
+    return count < 1 ? 1 : count;
+}
+
+/* Faults are numbered so that the least is the first by gene, and then by cell. */
+typedef enum gpuk_impl_fault {
+    GPUK_IMPL_BAD_NUMBER,
+    GPUK_IMPL_BAD_INDEX,
+    GPUK_IMPL_REPEATED_INDEX
+} gpuk_impl_fault;
+
+#define GPUK_IMPL_NO_FAULT (~0ULL)
+
+/* For a bad index, give the column as 0. */
+GPUK_IMPL_INLINE uint64_t gpuk_impl_fault_at(const gpuk_impl_slice *slice, gpuk_impl_fault fault,
+                                             int64_t row, int64_t column) {
+    const int64_t own = slice->first_row + row;
+    const int64_t gene = slice->by_cell ? column : own, cell = slice->by_cell ? own : column;
+    return (uint64_t)(gene << 34 | cell << 2 | (int64_t)fault);
+}
+
+#endif
+/* ======== src/network/score/adjusted.h ======== */
+/* The row math of scores within strata: a table is compared with the counts that its cells' strata
+ * alone would give, E(u, v) = the sum over s of n_s(u) n_s(v) / n_s.
  *
- * The genes that take part are the sources, numbered by falling bin count. A source's bins are its
+ * E has the marginals of the counts. So it too is made for the counted slots only, as rows of the
+ * same shape, and the last slots follow by subtraction. */
+#ifndef GPUK_NETWORK_SCORE_ADJUSTED_H
+#define GPUK_NETWORK_SCORE_ADJUSTED_H
+
+/* ======== src/network/score/information.h ======== */
+/* The row math of information: from a table of joint counts to specific information and MI. */
+#ifndef GPUK_NETWORK_SCORE_INFORMATION_H
+#define GPUK_NETWORK_SCORE_INFORMATION_H
+
+/* ======== src/network/score/table.h ======== */
+/* The table of joint counts: where each bin stands in it, and what is to be made of it. */
+#ifndef GPUK_NETWORK_SCORE_TABLE_H
+#define GPUK_NETWORK_SCORE_TABLE_H
+
+
+/* The genes that take part are the sources, numbered by falling bin count. A source's bins are its
  * slots, with the fullest moved to the end: that one is never counted, since the marginals give it.
- * Slot u of source x is column diagonal[u] + x, so neighbouring sources are neighbours in memory,
- * and no gene is padded to another's size. */
+ *
+ * Each other slot is a column. The sources go in panels, and a panel's columns are slot 0 of each
+ * of its sources, then slot 1 of those that have one, and so on: its diagonals. So neighbouring
+ * sources are neighbours in memory, and no gene is padded to another's size. */
 typedef struct gpuk_impl_table {
-    int32_t genes, cells, sources, columns, diagonals;
+    int32_t genes, cells, sources, columns;
+    int32_t panel_bits;       /* A panel has 2^panel_bits sources. */
+    int32_t diagonals;        /* Entries in `diagonal`: each panel's, and then where it ends. */
     bool narrow;              /* Whether the counts are uint16_t and not uint32_t. */
     int64_t stride;           /* From one row of counts to the next. */
     const int32_t *gene;      /* [sources] */
     const int32_t *bins;      /* [sources] */
     const int32_t *fullest;   /* [sources] */
     const int32_t *first_bin; /* [genes + 1]: the bins of the genes before. */
-    const int32_t *diagonal;  /* [diagonals + 1] */
+    const int32_t *panel;     /* [panels]: where its diagonals begin in `diagonal`. */
+    const int32_t *diagonal;  /* What to add to a source's number to get its column. */
     const int32_t *size; /* [columns + sources]: cells in each column, then in each last slot. */
     const double *log_share;       /* [columns + sources]: ln(size / cells). */
     const double *c_log_c;         /* [largest column + 1] */
     const int32_t *const *members; /* [columns]: the cells themselves. */
+
+    /* For scores within strata, and for correlations. With neither, `strata` is 0. */
+    int32_t strata;
+    const int32_t *stratum;      /* [cells] */
+    const int32_t *stratum_size; /* [strata] */
+    const double *rank;          /* [columns]: its mid-rank, less that of its source's last slot. */
+    int32_t *by_stratum;         /* Each column's cells in each stratum; see adjusted.h. */
 } gpuk_impl_table;
 
-/* Target z's rows of counts, one for each counted slot, as source x sees them. */
+/* The sources that are targets, in order, and their rows of counts. */
+typedef struct gpuk_impl_targets {
+    int32_t count;
+    const int32_t *source;    /* [count] */
+    const int32_t *first_row; /* [count + 1] */
+    const int32_t *column;    /* [rows]: the same slot, as a column. */
+} gpuk_impl_targets;
+
+typedef struct gpuk_impl_plan {
+    gpuk_impl_table table; /* In host memory. */
+    gpuk_impl_targets targets;
+    int64_t members;      /* Cells in all columns. */
+    int64_t zero_members; /* Of those, the ones in columns that hold a gene's zeros. */
+    int32_t largest_column, shared_limit;
+    gpuk_counting counting; /* What was asked for, and then what was chosen. */
+    double counting_seconds;
+} gpuk_impl_plan;
+
+/* What a back end would take to score a plan. It counts with one of two indices. */
+typedef struct gpuk_impl_scoring_costs {
+    int64_t other_bytes; /* The least that it needs besides: the table, and one target's scratch. */
+    int64_t dense_bytes, sparse_bytes;
+    double dense_seconds, sparse_seconds;
+    gpuk_counting dense; /* The dense way that it would take. */
+} gpuk_impl_scoring_costs;
+
+/* What to make of a range of targets. Outputs are laid out as the public stages give them. */
+typedef struct gpuk_impl_scores {
+    int32_t first_target, end_target;
+    gpuk_estimator estimator;
+    double unit; /* From nats times cells to the base that was asked for. */
+    uint32_t *counts;
+    double *specific, *mi, *unique;
+    double *products; /* [targets][genes]: T, the sum of the products of centred ranks. */
+    double *moments;  /* With `products`: [genes][strata][2] and [genes], */
+    double *spread;   /* as gpuk_impl_confidence has them. */
+} gpuk_impl_scores;
+
+/* Whether the specific information of each slot is needed. */
+GPUK_IMPL_INLINE bool gpuk_impl_needs_specific(const gpuk_impl_scores *out) {
+    return !out->estimator && (out->specific || out->mi || out->unique);
+}
+
+/* Target z's rows of counts, one for each counted slot, as source x sees them. If it is mirrored,
+ * the rows are x's and z sees them. */
 typedef struct gpuk_impl_pair {
     const void *counts;
     int32_t x, z;
+    bool mirrored;
 } gpuk_impl_pair;
+
+GPUK_IMPL_INLINE const int32_t *gpuk_impl_diagonals_of(const gpuk_impl_table *table, int32_t x) {
+    return table->diagonal + table->panel[x >> table->panel_bits];
+}
+
+GPUK_IMPL_INLINE int32_t gpuk_impl_column(const gpuk_impl_table *table, int32_t x, int32_t slot) {
+    return gpuk_impl_diagonals_of(table, x)[slot] + x;
+}
 
 GPUK_IMPL_INLINE int32_t gpuk_impl_bin_of_slot(const gpuk_impl_table *table, int32_t x,
                                                int32_t slot) {
@@ -3089,12 +3070,14 @@ GPUK_IMPL_INLINE int32_t gpuk_impl_bin_of_slot(const gpuk_impl_table *table, int
 
 GPUK_IMPL_INLINE int32_t gpuk_impl_slot_size(const gpuk_impl_table *table, int32_t x,
                                              int32_t slot) {
-    return table->size[(slot == table->bins[x] - 1 ? table->columns : table->diagonal[slot]) + x];
+    return table
+        ->size[slot == table->bins[x] - 1 ? table->columns + x : gpuk_impl_column(table, x, slot)];
 }
 
 GPUK_IMPL_INLINE uint32_t gpuk_impl_stored_count(const gpuk_impl_table *table, gpuk_impl_pair pair,
                                                  int32_t u, int32_t v) {
-    const int64_t at = v * table->stride + table->diagonal[u] + pair.x;
+    const int64_t at = pair.mirrored ? u * table->stride + gpuk_impl_column(table, pair.z, v)
+                                     : v * table->stride + gpuk_impl_column(table, pair.x, u);
     return table->narrow ? ((const uint16_t *)pair.counts)[at]
                          : ((const uint32_t *)pair.counts)[at];
 }
@@ -3117,6 +3100,10 @@ GPUK_IMPL_INLINE uint32_t gpuk_impl_joint_count(const gpuk_impl_table *table, gp
         rest -= gpuk_impl_count_in_row(table, pair, u, other);
     return rest;
 }
+
+#endif
+
+#define GPUK_IMPL_MI_FLOOR 1e-12
 
 /* Sums of information are kept in nats times cells until they are written out. */
 
@@ -3177,15 +3164,6 @@ GPUK_IMPL_INLINE double gpuk_impl_smoothed_mi(const gpuk_impl_table *table, gpuk
                 kept * gpuk_impl_slot_size(table, pair.z, v) + spread / z_bins, table->cells);
     return GPUK_IMPL_MAX(sum, 0);
 }
-
-/* What to make of a range of targets. Outputs are laid out as the public stages give them. */
-typedef struct gpuk_impl_scores {
-    int32_t first_target, end_target;
-    gpuk_estimator estimator;
-    double unit; /* From nats times cells to the base that was asked for. */
-    uint32_t *counts;
-    double *specific, *mi, *unique;
-} gpuk_impl_scores;
 
 GPUK_IMPL_INLINE int64_t gpuk_impl_pair_index(const gpuk_impl_table *table,
                                               const gpuk_impl_scores *out, gpuk_impl_pair pair) {
@@ -3248,6 +3226,231 @@ GPUK_IMPL_INLINE uint32_t gpuk_impl_specific_key(double specific, bool is_target
 }
 
 #endif
+
+#define GPUK_IMPL_STRATA_LANES 32 /* Neighbouring columns whose strata are interleaved. */
+
+/* n_s(u), for a column. */
+GPUK_IMPL_INLINE int32_t *gpuk_impl_in_stratum(const gpuk_impl_table *table, int64_t column,
+                                               int64_t stratum) {
+    const int64_t lane = column % GPUK_IMPL_STRATA_LANES;
+    return table->by_stratum + (column - lane) * table->strata + stratum * GPUK_IMPL_STRATA_LANES +
+           lane;
+}
+
+/* O ln(O / E) - O + E. The last two add up to 0 over a slot. With them no term is negative, and an
+ * error in E hardly counts where it is close to O. E is at least 2^-30 wherever O is not 0. */
+GPUK_IMPL_INLINE double gpuk_impl_adjusted_term(double observed, double expected) {
+    const double tiny = 1e-30;
+    return observed * gpuk_impl_log_ratio(observed + tiny, fabs(expected) + tiny) -
+           (observed - expected);
+}
+
+/* Writes the moments of a source's ranks about their mean in each stratum. Each is scaled by the
+ * root of its weight in V or K, so that those are plain products. */
+GPUK_IMPL_INLINE void gpuk_impl_write_moments(const gpuk_impl_table *table,
+                                              const gpuk_impl_scores *out, int32_t x) {
+    const int32_t last = table->bins[x] - 1;
+    double *moments = out->moments + 2 * (int64_t)table->gene[x] * table->strata, spread = 0;
+    for (int32_t stratum = 0; stratum < table->strata; stratum++) {
+        const double n = table->stratum_size[stratum];
+        double sum = 0, rest = n;
+        for (int32_t u = 0; u < last; u++) {
+            const int32_t column = gpuk_impl_column(table, x, u);
+            sum += *gpuk_impl_in_stratum(table, column, stratum) * table->rank[column];
+            rest -= *gpuk_impl_in_stratum(table, column, stratum);
+        }
+        const double mean = sum / n;
+        double squares = rest * mean * mean, cubes = -squares * mean;
+        for (int32_t u = 0; u < last; u++) {
+            const int32_t column = gpuk_impl_column(table, x, u);
+            const double gap = table->rank[column] - mean;
+            const double square = *gpuk_impl_in_stratum(table, column, stratum) * gap * gap;
+            squares += square;
+            cubes += square * gap;
+        }
+        spread += squares;
+        *moments++ = squares / sqrt(GPUK_IMPL_MAX(n - 1, 1));
+        *moments++ = cubes * sqrt(n / GPUK_IMPL_MAX((n - 1) * (n - 2), 1));
+    }
+    out->spread[table->gene[x]] = spread;
+}
+
+#endif
+/* ======== src/network/select/confidence.h ======== */
+/* The row math of sign and confidence: a pair's rank correlation within strata, and its p-value. */
+#ifndef GPUK_NETWORK_SELECT_CONFIDENCE_H
+#define GPUK_NETWORK_SELECT_CONFIDENCE_H
+
+
+/* Below this, rho is what rounding left of 0, and has no sign. */
+#define GPUK_IMPL_RHO_FLOOR 1e-12
+
+typedef struct gpuk_impl_confidence {
+    int32_t genes, strata;
+    /* [genes][strata][2]: the sums of the squares and cubes of a gene's centred ranks, weighted. */
+    const double *moments;
+    const double *spread;   /* [genes]: the plain sum of those squares. */
+    const double *products; /* [genes][genes]: T, once from each side. */
+    double *rho;            /* [genes][genes]; may be `products`. */
+    double *p, *weights;    /* [genes][genes] each, or NULL; a weight is |rho|. */
+} gpuk_impl_confidence;
+
+/* The chance of so large a |T| if cells were shuffled within strata, from its variance and third
+ * moment by Wilson and Hilferty's transform. */
+GPUK_IMPL_INLINE double gpuk_impl_p_value(const gpuk_impl_confidence *job, int64_t a, int64_t b,
+                                          double rho) {
+    if (rho == 0) return 1;
+    const int64_t count = 2 * (int64_t)job->strata, whole = count - count % 8;
+    const double *first = job->moments + a * count, *second = job->moments + b * count;
+    double sums[8] = {0};
+    for (int64_t i = 0; i < whole; i += 8)
+        for (int lane = 0; lane < 8; lane++) sums[lane] += first[i + lane] * second[i + lane];
+    double variance = sums[0] + sums[2] + sums[4] + sums[6];
+    double third = sums[1] + sums[3] + sums[5] + sums[7];
+    for (int64_t i = whole; i < count; i += 2) {
+        variance += first[i] * second[i];
+        third += first[i + 1] * second[i + 1];
+    }
+    if (variance == 0) return 1;
+    const double z = fabs(rho) * sqrt(job->spread[a] * job->spread[b] / variance);
+    const double skew = (rho < 0 ? -third : third) / (variance * sqrt(variance));
+    const double w = cbrt(1 + GPUK_IMPL_MAX(skew, 0) * z / 2);
+    return erfc(3 * z / (w * w + w + 1) * 0.70710678118654752);
+}
+
+/* Writes both entries of the pair a <= b. */
+GPUK_IMPL_INLINE void gpuk_impl_correlate_pair(const gpuk_impl_confidence *job, int64_t a,
+                                               int64_t b) {
+    const int64_t upper = a * job->genes + b, lower = b * job->genes + a;
+    const double scale = sqrt(job->spread[a] * job->spread[b]);
+    const double product = 0.5 * (job->products[upper] + job->products[lower]);
+    double rho = a != b && scale > 0 ? product / scale : 0;
+    rho = fabs(rho) < GPUK_IMPL_RHO_FLOOR ? 0 : GPUK_IMPL_MIN(GPUK_IMPL_MAX(rho, -1), 1);
+    job->rho[upper] = job->rho[lower] = rho;
+    if (job->weights) job->weights[upper] = job->weights[lower] = fabs(rho);
+    if (job->p) job->p[upper] = job->p[lower] = gpuk_impl_p_value(job, a, b, rho);
+}
+
+/* Gives some edges their rho and p. */
+typedef struct gpuk_impl_edge_tests {
+    gpuk_impl_confidence confidence;
+    const gpuk_edge *edges;
+    int64_t count;
+    double *rho, *p;
+} gpuk_impl_edge_tests;
+
+GPUK_IMPL_INLINE void gpuk_impl_test_edge(const gpuk_impl_edge_tests *job, int64_t i) {
+    const gpuk_impl_confidence *all = &job->confidence;
+    const int64_t a = job->edges[i].a, b = job->edges[i].b, at = a * all->genes + b;
+    job->rho[i] = all->rho[at];
+    job->p[i] = all->p ? all->p[at] : gpuk_impl_p_value(all, a, b, all->rho[at]);
+}
+
+#endif
+/* ======== src/network/select/filter.h ======== */
+/* The row math of choosing edges: which pairs may be one, and how a pair stands to the threshold.
+ *
+ * Pairs are compared by key: an integer that sorts as the weight does, and is 0 for a pair that
+ * the filters rule out. */
+#ifndef GPUK_NETWORK_SELECT_FILTER_H
+#define GPUK_NETWORK_SELECT_FILTER_H
+
+
+#define GPUK_IMPL_SELECT_BITS 11 /* Of the threshold, that one histogram settles. */
+
+/* One of a gene's partners. Of two with the same key, the earlier gene ranks higher. */
+typedef struct gpuk_impl_partner {
+    uint64_t key;
+    int64_t gene;
+} gpuk_impl_partner;
+
+/* How a row's pairs with later genes stand to the threshold. */
+typedef struct gpuk_impl_row_tally {
+    int64_t first; /* Where the row's edges go. */
+    int32_t above, equal, not_a_number;
+} gpuk_impl_row_tally;
+
+/* The arrays are in work memory, and a filter that is NULL lets every pair pass. */
+typedef struct gpuk_impl_selection {
+    const double *weights;
+    int32_t genes;
+
+    const double *p;
+    double max_p, min_weight;
+    const uint8_t *regulators;
+    const uint8_t *flags;                   /* Rules out the genes that are set aside. */
+    const gpuk_impl_partner *last_partners; /* [genes]: the lowest that each one keeps. */
+
+    uint64_t threshold;  /* The key of the lightest edge that is taken, as far as it is known. */
+    int32_t known_bits;  /* Of the threshold, from the top. */
+    uint64_t *histogram; /* Of the bits after those, where the known ones match. */
+    gpuk_impl_row_tally *tallies; /* [genes] */
+} gpuk_impl_selection;
+
+GPUK_IMPL_INLINE bool gpuk_impl_ranks_below(gpuk_impl_partner a, gpuk_impl_partner b) {
+    return a.key < b.key || (a.key == b.key && a.gene > b.gene);
+}
+
+GPUK_IMPL_INLINE uint64_t gpuk_impl_pair_key(const gpuk_impl_selection *job, int64_t a, int64_t b) {
+    const double weight = job->weights[a * job->genes + b];
+    if (a == b || weight < job->min_weight || (job->p && job->p[a * job->genes + b] > job->max_p) ||
+        (job->regulators && !job->regulators[a] && !job->regulators[b]) ||
+        (job->flags && (job->flags[a] | job->flags[b]) & GPUK_GENE_SET_ASIDE))
+        return 0;
+    const uint64_t key = gpuk_impl_order_key(weight);
+    const gpuk_impl_partner of_a = {key, b}, of_b = {key, a};
+    return job->last_partners && gpuk_impl_ranks_below(of_a, job->last_partners[a]) &&
+                   gpuk_impl_ranks_below(of_b, job->last_partners[b])
+               ? 0
+               : key;
+}
+
+GPUK_IMPL_INLINE int gpuk_impl_select_width(const gpuk_impl_selection *job) {
+    return GPUK_IMPL_MIN(GPUK_IMPL_SELECT_BITS, 64 - job->known_bits);
+}
+
+/* A key's place in the histogram; -1 if it is 0, or differs from the threshold's known bits. */
+GPUK_IMPL_INLINE int gpuk_impl_select_digit(const gpuk_impl_selection *job, uint64_t key) {
+    const int width = gpuk_impl_select_width(job);
+    const uint64_t digit = (key ^ job->threshold) >> (64 - job->known_bits - width);
+    return digit >> width || key == 0 ? -1 : (int)digit;
+}
+
+GPUK_IMPL_INLINE void gpuk_impl_tally_pair(const gpuk_impl_selection *job,
+                                           gpuk_impl_row_tally *tally, int64_t a, int64_t b) {
+    const uint64_t key = gpuk_impl_pair_key(job, a, b);
+    const double weight = job->weights[a * job->genes + b];
+    tally->above += key > job->threshold;
+    tally->equal += key == job->threshold && key != 0;
+    tally->not_a_number += weight != weight;
+}
+
+/* Where the edges of some rows are written, in order, each as two words that sort as edges do: the
+ * complement of its key, and a << 32 | b. Edge i of all goes to (i - first_edge) * step. */
+typedef struct gpuk_impl_collection {
+    int32_t first_row, end_row, step;
+    int64_t first_edge;
+    uint64_t *keys, *pairs;
+} gpuk_impl_collection;
+
+GPUK_IMPL_INLINE void gpuk_impl_pack_edge(const gpuk_impl_collection *to, int64_t edge,
+                                          uint64_t key, int64_t a, int64_t b) {
+    to->keys[(edge - to->first_edge) * to->step] = ~key;
+    to->pairs[(edge - to->first_edge) * to->step] = (uint64_t)(a << 32 | b);
+}
+
+GPUK_IMPL_INLINE gpuk_edge gpuk_impl_unpack_edge(uint64_t key, uint64_t pair) {
+    const gpuk_edge edge = {(int32_t)(pair >> 32), (int32_t)(uint32_t)pair,
+                            gpuk_impl_from_order_key(~key)};
+    return edge;
+}
+
+#endif
+/* ======== src/network/select/weights.h ======== */
+/* The row math of the context step: each gene's distribution of scores, and a pair's weight. */
+#ifndef GPUK_NETWORK_SELECT_WEIGHTS_H
+#define GPUK_NETWORK_SELECT_WEIGHTS_H
+
 
 #define GPUK_IMPL_PUC_FLOOR 1e-6
 #define GPUK_IMPL_EQUAL_SPREAD 1e-6
@@ -3437,9 +3640,9 @@ GPUK_IMPL_INLINE gpuk_impl_series gpuk_impl_add_terms(gpuk_impl_series s) {
     return next;
 }
 
-/* F: one gene's share of a pair's PIDC weight, given the sum of its series. */
-GPUK_IMPL_INLINE double gpuk_impl_gamma_share(const gpuk_impl_fit *fit, double score, double gap,
-                                              double series) {
+/* F: one gene's part of a pair's PIDC weight, given the sum of its series. */
+GPUK_IMPL_INLINE double gpuk_impl_gamma_cdf(const gpuk_impl_fit *fit, double score, double gap,
+                                            double series) {
     const double a = fit->shape;
     if (a == 0) return 0.5;
     if (gpuk_impl_in_gamma_tail(fit, score, gap)) return score > fit->gamma_mean;
@@ -3454,9 +3657,9 @@ GPUK_IMPL_INLINE double gpuk_impl_clr_term(const gpuk_impl_fit *fit, double scor
     return excess * excess * fit->precision;
 }
 
-/* Writes both entries of the pair a <= b. `shares` is the sum of its genes' F. */
+/* Writes both entries of the pair a <= b. `cdfs` is the sum of its genes' F. */
 GPUK_IMPL_INLINE void gpuk_impl_weigh_pair(const gpuk_impl_weighing *job, int64_t a, int64_t b,
-                                           double shares) {
+                                           double cdfs) {
     const int64_t upper = a * job->genes + b, lower = b * job->genes + a;
     const double score = job->scores[upper];
     double weight = 0;
@@ -3467,115 +3670,124 @@ GPUK_IMPL_INLINE void gpuk_impl_weigh_pair(const gpuk_impl_weighing *job, int64_
         if (job->method == GPUK_CLR || (job->compat && !(first->shape > 0 && second->shape > 0)))
             weight = sqrt(gpuk_impl_clr_term(first, score) + gpuk_impl_clr_term(second, score));
         else if (gpuk_impl_is_fitted(job, score))
-            weight = shares;
+            weight = cdfs;
     }
     job->weights[upper] = job->weights[lower] = weight;
 }
 
 #endif
 
-/* A matrix or the caller's bin ids, and how to cut it. */
-typedef struct gpuk_impl_input {
-    gpuk_matrix matrix;
-    const uint16_t *ids;
-    const int64_t *host_offsets;
-    gpuk_discretizer discretizer;
-} gpuk_impl_input;
-
-/* A discretised gene. Its cells are kept by bin and not as ids, so a sparse gene stays small. */
-typedef struct gpuk_impl_gene {
-    int32_t bins; /* Before discretising: how many were asked for. */
-    int32_t hidden, fullest;
-    uint8_t flags;
-    const double *edges;   /* [bins + 1] */
-    const int32_t *starts; /* [bins + 1]: where each bin is in `cells`. */
-    const int32_t *cells; /* In work memory. Hidden zeros are in the fullest bin, and not listed. */
-} gpuk_impl_gene;
-
-/* The sources that are targets, in gene order, and their rows of counts. */
-typedef struct gpuk_impl_targets {
-    int32_t count;
-    const int32_t *source;    /* [count] */
-    const int32_t *first_row; /* [count + 1] */
-    const int32_t *column;    /* [rows]: the same slot, as a column. */
-} gpuk_impl_targets;
-
-typedef struct gpuk_impl_plan {
-    gpuk_impl_table table; /* In host memory. */
-    gpuk_impl_targets targets;
-    int64_t members; /* Cells in all columns. */
-    int32_t largest_column;
-    gpuk_counting counting;
-} gpuk_impl_plan;
-
-/* Choosing the top edges by the order keys of their weights. */
-#define GPUK_IMPL_SELECT_BITS 11
-
-typedef struct gpuk_impl_share {
-    int64_t first; /* Where the row's edges go. */
-    int32_t above, equal, not_a_number;
-} gpuk_impl_share;
-
-typedef struct gpuk_impl_selection {
-    const double *weights;
-    int32_t genes, known_bits;
-    uint64_t cut;            /* The lightest edge that is taken, as far as it is known. */
-    uint64_t *histogram;     /* Of the bits after those, where the known ones match. */
-    gpuk_impl_share *shares; /* [genes]: how each row stands to the cut. */
-    gpuk_edge *top;
-    int64_t count;
-} gpuk_impl_selection;
-
 typedef struct gpuk_impl_run gpuk_impl_run;
 
+/* Steps return false once the call has failed. Those marked optional may be NULL. */
 typedef struct gpuk_impl_steps {
+    gpuk_backend backend;
+    void (*begin)(gpuk_impl_run *, const gpuk_context *, bool select_device);
+    gpuk_status (*end)(gpuk_impl_run *);
+    bool (*enter)(gpuk_impl_run *); /* Optional: round each use of a run that lives in an object. */
+    void (*leave)(gpuk_impl_run *);
+
     void *(*allocate)(gpuk_impl_run *, uint64_t bytes);
+    void (*release)(gpuk_impl_run *, const void *);
     bool (*reaches)(gpuk_impl_run *, const void *); /* Whether a pointer is to work memory. */
     bool (*copy)(gpuk_impl_run *, void *to, const void *from, uint64_t bytes);
     bool (*clear)(gpuk_impl_run *, void *, uint64_t bytes);
-    void (*touch_ahead)(gpuk_impl_run *, void *result, uint64_t bytes); /* May be NULL. */
+    void (*touch_ahead)(gpuk_impl_run *, void *result, uint64_t bytes); /* Optional. */
 
-    bool (*discretize)(gpuk_impl_run *, const gpuk_impl_input *);
+    /* genes/ */
+    bool (*upload)(gpuk_impl_run *, gpuk_impl_slice *); /* Optional; may overlap a cut. */
+    bool (*add)(gpuk_impl_run *, const gpuk_impl_slice *, gpuk_impl_lists **pieces);
+    bool (*sort)(gpuk_impl_run *, gpuk_impl_lists *pieces, gpuk_impl_lists *sorted);
+    bool (*filter)(gpuk_impl_run *, const gpuk_impl_lists *, const int32_t *cell_place,
+                   gpuk_impl_lists *kept);
+
+    /* bins/ */
+    bool (*start_cut)(gpuk_impl_run *, gpuk_impl_cutting *); /* Optional; does not wait. */
+    bool (*finish_cut)(gpuk_impl_run *, gpuk_impl_cutting *);
+    bool (*list_zeros)(gpuk_impl_run *, const gpuk_impl_zero_list *, int32_t count);
     bool (*write_ids)(gpuk_impl_run *, uint16_t *ids);
+
+    /* score/ */
+    int32_t panel_bits; /* As in gpuk_impl_table. */
+    gpuk_impl_scoring_costs (*measure)(gpuk_impl_run *, const gpuk_impl_plan *,
+                                       const gpuk_impl_scores *);
     bool (*score)(gpuk_impl_run *, const gpuk_impl_plan *, const gpuk_impl_scores *);
+
+    /* select/ */
     bool (*fit)(gpuk_impl_run *, const gpuk_impl_weighing *);
     bool (*weigh)(gpuk_impl_run *, const gpuk_impl_weighing *);
+    bool (*correlate)(gpuk_impl_run *, const gpuk_impl_confidence *);
+    bool (*test_edges)(gpuk_impl_run *, const gpuk_impl_edge_tests *);
+    bool (*find_partners)(gpuk_impl_run *, const gpuk_impl_selection *, int32_t count,
+                          gpuk_impl_partner *last_partners);
     bool (*histogram)(gpuk_impl_run *, const gpuk_impl_selection *);
-    bool (*share)(gpuk_impl_run *, const gpuk_impl_selection *);
-    bool (*collect)(gpuk_impl_run *, const gpuk_impl_selection *);
+    bool (*tally)(gpuk_impl_run *, const gpuk_impl_selection *);
+    bool (*collect)(gpuk_impl_run *, const gpuk_impl_selection *, const gpuk_impl_collection *);
+    /* Optional. `words` holds the keys, the pairs, and room for as much again. */
+    const gpuk_edge *(*sort_edges)(gpuk_impl_run *, uint64_t *words, int64_t count);
 } gpuk_impl_steps;
 
 struct gpuk_impl_run {
-    gpuk_impl_call *call;
+    gpuk_impl_steps steps;
+    gpuk_impl_call *call;     /* In `room`. */
     gpuk_impl_budget *budget; /* Of work memory. */
-    const gpuk_impl_steps *steps;
+    /* For an object on the CPU, the limit bounds the scratch alone and not the budget. */
+    uint64_t scratch_limit, least_scratch, peak_scratch;
+    uint64_t stored_on_card, stored_on_host; /* Bytes of the sorted lists that a GPU run reads. */
+
     int32_t genes, cells;
-    gpuk_impl_gene *gene;
+    gpuk_impl_gene *gene;    /* [genes] */
+    gpuk_impl_lists *binned; /* The cells that the genes' bins point into. */
     gpuk_network_report report;
     double clock; /* When the current stage began. */
+
+    union {
+        gpuk_impl_call plain;
+        char cuda[sizeof(gpuk_impl_call) + 512];
+    } room;
 };
 
-/* What the body of each public call looks like. */
-typedef bool gpuk_impl_stage(gpuk_impl_run *run, const void *args);
+/* Always pair with steps.end. The run must not move afterwards. */
+static inline bool gpuk_impl_begin_run(gpuk_impl_run *run, const gpuk_impl_steps *steps,
+                                       const gpuk_context *context, bool select_device) {
+    memset(run, 0, sizeof *run);
+    run->steps = *steps;
+    run->scratch_limit = GPUK_IMPL_NO_LIMIT;
+    run->clock = gpuk_impl_now();
+    steps->begin(run, context, select_device);
+    if (steps->backend == GPUK_CUDA) gpuk_impl_lap(&run->clock, &run->report.seconds.start_up);
+    return gpuk_impl_running(run->call);
+}
+
+static inline bool gpuk_impl_on_cpu(const gpuk_impl_run *run) {
+    return run->steps.backend == GPUK_CPU;
+}
 
 #define GPUK_IMPL_WORK(run, type, count)                                                           \
-    ((type *)(run)->steps->allocate(run, GPUK_IMPL_BYTES(type, count)))
+    ((type *)(run)->steps.allocate(run, GPUK_IMPL_BYTES(type, count)))
 
-/* Notes that a limit below `bytes` will not do, in case the call has to name one that will. */
-static inline void gpuk_impl_expect(gpuk_impl_run *run, uint64_t bytes) {
-    run->budget->expected = GPUK_IMPL_MAX(run->budget->expected, bytes);
+/* Frees an array of either memory. After a failure that is left to the end of the call. */
+static inline void gpuk_impl_discard(gpuk_impl_run *run, const void *array) {
+    if (array && run->steps.reaches(run, array))
+        run->steps.release(run, array);
+    else if (gpuk_impl_running(run->call))
+        gpuk_impl_release(run->call, (void *)array);
 }
 
 /* Work memory that stands for one of the caller's arrays: the array itself, where possible. */
 static inline void *gpuk_impl_open(gpuk_impl_run *run, const void *array, uint64_t bytes) {
-    if (!array || run->steps->reaches(run, array)) return (void *)array;
-    return run->steps->allocate(run, bytes);
+    if (!array || run->steps.reaches(run, array)) return (void *)array;
+    return run->steps.allocate(run, bytes);
+}
+
+static inline void gpuk_impl_close(gpuk_impl_run *run, const void *opened, const void *array) {
+    if (opened != array) gpuk_impl_discard(run, opened);
 }
 
 /* Copies between an array and what stands for it, unless they are the same. */
 static inline bool gpuk_impl_pass(gpuk_impl_run *run, void *to, const void *from, uint64_t bytes) {
     if (!gpuk_impl_running(run->call)) return false;
-    return !to || to == from || run->steps->copy(run, to, from, bytes);
+    return !to || to == from || run->steps.copy(run, to, from, bytes);
 }
 
 static inline void *gpuk_impl_host_copy(gpuk_impl_run *run, const void *array, uint64_t bytes) {
@@ -3589,26 +3801,25 @@ static inline const void *gpuk_impl_open_input(gpuk_impl_run *run, const void *a
     return gpuk_impl_pass(run, view, array, bytes) ? view : NULL;
 }
 
-/* What can be wrong with one entry of the input. */
-enum { GPUK_IMPL_BAD_NUMBER, GPUK_IMPL_BAD_INDEX, GPUK_IMPL_REPEATED_INDEX };
+#define GPUK_IMPL_INPUT(run, type, array, count)                                                   \
+    ((const type *)gpuk_impl_open_input(run, array, GPUK_IMPL_BYTES(type, count)))
 
-static inline bool gpuk_impl_bad_entry(gpuk_impl_run *run, const gpuk_impl_input *input, int fault,
-                                       int64_t gene, int64_t cell) {
-    const bool by_cell = input->matrix.layout == GPUK_CSC;
-    const char *cause = fault == GPUK_IMPL_REPEATED_INDEX
-                            ? "the sparse matrix has two entries for it"
-                        : input->ids ? "the bin id is outside the gene's range"
-                                     : "the value is NaN, infinite or beyond 1e300";
-    gpuk_status status =
-        fault == GPUK_IMPL_BAD_INDEX
-            ? gpuk_impl_error(GPUK_BAD_VALUE, "%s %lld: a sparse index is outside 0 to %d",
-                              by_cell ? "cell" : "gene", (long long)(by_cell ? cell : gene),
-                              (by_cell ? run->genes : run->cells) - 1)
-            : gpuk_impl_error(GPUK_BAD_VALUE, "gene %lld, cell %lld: %s", (long long)gene,
-                              (long long)cell, cause);
-    status.row = fault == GPUK_IMPL_BAD_INDEX && by_cell ? -1 : gene;
-    status.column = fault == GPUK_IMPL_BAD_INDEX && !by_cell ? -1 : cell;
-    return gpuk_impl_record(run->call, status);
+static inline void gpuk_impl_note_scratch(gpuk_impl_run *run, uint64_t least, uint64_t taken) {
+    run->least_scratch = GPUK_IMPL_MAX(run->least_scratch, least);
+    run->peak_scratch = GPUK_IMPL_MAX(run->peak_scratch, taken);
+}
+
+/* How many CPU workers to start if each takes `bytes`, with most of the memory left for lists. */
+static inline int gpuk_impl_afford_workers(gpuk_impl_run *run, int64_t useful, int64_t bytes) {
+    const int64_t room =
+        GPUK_IMPL_MIN(gpuk_impl_available(run->budget) / 8, (int64_t)run->scratch_limit);
+    const int workers = gpuk_impl_workers(run->call, GPUK_IMPL_MIN(useful, room / (bytes + 1)));
+    gpuk_impl_note_scratch(run, (uint64_t)bytes, (uint64_t)(workers * bytes));
+    return workers;
+}
+
+static inline uint64_t gpuk_impl_square_bytes(const gpuk_impl_run *run) {
+    return GPUK_IMPL_BYTES(double, (int64_t)run->genes * run->genes);
 }
 
 static inline bool gpuk_impl_bad_gene(gpuk_impl_run *run, int64_t gene, const char *cause) {
@@ -3619,340 +3830,726 @@ static inline bool gpuk_impl_bad_gene(gpuk_impl_run *run, int64_t gene, const ch
 
 #endif
 
-static inline int32_t gpuk_impl_bin_size(const gpuk_impl_gene *gene, int32_t bin) {
-    return gene->starts[bin + 1] - gene->starts[bin] + (bin == gene->fullest ? gene->hidden : 0);
+/* Allocates the entries of lists whose starts are known. */
+static inline bool gpuk_impl_make_room(gpuk_impl_run *run, gpuk_impl_lists *lists) {
+    lists->cells = (int32_t *)run->steps.allocate(run, gpuk_impl_cell_bytes(lists));
+    lists->values = run->steps.allocate(run, gpuk_impl_value_bytes(lists));
+    return lists->values != NULL;
 }
 
-static inline int32_t gpuk_impl_fullest_bin(const gpuk_impl_gene *gene,
-                                            gpuk_discretizer discretizer) {
-    const int32_t *starts = gene->starts;
-    int32_t fullest = 0;
-    for (int32_t bin = 1; bin < gene->bins; bin++)
-        if (gene->hidden ? gene->edges[bin] <= gpuk_impl_zero_key(discretizer)
-                         : starts[bin + 1] - starts[bin] > starts[fullest + 1] - starts[fullest])
-            fullest = bin;
-    return fullest;
+static inline bool gpuk_impl_overlap(const gpuk_impl_lists *a, const gpuk_impl_lists *b) {
+    return a->first_gene < gpuk_impl_end_gene(b) && b->first_gene < gpuk_impl_end_gene(a);
 }
 
-static inline int64_t gpuk_impl_bins_of(const gpuk_impl_run *run, int64_t first, int64_t end) {
-    int64_t bins = 0;
-    for (int64_t gene = first; gene < end; gene++) bins += run->gene[gene].bins;
-    return bins;
+static inline void gpuk_impl_drop_values(gpuk_impl_run *run, gpuk_impl_lists *lists) {
+    gpuk_impl_discard(run, lists->values);
+    lists->values = NULL;
 }
 
-static inline int32_t gpuk_impl_most_bins(const gpuk_impl_run *run) {
-    int32_t bins = 0;
-    for (int32_t gene = 0; gene < run->genes; gene++)
-        bins = GPUK_IMPL_MAX(bins, run->gene[gene].bins);
-    return bins;
+static inline void gpuk_impl_drop_lists(gpuk_impl_run *run, gpuk_impl_lists *lists) {
+    gpuk_impl_discard(run, lists->values);
+    gpuk_impl_discard(run, lists->cells);
+    gpuk_impl_release(run->call, lists);
 }
 
-/* The length of the scratch arrays that hold a gene's entries, and then its edges. */
-static inline int64_t gpuk_impl_places(int32_t entries, int32_t bins) {
-    return (int64_t)GPUK_IMPL_MAX(entries, bins) + 2;
+static inline void *gpuk_impl_park_array(gpuk_impl_run *run, void *array, uint64_t bytes) {
+    if (!array || gpuk_impl_on_cpu(run) || !run->steps.reaches(run, array)) return array;
+    void *parked = gpuk_impl_host_copy(run, array, bytes);
+    gpuk_impl_discard(run, array);
+    return parked;
 }
 
-static inline int64_t gpuk_impl_most_places(const gpuk_impl_run *run) {
-    return gpuk_impl_places(run->cells, gpuk_impl_most_bins(run));
+/* Moves the run's own lists off the card. */
+static inline bool gpuk_impl_park(gpuk_impl_run *run, gpuk_impl_lists *lists) {
+    lists->cells = (int32_t *)gpuk_impl_park_array(run, lists->cells, gpuk_impl_cell_bytes(lists));
+    lists->values = gpuk_impl_park_array(run, lists->values, gpuk_impl_value_bytes(lists));
+    return gpuk_impl_running(run->call);
 }
 
-static inline gpuk_status gpuk_impl_check_offsets(const int64_t *offsets, int64_t rows) {
-    for (int64_t row = 0; row <= rows; row++)
-        if (offsets[row] < (row ? offsets[row - 1] : 0))
-            return gpuk_impl_error(GPUK_BAD_VALUE,
-                                   "sparse offset %lld is negative or below the one before",
-                                   (long long)row);
-    return gpuk_impl_ok();
+/* Parks them if less than `fraction` of the limit is free. */
+static inline bool gpuk_impl_keep_free(gpuk_impl_run *run, gpuk_impl_lists *lists,
+                                       double fraction) {
+    return (double)gpuk_impl_available(run->budget) >= fraction * (double)run->budget->limit
+               ? gpuk_impl_running(run->call)
+               : gpuk_impl_park(run, lists);
 }
 
-/* A generous guess at the memory that the entries and bins take, for the message if discretising
- * runs out. */
-static inline uint64_t gpuk_impl_guess_memory(const gpuk_impl_run *run, int64_t stored,
-                                              bool sparse) {
-    const int64_t one_target =
-        gpuk_impl_bins_of(run, 0, run->genes) * (gpuk_impl_most_bins(run) + 32) * 4;
-    return (uint64_t)(stored * (sparse ? 36 : 12) + one_target);
-}
-
-/* Discretises every gene, given in run->gene how many bins each was asked to have. */
-static inline bool gpuk_impl_discretize_genes(gpuk_impl_run *run, gpuk_impl_input input,
-                                              bool compat) {
-    gpuk_matrix *matrix = &input.matrix;
-    const bool by_cell = gpuk_impl_is_by_cell(matrix), sparse = gpuk_impl_is_sparse(matrix);
-    const int64_t rows = by_cell ? matrix->cells : matrix->genes;
-    if (!matrix->stride) matrix->stride = by_cell ? matrix->genes : matrix->cells;
-    if (sparse) {
-        input.host_offsets = (const int64_t *)gpuk_impl_host_copy(
-            run, matrix->offsets, GPUK_IMPL_BYTES(int64_t, rows + 1));
-        if (!input.host_offsets ||
-            !gpuk_impl_record(run->call, gpuk_impl_check_offsets(input.host_offsets, rows)))
-            return false;
-    }
-    run->budget->expected += gpuk_impl_guess_memory(
-        run,
-        sparse ? input.host_offsets[rows] - input.host_offsets[0] : matrix->genes * matrix->cells,
-        sparse);
-    if (!run->steps->discretize(run, &input)) return false;
-    for (int32_t index = 0; index < run->genes; index++) {
-        gpuk_impl_gene *gene = &run->gene[index];
-        if (gene->bins > GPUK_MAX_BINS)
-            return gpuk_impl_bad_gene(run, index, "it has more than 65535 bins");
-        gene->fullest = gpuk_impl_fullest_bin(gene, input.discretizer);
-        if (!compat && gpuk_impl_bin_size(gene, gene->fullest) == run->cells) {
-            gene->flags |= GPUK_GENE_SET_ASIDE;
-            run->report.set_aside++;
-        }
-    }
-    gpuk_impl_lap(&run->clock, &run->report.seconds.discretize);
-    return true;
-}
-
-static inline bool gpuk_impl_new_genes(gpuk_impl_run *run, int64_t genes, int64_t cells) {
-    run->genes = (int32_t)genes;
-    run->cells = (int32_t)cells;
-    run->budget->expected += (uint64_t)(cells * 1024 + genes * 32768 + (4 << 20));
-    run->gene = GPUK_IMPL_NEW(run->call, gpuk_impl_gene, genes);
-    if (run->gene) memset(run->gene, 0, GPUK_IMPL_BYTES(gpuk_impl_gene, genes));
-    return run->gene != NULL;
-}
-
-static inline bool gpuk_impl_load_matrix(gpuk_impl_run *run, const gpuk_matrix *matrix,
-                                         gpuk_discretizer discretizer, int32_t bins, bool compat) {
-    if (!gpuk_impl_new_genes(run, matrix->genes, matrix->cells)) return false;
-    for (int32_t gene = 0; gene < run->genes; gene++) run->gene[gene].bins = bins ? bins : 10;
-    const gpuk_impl_input input = {*matrix, NULL, NULL, discretizer};
-    return gpuk_impl_discretize_genes(run, input, compat);
-}
-
-static inline bool gpuk_impl_load_binned(gpuk_impl_run *run, const gpuk_binned *binned,
-                                         bool compat) {
-    if (!gpuk_impl_new_genes(run, binned->genes, binned->cells)) return false;
-    const int32_t *bins = (const int32_t *)gpuk_impl_host_copy(
-        run, binned->bin_counts, GPUK_IMPL_BYTES(int32_t, run->genes));
-    if (!bins) return false;
-    for (int32_t gene = 0; gene < run->genes; gene++) {
-        if (bins[gene] < 1 || bins[gene] > GPUK_MAX_BINS)
-            return gpuk_impl_bad_gene(run, gene, "its bin count is not from 1 to 65535");
-        run->gene[gene].bins = bins[gene];
-    }
-    const gpuk_impl_input input = {
-        {NULL, NULL, binned->genes, binned->cells, GPUK_GENE_MAJOR, 0, NULL, NULL},
-        binned->ids,
-        NULL,
-        GPUK_IMPL_GIVEN_BINS};
-    return gpuk_impl_discretize_genes(run, input, compat);
-}
-
-static inline bool gpuk_impl_write_bin_edges(gpuk_impl_run *run, double *bin_edges,
-                                             int64_t capacity) {
-    if (!bin_edges) return true;
-    const int64_t count = gpuk_impl_bins_of(run, 0, run->genes) + run->genes;
-    if (count > capacity)
-        return gpuk_impl_record(
-            run->call,
-            gpuk_impl_too_small("bin_edges", GPUK_IMPL_BYTES(double, GPUK_IMPL_MAX(capacity, 0)),
-                                GPUK_IMPL_BYTES(double, count)));
-    double *packed = GPUK_IMPL_NEW(run->call, double, count), *next = packed;
-    if (!packed) return false;
-    for (int32_t gene = 0; gene < run->genes; gene++)
-        for (int32_t edge = 0; edge <= run->gene[gene].bins; edge++)
-            *next++ = run->gene[gene].edges[edge] + 0.0; /* Never -0. */
-    return gpuk_impl_pass(run, bin_edges, packed, GPUK_IMPL_BYTES(double, count));
-}
-
-/* Writes the bin counts, and returns the flags in host memory. */
-static inline uint8_t *gpuk_impl_describe_genes(gpuk_impl_run *run, int32_t *bin_counts) {
-    int32_t *bins = GPUK_IMPL_NEW(run->call, int32_t, run->genes);
-    uint8_t *flags = GPUK_IMPL_NEW(run->call, uint8_t, run->genes);
-    if (!bins || !flags) return NULL;
-    for (int32_t gene = 0; gene < run->genes; gene++) {
-        bins[gene] = run->gene[gene].bins;
-        flags[gene] = run->gene[gene].flags;
-    }
-    return gpuk_impl_pass(run, bin_counts, bins, GPUK_IMPL_BYTES(int32_t, run->genes)) ? flags
-                                                                                       : NULL;
+/* Numbers the marked items from 0, and the others -1. Without marks it returns NULL. */
+static inline int32_t *gpuk_impl_number_kept(gpuk_impl_call *call, const uint8_t *marks,
+                                             int64_t count, int32_t *kept) {
+    int32_t *places = marks ? GPUK_IMPL_NEW(call, int32_t, count) : NULL;
+    *kept = places ? 0 : (int32_t)count;
+    for (int64_t i = 0; places && i < count; i++) places[i] = marks[i] ? (*kept)++ : -1;
+    return places;
 }
 
 #endif
 
-typedef struct gpuk_impl_gene_scratch {
-    uint64_t *records; /* An order key and a cell for each entry, and as much again to sort into. */
-    double *values;
-    int32_t *seen_by; /* [cells]: 1 + the last gene that was nonzero there. */
-    gpuk_impl_partition partition;
-} gpuk_impl_gene_scratch;
+/* The most that one entry takes while its range is sorted or cut: itself and a copy, or on the GPU
+ * itself, two indices and a sixteenth of a start. */
+static inline int64_t gpuk_impl_settling_bytes(bool wide) {
+    return wide ? 24 : 19;
+}
 
-typedef struct gpuk_impl_discretizing {
-    gpuk_impl_run *run;
-    gpuk_impl_input input;
-    gpuk_impl_gene_scratch *scratch;
-} gpuk_impl_discretizing;
+/* The starts that each gene has besides on the GPU, as a number of such entries. */
+static inline int64_t gpuk_impl_settling_overhead(int64_t entries) {
+    return GPUK_IMPL_MIN(3 * entries + 128, 1400);
+}
 
-/* Regroups a CSC matrix by gene. Returns the one allocation that holds the copy. */
-static inline void *gpuk_impl_to_csr(gpuk_impl_run *run, gpuk_impl_input *input) {
-    gpuk_matrix *matrix = &input->matrix;
-    const int64_t *by_cell = matrix->offsets, stored = by_cell[run->cells] - by_cell[0];
-    const int64_t value_bytes = matrix->f32 ? 4 : 8;
-    int64_t *offsets = (int64_t *)gpuk_impl_allocate(
-        run->call, (uint64_t)(8 * (run->genes + 2) + stored * (value_bytes + 4)));
-    if (!offsets) return NULL;
-    char *values = (char *)(offsets + run->genes + 2);
-    int32_t *cells = (int32_t *)(void *)(values + stored * value_bytes);
-    memset(offsets, 0, GPUK_IMPL_BYTES(int64_t, run->genes + 2));
-    for (int32_t cell = 0; cell < run->cells; cell++)
-        for (int64_t at = by_cell[cell]; at < by_cell[cell + 1]; at++) {
-            if (matrix->indices[at] < 0 || matrix->indices[at] >= run->genes) {
-                gpuk_impl_bad_entry(run, input, GPUK_IMPL_BAD_INDEX, 0, cell);
-                return NULL;
+static inline bool gpuk_impl_new_genes(gpuk_impl_run *run) {
+    run->gene = GPUK_IMPL_ZEROS(run->call, gpuk_impl_gene, run->genes);
+    return run->gene != NULL;
+}
+
+/* The cuts of some genes; each has one more than it has bins. */
+static inline int64_t gpuk_impl_cuts_of(const gpuk_impl_gene *genes, int64_t count) {
+    int64_t cuts = 0;
+    for (int64_t i = 0; i < count; i++) cuts += genes[i].bins + 1;
+    return cuts;
+}
+
+static inline int64_t gpuk_impl_bins_of(const gpuk_impl_run *run, int64_t first, int64_t end) {
+    return gpuk_impl_cuts_of(run->gene + first, end - first) - (end - first);
+}
+
+/* Points some genes into arrays that hold their cuts and starts, gene after gene. */
+static inline void gpuk_impl_place_cuts(gpuk_impl_gene *genes, int64_t count, double *cuts,
+                                        int32_t *starts) {
+    for (int64_t i = 0, place = 0; i < count; place += genes[i++].bins + 1) {
+        genes[i].cuts = cuts + place;
+        genes[i].starts = starts + place;
+    }
+}
+
+/* Finds each gene's fullest bin, and sets those aside that have no other. */
+static inline bool gpuk_impl_complete_bins(gpuk_impl_run *run, bool compat) {
+    for (int32_t index = 0; index < run->genes; index++) {
+        gpuk_impl_gene *gene = &run->gene[index];
+        if (gene->bins > GPUK_MAX_BINS)
+            return gpuk_impl_bad_gene(run, index, "it has more than 65535 bins");
+        gene->fullest = 0;
+        for (int32_t bin = 1; bin < gene->bins; bin++)
+            if (gpuk_impl_bin_size(gene, bin) > gpuk_impl_bin_size(gene, gene->fullest))
+                gene->fullest = bin;
+        if (compat || gpuk_impl_bin_size(gene, gene->fullest) < run->cells) continue;
+        gene->flags |= GPUK_GENE_SET_ASIDE;
+        run->report.set_aside++;
+    }
+    return gpuk_impl_running(run->call);
+}
+
+static inline uint64_t gpuk_impl_parked_bytes(gpuk_impl_run *run) {
+    uint64_t bytes = 0;
+    for (const gpuk_impl_lists *lists = run->binned; lists; lists = lists->next)
+        if (!run->steps.reaches(run, lists->cells)) bytes += gpuk_impl_cell_bytes(lists) + 512;
+    return bytes;
+}
+
+/* Points each gene at its cells, and brings those that are parked to work memory. */
+static inline bool gpuk_impl_fetch_cells(gpuk_impl_run *run) {
+    for (const gpuk_impl_lists *lists = run->binned; lists; lists = lists->next) {
+        const int32_t *cells =
+            GPUK_IMPL_INPUT(run, int32_t, lists->cells, gpuk_impl_entries_of(lists));
+        for (int32_t i = 0; cells && i < lists->genes; i++)
+            run->gene[lists->first_gene + i].cells = cells + lists->starts[i];
+    }
+    return gpuk_impl_running(run->call);
+}
+
+/* Fills the parts of a result that describe the genes. */
+static inline bool gpuk_impl_describe_genes(gpuk_impl_run *run, gpuk_result *result) {
+    uint8_t *flags = GPUK_IMPL_NEW(run->call, uint8_t, run->genes);
+    int32_t *bins = GPUK_IMPL_NEW(run->call, int32_t, run->genes);
+    double *cuts = GPUK_IMPL_NEW(run->call, double, gpuk_impl_cuts_of(run->gene, run->genes));
+    if (!flags || !bins || !cuts) return false;
+    result->gene_flags = flags;
+    result->bin_counts = bins;
+    result->bin_edges = cuts;
+    for (const gpuk_impl_gene *gene = run->gene; gene < run->gene + run->genes; gene++) {
+        *flags++ = gene->flags;
+        *bins++ = gene->bins;
+        for (int32_t i = 0; i <= gene->bins; i++) *cuts++ = gene->cuts[i] + 0.0; /* Never -0. */
+    }
+    return true;
+}
+
+#endif
+/* ======== src/network/bins/cpu_blocks.h ======== */
+/* Bayesian blocks on the CPU: each vector lane takes one end, and the starts are pruned once for
+ * each group of ends. */
+#ifndef GPUK_NETWORK_BINS_CPU_BLOCKS_H
+#define GPUK_NETWORK_BINS_CPU_BLOCKS_H
+
+/* ======== src/network/bins/blocks.h ======== */
+/* The row math of Bayesian blocks: a block's fitness, and which starts can be forgotten.
+ *
+ * N ln(N / T) is the maximum over a rate r of N (1 + ln r) - r T. At any one rate, the difference
+ * between two candidate starts does not depend on where the block ends. So each start keeps the
+ * rates at which no later start beats it, and a hole of rates at which an earlier one does; when
+ * the hole covers the rest, the start can never win (functional pruning; Maidstone et al. 2017).
+ * Every bound errs towards keeping a start, so the partition is that of the full scan. */
+#ifndef GPUK_NETWORK_BINS_BLOCKS_H
+#define GPUK_NETWORK_BINS_BLOCKS_H
+
+
+/* A candidate cut: the cells to its left, its distance from the maximum, and the best total of
+ * the blocks to its left. */
+typedef struct gpuk_impl_boundary {
+    double before, length, best;
+} gpuk_impl_boundary;
+
+/* Values of ln r in units of 2^-20; empty if low > high. Integers make min and max cheap. */
+typedef struct gpuk_impl_rates {
+    int32_t low, high;
+} gpuk_impl_rates;
+
+typedef struct gpuk_impl_start {
+    int32_t boundary;
+    gpuk_impl_rates rates, hole;
+} gpuk_impl_start;
+
+#define GPUK_IMPL_ANY_RATE 0x7FFFFFFF
+
+GPUK_IMPL_INLINE gpuk_impl_start gpuk_impl_new_start(int32_t boundary) {
+    const gpuk_impl_start start = {boundary,
+                                   {-GPUK_IMPL_ANY_RATE, GPUK_IMPL_ANY_RATE},
+                                   {GPUK_IMPL_ANY_RATE, -GPUK_IMPL_ANY_RATE}};
+    return start;
+}
+
+/* 4 - ln(73.53 * 0.05 * K^-0.478), for a block that ends with the K-th distinct value. */
+GPUK_IMPL_INLINE double gpuk_impl_block_prior(int32_t k) {
+    return 2.69803878734586 + gpuk_impl_mul(0.478, gpuk_impl_log_ratio(k, 1));
+}
+
+/* A start is dropped only if it loses by more than rounding could explain. */
+GPUK_IMPL_INLINE double gpuk_impl_prune_margin(double cells) {
+    return cells / 68719476736.0;
+}
+
+/* Vector lanes also pair a start with ends that are not after it. The next two functions keep the
+ * numbers of those lanes finite without a branch. */
+GPUK_IMPL_INLINE double gpuk_impl_block_cells(gpuk_impl_boundary start, gpuk_impl_boundary end) {
+    return fabs(end.before - start.before) + 1e-30;
+}
+
+GPUK_IMPL_INLINE double gpuk_impl_log_rate(gpuk_impl_boundary start, gpuk_impl_boundary end) {
+    const double width = fabs(start.length - end.length);
+    const uint64_t subnormal = (gpuk_impl_bits(width) - (1ULL << 52)) >> 63;
+    const double lift = gpuk_impl_from_bits((1023 + (subnormal << 6)) << 52);
+    return gpuk_impl_log_ratio(gpuk_impl_mul(gpuk_impl_block_cells(start, end), lift),
+                               gpuk_impl_mul(width, lift));
+}
+
+/* The total of a partition whose last block runs from `start` to `end`. */
+GPUK_IMPL_INLINE double gpuk_impl_block_total(gpuk_impl_boundary start, gpuk_impl_boundary end,
+                                              double prior) {
+    return gpuk_impl_mul(gpuk_impl_block_cells(start, end), gpuk_impl_log_rate(start, end)) -
+           prior + start.best;
+}
+
+GPUK_IMPL_INLINE int32_t gpuk_impl_float_bits(float value) {
+    int32_t bits;
+    memcpy(&bits, &value, sizeof bits);
+    return bits;
+}
+
+GPUK_IMPL_INLINE float gpuk_impl_float_from(int32_t bits) {
+    float value;
+    memcpy(&value, &bits, sizeof value);
+    return value;
+}
+
+/* To [low, high], both positive. gcc would make branches of the same comparisons on floats. */
+GPUK_IMPL_INLINE float gpuk_impl_clamp_float(float value, float low, float high) {
+    const int32_t bits = gpuk_impl_float_bits(value), least = gpuk_impl_float_bits(low),
+                  most = gpuk_impl_float_bits(high);
+    const int32_t raised = GPUK_IMPL_MAX(bits, least);
+    return gpuk_impl_float_from(GPUK_IMPL_MIN(raised, most));
+}
+
+/* Within 1e-5. sqrtf would stop a loop from vectorising, because it may set errno. */
+GPUK_IMPL_INLINE float gpuk_impl_rough_rsqrt(float x) {
+#ifdef __CUDA_ARCH__
+    return rsqrtf(x);
+#else
+    float y = gpuk_impl_float_from(0x5F375A86 - (gpuk_impl_float_bits(x) >> 1));
+    y *= 1.5F - 0.5F * x * y * y;
+    return y * (1.5F - 0.5F * x * y * y);
+#endif
+}
+
+/* Also without a branch. */
+GPUK_IMPL_INLINE int32_t gpuk_impl_pick(bool first, int32_t a, int32_t b) {
+    return b ^ ((a ^ b) & -(int32_t)first);
+}
+
+/* The rates at which an earlier start is ahead of a later one: all are in `outer`, and all of
+ * `inner` are among them. If the later one is not later, it rules nothing out. */
+typedef struct gpuk_impl_duel {
+    gpuk_impl_rates outer, inner;
+} gpuk_impl_duel;
+
+GPUK_IMPL_INLINE gpuk_impl_duel gpuk_impl_compare_starts(gpuk_impl_boundary earlier,
+                                                         gpuk_impl_boundary later, double margin) {
+    /* The lead at y = ln r - log_rate is lead - cells (e^y - 1 - y). With w^2 = 2 lead / cells, its
+     * roots are -w^2 / 6 +- (w + e), where 0 <= e <= w^3 / 24. */
+    const double cells = gpuk_impl_block_cells(earlier, later),
+                 log_rate = gpuk_impl_log_rate(earlier, later);
+    const double lead = cells * log_rate + earlier.best - later.best;
+    const float most = (float)(lead + margin), least = (float)(lead - margin), unit = 1048576;
+    const float scale =
+        2 * gpuk_impl_rough_rsqrt(2 * gpuk_impl_clamp_float(most * (float)cells, 1e-20F, 1e30F));
+    const float widest = 20; /* Keeps the integers in range. */
+    const float wide = gpuk_impl_clamp_float(most * scale * 1.0001F, 1e-8F, widest);
+    const float narrow = gpuk_impl_clamp_float(least * scale * 0.9999F, 1e-8F, widest);
+    const int32_t centre = (int32_t)(log_rate * unit), rounding = 4;
+    const int32_t outer_centre = centre - (int32_t)(wide * wide * (unit / 6));
+    const int32_t inner_centre = centre - (int32_t)(narrow * narrow * (unit / 6));
+    const int32_t outer_reach = (int32_t)(wide * (unit + wide * wide * (unit / 24))) + rounding;
+    const int32_t inner_reach = (int32_t)(narrow * unit) - rounding;
+    const bool ordered = later.before > earlier.before;
+    const int32_t any = GPUK_IMPL_ANY_RATE;
+    const gpuk_impl_duel duel = {
+        {gpuk_impl_pick(ordered & (wide < widest), outer_centre - outer_reach, -any),
+         gpuk_impl_pick(ordered, gpuk_impl_pick(most < 0, -any, outer_centre + outer_reach), any)},
+        {gpuk_impl_pick(ordered, inner_centre - inner_reach, any), inner_centre + inner_reach}};
+    return duel;
+}
+
+/* Grows a hole by rates that overlap it. */
+GPUK_IMPL_INLINE gpuk_impl_rates gpuk_impl_widen_hole(gpuk_impl_rates hole, gpuk_impl_rates lost) {
+    const bool overlap = GPUK_IMPL_MAX(hole.low, lost.low) <= GPUK_IMPL_MIN(hole.high, lost.high);
+    const gpuk_impl_rates wider = {
+        gpuk_impl_pick(overlap, GPUK_IMPL_MIN(hole.low, lost.low), hole.low),
+        gpuk_impl_pick(overlap, GPUK_IMPL_MAX(hole.high, lost.high), hole.high)};
+    return wider;
+}
+
+GPUK_IMPL_INLINE gpuk_impl_rates gpuk_impl_intersect(gpuk_impl_rates a, gpuk_impl_rates b) {
+    const gpuk_impl_rates both = {GPUK_IMPL_MAX(a.low, b.low), GPUK_IMPL_MIN(a.high, b.high)};
+    return both;
+}
+
+GPUK_IMPL_INLINE bool gpuk_impl_can_win(gpuk_impl_start start) {
+    return start.rates.low <= start.rates.high &&
+           (start.rates.low < start.hole.low || start.rates.high > start.hole.high);
+}
+
+/* Values without noise keep thousands of starts alive, nearly all far behind the winner. With more
+ * than a crowd, the starts are narrowed only once in a stretch of ends, and those that cannot win
+ * at any of the next ends sleep through them. Both numbers were tuned on normal scores. */
+#define GPUK_IMPL_CROWD 96
+#define GPUK_IMPL_STRETCH 256
+
+/* A proof that a start loses at every end from `first` to `last`.
+ *
+ * A start's total is convex in the end's (before, length). So it lies above its tangent plane, and
+ * over the ends it is at most its greatest value at the corners of a band round them. If those
+ * values are below a leader's tangent, the start loses to that leader throughout. */
+typedef struct gpuk_impl_screen {
+    gpuk_impl_boundary first, last; /* Their `best` is the leader's tangent, less the margin. */
+    double log_rate;                /* Where the tangent touches. */
+    double wobble;                  /* The band's half width, in cells. */
+} gpuk_impl_screen;
+
+/* How many cells an end is off the line from `first` to `last`, which are not the same. */
+GPUK_IMPL_INLINE double gpuk_impl_wobble(gpuk_impl_boundary first, gpuk_impl_boundary last,
+                                         gpuk_impl_boundary end) {
+    const double along = (first.length - end.length) / (first.length - last.length);
+    return fabs(end.before - first.before - along * (last.before - first.before));
+}
+
+/* The leader is any boundary before `first`, and the wobble the greatest of the ends'. */
+GPUK_IMPL_INLINE gpuk_impl_screen gpuk_impl_make_screen(gpuk_impl_boundary leader,
+                                                        gpuk_impl_boundary first,
+                                                        gpuk_impl_boundary last, double wobble,
+                                                        double margin) {
+    const gpuk_impl_boundary middle = {0.5 * (first.before + last.before),
+                                       0.5 * (first.length + last.length), 0};
+    const double rate = (middle.before - leader.before) / (leader.length - middle.length);
+    gpuk_impl_screen screen = {first, last, gpuk_impl_log_rate(leader, middle), wobble + margin};
+    const double slope = 1 + screen.log_rate, base = leader.best - margin;
+    screen.first.best =
+        base + (first.before - leader.before) * slope - rate * (leader.length - first.length);
+    screen.last.best =
+        base + (last.before - leader.before) * slope - rate * (leader.length - last.length);
+    return screen;
+}
+
+/* Moving a corner by d cells adds at most |d| times the gap in ln r, and d^2 / N, to the lead. */
+GPUK_IMPL_INLINE bool gpuk_impl_loses_at(const gpuk_impl_screen *screen, gpuk_impl_boundary start,
+                                         gpuk_impl_boundary corner) {
+    const double cells = corner.before - start.before, log_rate = gpuk_impl_log_rate(start, corner);
+    const double lead = start.best + cells * log_rate - corner.best +
+                        screen->wobble * fabs(log_rate - screen->log_rate);
+    return (cells > screen->wobble) & (lead * cells + screen->wobble * screen->wobble < 0);
+}
+
+/* A rate that overflows makes a NaN or an infinity here, and then no start sleeps. */
+GPUK_IMPL_INLINE bool gpuk_impl_sleeps(const gpuk_impl_screen *screen, gpuk_impl_boundary start) {
+    const bool at_first = gpuk_impl_loses_at(screen, start, screen->first);
+    const bool at_last = gpuk_impl_loses_at(screen, start, screen->last);
+    return (int)at_first & (int)at_last;
+}
+
+/* In a crowd, the starts that may win in this stretch: from `first` to `end`, and the new ones. */
+typedef struct gpuk_impl_awake {
+    bool crowded;
+    int32_t first, end, first_new;
+} gpuk_impl_awake;
+
+/* The place in the list of the i-th of those. */
+GPUK_IMPL_INLINE int32_t gpuk_impl_awake_place(gpuk_impl_awake awake, int32_t i) {
+    return awake.first + i < awake.end ? awake.first + i
+                                       : awake.first + i - awake.end + awake.first_new;
+}
+
+GPUK_IMPL_INLINE int32_t gpuk_impl_awake_count(gpuk_impl_awake awake, int32_t starts) {
+    return awake.end - awake.first + starts - awake.first_new;
+}
+
+#endif
+
+#define GPUK_IMPL_ENDS 16
+
+/* Boundary k has lengths[k]; from k = 1, it has ends, best and last at k - 1. */
+typedef struct gpuk_impl_partition {
+    double *lengths, *best;
+    int32_t *ends, *last;
+    gpuk_impl_start *alive;
+    int32_t *rivals; /* In a crowd: the boundaries that may win in this group. */
+} gpuk_impl_partition;
+
+typedef struct gpuk_impl_end_group {
+    int32_t first; /* The boundary in lane 0. */
+    double before[GPUK_IMPL_ENDS], length[GPUK_IMPL_ENDS], best[GPUK_IMPL_ENDS],
+        prior[GPUK_IMPL_ENDS];
+    uint64_t from[GPUK_IMPL_ENDS];
+    int32_t hole_low[GPUK_IMPL_ENDS], hole_high[GPUK_IMPL_ENDS];
+} gpuk_impl_end_group;
+
+GPUK_IMPL_INLINE gpuk_impl_boundary gpuk_impl_boundary_at(const gpuk_impl_partition *p, int32_t k) {
+    const gpuk_impl_boundary boundary = {k ? (double)p->ends[k - 1] : 0, p->lengths[k],
+                                         k ? p->best[k - 1] : 0};
+    return boundary;
+}
+
+GPUK_IMPL_INLINE gpuk_impl_boundary gpuk_impl_lane_end(const gpuk_impl_end_group *group, int lane) {
+    const gpuk_impl_boundary end = {group->before[lane], group->length[lane], group->best[lane]};
+    return end;
+}
+
+GPUK_IMPL_INLINE void gpuk_impl_set_lane(gpuk_impl_end_group *group, int lane,
+                                         gpuk_impl_boundary boundary) {
+    group->before[lane] = boundary.before;
+    group->length[lane] = boundary.length;
+    group->best[lane] = boundary.best;
+}
+
+GPUK_IMPL_INLINE void gpuk_impl_offer_start(gpuk_impl_end_group *group, gpuk_impl_boundary start,
+                                            int32_t k) {
+    for (int lane = 0; lane < GPUK_IMPL_ENDS; lane++) {
+        const gpuk_impl_boundary end = gpuk_impl_lane_end(group, lane);
+        const double total = gpuk_impl_block_total(start, end, group->prior[lane]);
+        /* With masks, since gcc 12 will not vectorise the same choices written plainly. */
+        const uint64_t wins = 0 - (uint64_t)((end.before > start.before) & (total > end.best));
+        group->best[lane] = gpuk_impl_from_bits((gpuk_impl_bits(total) & wins) |
+                                                (gpuk_impl_bits(end.best) & ~wins));
+        group->from[lane] = ((uint64_t)k & wins) | (group->from[lane] & ~wins);
+    }
+}
+
+/* Narrows the rates of a start by the group's ends, and widens their holes by it. */
+GPUK_IMPL_INLINE gpuk_impl_rates gpuk_impl_challenge(gpuk_impl_end_group *group,
+                                                     gpuk_impl_boundary start,
+                                                     gpuk_impl_rates known, double margin) {
+    int32_t low = known.low, high = known.high;
+    for (int lane = 0; lane < GPUK_IMPL_ENDS; lane++) {
+        const gpuk_impl_duel duel =
+            gpuk_impl_compare_starts(start, gpuk_impl_lane_end(group, lane), margin);
+        const int32_t its_low = duel.outer.low, its_high = duel.outer.high;
+        low = GPUK_IMPL_MAX(low, its_low);
+        high = GPUK_IMPL_MIN(high, its_high);
+        const gpuk_impl_rates hole = {group->hole_low[lane], group->hole_high[lane]};
+        const gpuk_impl_rates wider = gpuk_impl_widen_hole(hole, duel.inner);
+        group->hole_low[lane] = wider.low;
+        group->hole_high[lane] = wider.high;
+    }
+    const gpuk_impl_rates rates = {low, high};
+    return rates;
+}
+
+/* Adds a whole group's ends to the starts, and returns how many of all can still win. The first
+ * `kept` are left as they are. */
+GPUK_IMPL_INLINE int32_t gpuk_impl_prune_starts(const gpuk_impl_partition *p,
+                                                gpuk_impl_end_group *group, int32_t kept,
+                                                int32_t starts, double margin) {
+    /* Each end's hole grows from the rates at which its own best start is ahead. */
+    gpuk_impl_end_group winners;
+    for (int lane = 0; lane < GPUK_IMPL_ENDS; lane++)
+        gpuk_impl_set_lane(&winners, lane, gpuk_impl_boundary_at(p, (int32_t)group->from[lane]));
+    for (int lane = 0; lane < GPUK_IMPL_ENDS; lane++) {
+        const gpuk_impl_boundary winner = gpuk_impl_lane_end(&winners, lane);
+        const gpuk_impl_rates hole =
+            gpuk_impl_compare_starts(winner, gpuk_impl_lane_end(group, lane), margin).inner;
+        group->hole_low[lane] = hole.low;
+        group->hole_high[lane] = hole.high;
+    }
+    for (int32_t i = kept; i < starts + GPUK_IMPL_ENDS; i++) {
+        gpuk_impl_start start =
+            i < starts ? p->alive[i] : gpuk_impl_new_start(group->first + i - starts);
+        start.rates = gpuk_impl_challenge(group, gpuk_impl_boundary_at(p, start.boundary),
+                                          start.rates, margin);
+        if (i >= starts) {
+            start.hole.low = group->hole_low[i - starts];
+            start.hole.high = group->hole_high[i - starts];
+        }
+        p->alive[kept] = start;
+        kept += gpuk_impl_can_win(start);
+    }
+    return kept;
+}
+
+/* The screen for the ends from boundary `first` to `last`, with the winner before them. */
+GPUK_IMPL_INLINE gpuk_impl_screen gpuk_impl_screen_ends(const gpuk_impl_partition *p, int32_t first,
+                                                        int32_t last, double margin) {
+    const gpuk_impl_boundary from = {(double)p->ends[first - 1], p->lengths[first], 0};
+    const gpuk_impl_boundary to = {(double)p->ends[last - 1], p->lengths[last], 0};
+    double wobble = 0;
+    for (int32_t k = first + 1; k < last; k++) {
+        const gpuk_impl_boundary end = {(double)p->ends[k - 1], p->lengths[k], 0};
+        const double own = gpuk_impl_wobble(from, to, end);
+        wobble = GPUK_IMPL_MAX(wobble, own);
+    }
+    return gpuk_impl_make_screen(gpuk_impl_boundary_at(p, p->last[first - 2]), from, to, wobble,
+                                 margin);
+}
+
+/* Puts awake starts in the lanes, from the `first` of `count` on, and says which sleep. */
+GPUK_IMPL_INLINE void gpuk_impl_screen_starts(const gpuk_impl_partition *p, gpuk_impl_awake awake,
+                                              int32_t first, int32_t count,
+                                              const gpuk_impl_screen *screen,
+                                              gpuk_impl_end_group *lanes, uint64_t *sleeps) {
+    for (int lane = 0; lane < GPUK_IMPL_ENDS; lane++) {
+        const int32_t place = gpuk_impl_awake_place(awake, GPUK_IMPL_MIN(first + lane, count - 1));
+        gpuk_impl_set_lane(lanes, lane, gpuk_impl_boundary_at(p, p->alive[place].boundary));
+    }
+    for (int lane = 0; lane < GPUK_IMPL_ENDS; lane++)
+        sleeps[lane] = gpuk_impl_sleeps(screen, gpuk_impl_lane_end(lanes, lane));
+}
+
+/* Begins a crowded stretch at boundary `first`: narrows every start by the boundary before it,
+ * drops those that can never win, and finds those that may win in the stretch. */
+GPUK_IMPL_INLINE gpuk_impl_awake gpuk_impl_sweep(const gpuk_impl_partition *p, int32_t starts,
+                                                 int32_t first, int32_t last, double margin) {
+    const gpuk_impl_screen screen = gpuk_impl_screen_ends(p, first, last, margin);
+    const gpuk_impl_boundary challenger = gpuk_impl_boundary_at(p, first - 1);
+    const gpuk_impl_awake all = {true, 0, 0, 0};
+    gpuk_impl_awake awake = all;
+    gpuk_impl_end_group lanes;
+    for (int32_t base = 0; base < starts; base += GPUK_IMPL_ENDS) {
+        uint64_t sleeps[GPUK_IMPL_ENDS];
+        int32_t low[GPUK_IMPL_ENDS], high[GPUK_IMPL_ENDS];
+        gpuk_impl_screen_starts(p, all, base, starts, &screen, &lanes, sleeps);
+        for (int lane = 0; lane < GPUK_IMPL_ENDS; lane++) {
+            const gpuk_impl_duel duel =
+                gpuk_impl_compare_starts(gpuk_impl_lane_end(&lanes, lane), challenger, margin);
+            low[lane] = duel.outer.low;
+            high[lane] = duel.outer.high;
+        }
+        for (int lane = 0; lane < GPUK_IMPL_ENDS && base + lane < starts; lane++) {
+            gpuk_impl_start start = p->alive[base + lane];
+            const gpuk_impl_rates allowed = {low[lane], high[lane]};
+            start.rates = gpuk_impl_intersect(start.rates, allowed);
+            if (!gpuk_impl_can_win(start)) continue;
+            if (!sleeps[lane] && awake.end == 0) awake.first = awake.first_new;
+            p->alive[awake.first_new++] = start;
+            if (!sleeps[lane]) awake.end = awake.first_new;
+        }
+    }
+    return awake;
+}
+
+/* Lists the boundaries of the starts that a crowded group must be offered, and counts them. */
+GPUK_IMPL_INLINE int32_t gpuk_impl_list_rivals(const gpuk_impl_partition *p, gpuk_impl_awake awake,
+                                               int32_t starts, int32_t first, int32_t last,
+                                               double margin) {
+    const gpuk_impl_screen screen = gpuk_impl_screen_ends(p, first, last, margin);
+    const int32_t count = gpuk_impl_awake_count(awake, starts);
+    gpuk_impl_end_group lanes;
+    int32_t rivals = 0;
+    for (int32_t base = 0; base < count; base += GPUK_IMPL_ENDS) {
+        uint64_t sleeps[GPUK_IMPL_ENDS];
+        gpuk_impl_screen_starts(p, awake, base, count, &screen, &lanes, sleeps);
+        for (int lane = 0; lane < GPUK_IMPL_ENDS && base + lane < count; lane++)
+            if (!sleeps[lane])
+                p->rivals[rivals++] = p->alive[gpuk_impl_awake_place(awake, base + lane)].boundary;
+    }
+    return rivals;
+}
+
+GPUK_IMPL_INLINE void gpuk_impl_best_partition(const gpuk_impl_partition *p, int32_t values) {
+    const double margin = gpuk_impl_prune_margin(p->ends[values - 1]);
+    int32_t starts = 1;
+    p->alive[0] = gpuk_impl_new_start(0);
+    gpuk_impl_awake awake = {false, 0, 0, 0};
+    gpuk_impl_end_group group;
+    for (group.first = 1; group.first <= values; group.first += GPUK_IMPL_ENDS) {
+        const int32_t first = group.first,
+                      lanes = GPUK_IMPL_MIN(GPUK_IMPL_ENDS, values + 1 - first);
+        for (int lane = 0; lane < GPUK_IMPL_ENDS; lane++) {
+            const int32_t k = first + GPUK_IMPL_MIN(lane, lanes - 1);
+            group.before[lane] = p->ends[k - 1];
+            group.length[lane] = p->lengths[k];
+        }
+        for (int lane = 0; lane < GPUK_IMPL_ENDS; lane++) {
+            group.prior[lane] = gpuk_impl_block_prior(first + lane);
+            group.best[lane] = -gpuk_impl_infinity();
+            group.from[lane] = 0;
+        }
+        if (first % GPUK_IMPL_STRETCH == 1) awake.crowded = starts > GPUK_IMPL_CROWD;
+        if (first % GPUK_IMPL_STRETCH == 1 && awake.crowded) {
+            const int32_t last = GPUK_IMPL_MIN(first + GPUK_IMPL_STRETCH - 1, values);
+            awake = gpuk_impl_sweep(p, starts, first, last, margin);
+            starts = awake.first_new;
+        }
+        const int32_t rivals = awake.crowded ? gpuk_impl_list_rivals(p, awake, starts, first,
+                                                                     first + lanes - 1, margin)
+                                             : starts;
+        for (int32_t i = 0; i < rivals + lanes; i++) {
+            const int32_t k = i >= rivals     ? first + i - rivals
+                              : awake.crowded ? p->rivals[i]
+                                              : p->alive[i].boundary;
+            if (i >= rivals) { /* Every start before this end has been offered to it. */
+                p->best[k - 1] = group.best[i - rivals];
+                p->last[k - 1] = (int32_t)group.from[i - rivals];
             }
-            offsets[matrix->indices[at] + 2]++;
+            gpuk_impl_offer_start(&group, gpuk_impl_boundary_at(p, k), k);
         }
-    for (int32_t gene = 0; gene < run->genes; gene++) offsets[gene + 2] += offsets[gene + 1];
-    for (int32_t cell = 0; cell < run->cells; cell++)
-        for (int64_t at = by_cell[cell]; at < by_cell[cell + 1]; at++) {
-            const int64_t to = offsets[matrix->indices[at] + 1]++;
-            cells[to] = cell;
-            if (matrix->f32)
-                ((float *)(void *)values)[to] = matrix->f32[at];
-            else
-                ((double *)(void *)values)[to] = matrix->f64[at];
-        }
-    if (matrix->f32) matrix->f32 = (const float *)(void *)values;
-    if (matrix->f64) matrix->f64 = (const double *)(void *)values;
-    matrix->layout = GPUK_CSR;
-    matrix->offsets = offsets;
-    matrix->indices = cells;
-    return offsets;
+        if (first + GPUK_IMPL_ENDS <= values)
+            starts = gpuk_impl_prune_starts(p, &group, awake.crowded ? starts : 0, starts, margin);
+    }
 }
 
-/* Lists a gene's nonzero cells, and returns how many there are, or -1 after a bad one. */
-static inline int32_t gpuk_impl_gather_nonzeros(const gpuk_impl_discretizing *job, int32_t gene,
-                                                const gpuk_impl_gene_scratch *scratch) {
-    const gpuk_impl_input *input = &job->input;
-    const gpuk_matrix *matrix = &input->matrix;
-    const bool sparse = matrix->layout == GPUK_CSR, by_cell = matrix->layout == GPUK_CELL_MAJOR;
-    const int64_t first = sparse ? matrix->offsets[gene] : by_cell ? gene : gene * matrix->stride;
-    const int64_t stored = sparse ? matrix->offsets[gene + 1] - first : matrix->cells;
-    const int64_t step = by_cell ? matrix->stride : 1;
-    const double largest = input->ids ? job->run->gene[gene].bins - 1 : GPUK_IMPL_LARGEST_VALUE;
-    uint64_t *record = scratch->records;
-    for (int64_t i = 0, at = first; i < stored; i++, at += step) {
-        const int64_t cell = sparse ? matrix->indices[at] : i;
-        const double value = matrix->f32  ? matrix->f32[at]
-                             : input->ids ? input->ids[at]
-                                          : matrix->f64[at];
-        int fault = -1;
-        if (cell < 0 || cell >= matrix->cells)
-            fault = GPUK_IMPL_BAD_INDEX;
-        else if (value == 0)
-            continue;
-        else if (!(fabs(value) <= largest))
-            fault = GPUK_IMPL_BAD_NUMBER;
-        else if (scratch->seen_by[cell] == gene + 1)
-            fault = GPUK_IMPL_REPEATED_INDEX;
-        if (fault >= 0) {
-            gpuk_impl_bad_entry(job->run, input, fault, gene, cell);
-            return -1;
-        }
-        scratch->seen_by[cell] = gene + 1;
-        *record++ = gpuk_impl_order_key(value);
-        *record++ = (uint64_t)cell;
+GPUK_IMPL_INLINE gpuk_impl_blocks gpuk_impl_bayesian_blocks(gpuk_impl_sorted sorted,
+                                                            const gpuk_impl_partition *p) {
+    const double high = gpuk_impl_highest(sorted);
+    double below = gpuk_impl_value_at(sorted, 0);
+    int32_t values = 0;
+    p->lengths[0] = high - below;
+    for (int32_t entry = 1; entry < gpuk_impl_entries(sorted); entry++) {
+        const int32_t rank = gpuk_impl_rank_of(sorted, entry);
+        const double above = gpuk_impl_value_at(sorted, rank);
+        if (above == below) continue;
+        const double length = high - gpuk_impl_midpoint(below, above);
+        below = above;
+        if (length == 0 || length >= p->lengths[values]) continue;
+        p->ends[values++] = rank;
+        p->lengths[values] = length;
     }
-    return (int32_t)((record - scratch->records) / 2);
+    p->ends[values++] = gpuk_impl_cells_of(sorted);
+    p->lengths[values] = 0;
+    p->last[0] = 0;
+    if (values > 1) gpuk_impl_best_partition(p, values);
+    const gpuk_impl_blocks blocks = {values, p->ends, p->last};
+    return blocks;
 }
 
-/* Sorts a gene's entries into scratch->values and gene->cells. They are empty after a failure. */
-static inline gpuk_impl_sorted gpuk_impl_sort_gene(const gpuk_impl_discretizing *job, int32_t index,
-                                                   const gpuk_impl_gene_scratch *scratch) {
-    gpuk_impl_gene *gene = &job->run->gene[index];
-    gpuk_impl_sorted sorted = {NULL, scratch->values, 0, 0};
-    const int32_t nonzeros = gpuk_impl_gather_nonzeros(job, index, scratch);
-    if (nonzeros < 0) return sorted;
-    gene->hidden = sorted.hidden = gpuk_impl_hidden_zeros(nonzeros, job->run->cells);
-    const int32_t entries = job->run->cells - gene->hidden;
-    int32_t *cells = GPUK_IMPL_NEW(job->run->call, int32_t, entries);
-    if (!cells) return sorted;
-    const uint64_t *records = gpuk_impl_radix_sort(
-        scratch->records, scratch->records + 2 * (int64_t)nonzeros, nonzeros, 2, 0);
-    const double zero = gpuk_impl_zero_key(job->input.discretizer);
-    int64_t next = 0;
-    for (int32_t entry = 0, zeros = entries - nonzeros, cell = 0; entry < entries; entry++) {
-        if (zeros > 0 && (next == nonzeros || records[2 * next] > gpuk_impl_order_key(zero))) {
-            while (scratch->seen_by[cell] == index + 1) cell++;
-            scratch->values[entry] = zero;
-            cells[entry] = cell++;
-            zeros--;
-        } else {
-            scratch->values[entry] = gpuk_impl_from_order_key(records[2 * next]);
-            cells[entry] = (int32_t)records[2 * next++ + 1];
-        }
-    }
-    gene->cells = cells;
-    sorted.entries = entries;
-    return sorted;
-}
+#endif
 
-GPUK_IMPL_INLINE void gpuk_impl_discretize_gene(void *argument, int64_t index, int worker) {
-    const gpuk_impl_discretizing *job = (const gpuk_impl_discretizing *)argument;
-    const gpuk_impl_gene_scratch *scratch = &job->scratch[worker];
-    gpuk_impl_gene *gene = &job->run->gene[index];
-    const gpuk_impl_sorted sorted = gpuk_impl_sort_gene(job, (int32_t)index, scratch);
-    if (sorted.entries == 0) return;
-    double *found = scratch->partition.lengths;
-    gene->bins = job->input.discretizer == GPUK_BAYESIAN_BLOCKS
-                     ? gpuk_impl_bayesian_blocks(sorted, &scratch->partition)
-                     : gpuk_impl_plain_edges(job->input.discretizer, sorted, gene->bins, found,
-                                             &gene->flags);
-    double *edges = GPUK_IMPL_NEW(job->run->call, double, gene->bins + 1);
-    int32_t *starts = GPUK_IMPL_NEW(job->run->call, int32_t, gene->bins + 1);
-    if (!edges || !starts) return;
-    for (int32_t bin = 0; bin <= gene->bins; bin++) {
-        edges[bin] = found[bin];
-        starts[bin] = gpuk_impl_bin_start(sorted, found, gene->bins, bin);
-    }
-    gene->edges = edges;
-    gene->starts = starts;
-}
-GPUK_IMPL_SIMD_TASK(gpuk_impl_discretize_gene)
+typedef struct gpuk_impl_cpu_cutting {
+    gpuk_impl_run *run;
+    const gpuk_impl_cutting *cutting;
+    int64_t room, bytes; /* Boundaries, and the scratch for them, for each worker. */
+    char *scratch;
+} gpuk_impl_cpu_cutting;
 
 /* Lays one worker's scratch out from `memory`, and returns its size. */
-static inline int64_t gpuk_impl_lay_out_gene(int64_t room, char *memory,
-                                             gpuk_impl_gene_scratch *scratch) {
+static inline int64_t gpuk_impl_lay_out_partition(int64_t room, char *memory,
+                                                  gpuk_impl_partition *p) {
     gpuk_impl_carver carver = {memory, 0};
-    scratch->records = GPUK_IMPL_CARVE(&carver, uint64_t, 4 * room);
-    scratch->values = GPUK_IMPL_CARVE(&carver, double, room);
-    scratch->seen_by = GPUK_IMPL_CARVE(&carver, int32_t, room);
-    scratch->partition.lengths = GPUK_IMPL_CARVE(&carver, double, room);
-    scratch->partition.best = GPUK_IMPL_CARVE(&carver, double, room);
-    scratch->partition.ends = GPUK_IMPL_CARVE(&carver, int32_t, room);
-    scratch->partition.last = GPUK_IMPL_CARVE(&carver, int32_t, room);
-    scratch->partition.alive = GPUK_IMPL_CARVE(&carver, gpuk_impl_start, room);
-    if (memory) memset(scratch->seen_by, 0, GPUK_IMPL_BYTES(int32_t, room));
+    p->lengths = GPUK_IMPL_CARVE(&carver, double, room);
+    p->best = GPUK_IMPL_CARVE(&carver, double, room);
+    p->ends = GPUK_IMPL_CARVE(&carver, int32_t, room);
+    p->last = GPUK_IMPL_CARVE(&carver, int32_t, room);
+    p->alive = GPUK_IMPL_CARVE(&carver, gpuk_impl_start, room);
+    p->rivals = GPUK_IMPL_CARVE(&carver, int32_t, room);
     return carver.bytes;
 }
 
-static inline bool gpuk_impl_discretize_on_cpu(gpuk_impl_run *run, const gpuk_impl_input *input) {
-    gpuk_impl_call *call = run->call;
-    gpuk_impl_discretizing job = {run, *input, NULL};
-    void *regrouped = input->matrix.layout == GPUK_CSC ? gpuk_impl_to_csr(run, &job.input) : NULL;
-    gpuk_impl_gene_scratch sizing;
-    const int64_t room = gpuk_impl_most_places(run),
-                  bytes = gpuk_impl_lay_out_gene(room, NULL, &sizing);
+static inline void gpuk_impl_make_bins(const gpuk_impl_cpu_cutting *job, int64_t index,
+                                       gpuk_impl_sorted sorted, gpuk_impl_blocks blocks) {
+    const gpuk_binning binning = job->cutting->binning;
+    gpuk_impl_gene *gene = &job->run->gene[job->cutting->lists->first_gene + index];
+    gpuk_impl_plan_bins(gene, binning, gpuk_impl_count_blocks(blocks));
+    gene->cuts = (double *)gpuk_impl_allocate(job->run->call, 12 * (uint64_t)(gene->bins + 1));
+    if (!gene->cuts) return;
+    gene->starts = (int32_t *)(gene->cuts + gene->bins + 1);
+    gpuk_impl_cut_gene(gene, binning.discretizer, sorted, blocks);
+    for (int32_t bin = 0; bin <= gene->bins; bin++)
+        gene->starts[bin] = gpuk_impl_bin_start(gene, sorted, bin);
+}
 
-    /* Most of the memory is left for the genes' cells. */
-    const int64_t affordable = gpuk_impl_available(run->budget) / 8 / bytes;
-    const int64_t useful = GPUK_IMPL_MIN((int64_t)run->genes * run->cells / 8192, run->genes);
-    const int workers = gpuk_impl_workers(call, GPUK_IMPL_MIN(affordable, useful));
-    job.scratch = GPUK_IMPL_NEW(call, gpuk_impl_gene_scratch, workers);
-    char *memory = GPUK_IMPL_NEW(call, char, workers *bytes);
-    if (!memory) return false;
-    for (int worker = 0; worker < workers; worker++)
-        gpuk_impl_lay_out_gene(room, memory + worker * bytes, &job.scratch[worker]);
-    gpuk_impl_parallel(call, "discretize", workers, run->genes, gpuk_impl_discretize_gene_for(call),
+GPUK_IMPL_INLINE void gpuk_impl_discretize_gene(void *argument, int64_t index, int worker) {
+    const gpuk_impl_cpu_cutting *job = (const gpuk_impl_cpu_cutting *)argument;
+    const gpuk_impl_lists *lists = job->cutting->lists;
+    const int32_t *start = lists->starts + index;
+    const gpuk_impl_sorted sorted =
+        gpuk_impl_sorted_gene(lists, start[0], start[1] - start[0], job->run->cells);
+    gpuk_impl_blocks blocks = {0, NULL, NULL};
+    if (job->cutting->binning.discretizer == GPUK_BAYESIAN_BLOCKS) {
+        gpuk_impl_partition partition;
+        gpuk_impl_lay_out_partition(job->room, job->scratch + worker * job->bytes, &partition);
+        blocks = gpuk_impl_bayesian_blocks(sorted, &partition);
+    }
+    gpuk_impl_make_bins(job, index, sorted, blocks);
+}
+GPUK_IMPL_SIMD_TASK(gpuk_impl_discretize_gene)
+
+static inline bool gpuk_impl_cut_on_cpu(gpuk_impl_run *run, gpuk_impl_cutting *cutting) {
+    gpuk_impl_call *call = run->call;
+    const gpuk_impl_lists *lists = cutting->lists;
+    gpuk_impl_cpu_cutting job = {run, cutting, 0, 0, NULL};
+    gpuk_impl_partition sizing;
+    if (cutting->binning.discretizer == GPUK_BAYESIAN_BLOCKS)
+        job.room = gpuk_impl_longest_list(lists) + 2;
+    job.bytes = gpuk_impl_lay_out_partition(job.room, NULL, &sizing);
+    const int64_t useful = GPUK_IMPL_MIN(gpuk_impl_entries_of(lists) >> 12, lists->genes);
+    const int workers = gpuk_impl_afford_workers(run, useful, job.bytes);
+    job.scratch = GPUK_IMPL_NEW(call, char, workers *job.bytes);
+    gpuk_impl_parallel(call, NULL, workers, lists->genes, gpuk_impl_discretize_gene_for(call),
                        &job);
-    gpuk_impl_release(call, memory);
-    gpuk_impl_release(call, regrouped);
+    gpuk_impl_release(call, job.scratch);
     return gpuk_impl_running(call);
+}
+
+typedef struct gpuk_impl_zero_listing {
+    const gpuk_impl_zero_list *lists;
+    int32_t cells;
+    uint8_t *taken; /* [workers][cells] */
+} gpuk_impl_zero_listing;
+
+static inline void gpuk_impl_list_zero_bin(void *argument, int64_t index, int worker) {
+    const gpuk_impl_zero_listing *job = (const gpuk_impl_zero_listing *)argument;
+    const gpuk_impl_zero_list list = job->lists[index];
+    uint8_t *taken = job->taken + (int64_t)worker * job->cells;
+    memset(taken, 0, (size_t)job->cells);
+    for (int32_t i = 0; i < list.count; i++)
+        taken[list.listed[i]] = i < list.own_first || i >= list.own_end;
+    for (int32_t cell = 0, count = 0; cell < job->cells; cell++)
+        if (!taken[cell]) list.cells[count++] = cell;
+}
+
+static inline bool gpuk_impl_list_zeros_on_cpu(gpuk_impl_run *run, const gpuk_impl_zero_list *lists,
+                                               int32_t count) {
+    const int workers =
+        gpuk_impl_afford_workers(run, (int64_t)count * run->cells >> 16, run->cells);
+    gpuk_impl_zero_listing job = {lists, run->cells, NULL};
+    job.taken = GPUK_IMPL_NEW(run->call, uint8_t, (int64_t)workers * run->cells);
+    gpuk_impl_parallel(run->call, NULL, workers, count, gpuk_impl_list_zero_bin, &job);
+    gpuk_impl_release(run->call, job.taken);
+    return gpuk_impl_running(run->call);
 }
 
 typedef struct gpuk_impl_id_writing {
@@ -3965,7 +4562,7 @@ static inline void gpuk_impl_write_gene_ids(void *argument, int64_t index, int w
     const gpuk_impl_id_writing *job = (const gpuk_impl_id_writing *)argument;
     const gpuk_impl_gene *gene = &job->run->gene[index];
     uint16_t *ids = job->ids + index * job->run->cells;
-    for (int32_t cell = 0; cell < job->run->cells; cell++) ids[cell] = (uint16_t)gene->fullest;
+    for (int32_t cell = 0; cell < job->run->cells; cell++) ids[cell] = (uint16_t)gene->zero_bin;
     for (int32_t bin = 0; bin < gene->bins; bin++)
         for (int32_t entry = gene->starts[bin]; entry < gene->starts[bin + 1]; entry++)
             ids[gene->cells[entry]] = (uint16_t)bin;
@@ -3978,325 +4575,770 @@ static inline bool gpuk_impl_write_ids_on_cpu(gpuk_impl_run *run, uint16_t *ids)
 }
 
 #endif
-/* ======== src/network/cpu_finish.h ======== */
-/* The context step and the top edges on the CPU. */
-#ifndef GPUK_NETWORK_CPU_FINISH_H
-#define GPUK_NETWORK_CPU_FINISH_H
+/* ======== src/network/genes/cpu_add.h ======== */
+/* Adding a slice on the CPU: one pass checks and counts each gene's entries, and one lists them. */
+#ifndef GPUK_NETWORK_GENES_CPU_ADD_H
+#define GPUK_NETWORK_GENES_CPU_ADD_H
 
-/* ======== src/network/finish.h ======== */
-/* The stages on the n x n matrix, around the back end's own steps: context and top edges. */
-#ifndef GPUK_NETWORK_FINISH_H
-#define GPUK_NETWORK_FINISH_H
+/* ======== src/network/genes/cpu_read.h ======== */
+/* Reading a slice on the CPU: its nonzero entries come a batch at a time, whatever its type. */
+#ifndef GPUK_NETWORK_GENES_CPU_READ_H
+#define GPUK_NETWORK_GENES_CPU_READ_H
+
+/* ======== src/network/genes/block.h ======== */
+/* Checking a block, cutting it into slices, and naming a fault in one. */
+#ifndef GPUK_NETWORK_GENES_BLOCK_H
+#define GPUK_NETWORK_GENES_BLOCK_H
+
+/* ======== src/network/check.h ======== */
+/* The argument checks of the network calls. They read no values. */
+#ifndef GPUK_NETWORK_CHECK_H
+#define GPUK_NETWORK_CHECK_H
 
 
-static inline uint64_t gpuk_impl_square_bytes(const gpuk_impl_run *run) {
-    return GPUK_IMPL_BYTES(double, (int64_t)run->genes * run->genes);
+static inline bool gpuk_impl_is_by_cell(gpuk_layout layout) {
+    return layout == GPUK_CELL_MAJOR || layout == GPUK_CSC;
 }
 
-/* Gives both entries of each pair `factor` times their sum. */
-static inline bool gpuk_impl_fold(gpuk_impl_run *run, double *matrix, double factor) {
-    const gpuk_impl_weighing job = {matrix,   matrix, run->genes, 0,    factor,
-                                    GPUK_PUC, false,  NULL,       NULL, NULL};
-    return !matrix || run->steps->weigh(run, &job);
+static inline bool gpuk_impl_all_zero(const void *bytes, size_t count) {
+    while (count > 0 && ((const char *)bytes)[count - 1] == 0) count--;
+    return count == 0;
 }
 
-/* Turns scores into weights, both in work memory, and marks the genes without a fit in `flags`. */
-static inline bool gpuk_impl_weigh(gpuk_impl_run *run, const double *scores, double *weights,
-                                   gpuk_method method, bool compat, uint8_t *flags) {
-    gpuk_impl_weighing job = {scores, weights, run->genes, 0, 0, method, compat, NULL, NULL, NULL};
-    int32_t *kept = GPUK_IMPL_NEW(run->call, int32_t, run->genes);
-    if (!kept) return false;
-    for (int32_t gene = 0; gene < run->genes; gene++) {
-        flags[gene] &= (uint8_t) ~(GPUK_GENE_NO_FIT | (compat ? GPUK_GENE_SET_ASIDE : 0));
-        if (!(flags[gene] & GPUK_GENE_SET_ASIDE)) kept[job.kept++] = gene;
+#define GPUK_IMPL_REQUIRE_RESERVED(pointer)                                                        \
+    GPUK_IMPL_REQUIRE(gpuk_impl_all_zero((pointer)->reserved, sizeof(pointer)->reserved),          \
+                      "a reserved word is not zero; was this built for a later gpuk?")
+
+static inline gpuk_status gpuk_impl_check_size(const char *what, int64_t size, int64_t least,
+                                               int64_t most) {
+    GPUK_IMPL_REQUIRE(size >= least && size <= most,
+                      "the number of %s is %lld, but must be from %lld to %lld", what,
+                      (long long)size, (long long)least, (long long)most);
+    return gpuk_impl_ok();
+}
+
+static inline gpuk_status gpuk_impl_check_shape(int64_t genes, int64_t cells) {
+    GPUK_IMPL_TRY(gpuk_impl_check_size("genes", genes, 1, GPUK_MAX_GENES));
+    return gpuk_impl_check_size("cells", cells, 1, GPUK_MAX_CELLS);
+}
+
+static inline gpuk_status gpuk_impl_check_layout(gpuk_layout layout, const void *offsets,
+                                                 const void *indices, int64_t stride,
+                                                 int64_t columns) {
+    GPUK_IMPL_REQUIRE((unsigned)layout <= GPUK_CSC, "layout is not a gpuk_layout");
+    if (layout == GPUK_CSR || layout == GPUK_CSC) {
+        GPUK_IMPL_REQUIRE(offsets, "a sparse matrix needs offsets and indices");
+        return gpuk_impl_ok();
     }
-    job.kept_genes =
-        (const int32_t *)gpuk_impl_open_input(run, kept, GPUK_IMPL_BYTES(int32_t, job.kept));
-    job.flags = (const uint8_t *)gpuk_impl_open_input(run, flags, (uint64_t)run->genes);
-    job.fits = GPUK_IMPL_WORK(run, gpuk_impl_fit, run->genes);
-    if (!job.fits ||
-        !run->steps->clear(run, job.fits, GPUK_IMPL_BYTES(gpuk_impl_fit, run->genes)) ||
-        !run->steps->fit(run, &job))
-        return false;
-    const gpuk_impl_fit *fits = (const gpuk_impl_fit *)gpuk_impl_host_copy(
-        run, job.fits, GPUK_IMPL_BYTES(gpuk_impl_fit, run->genes));
-    if (!fits) return false;
-    int64_t fitted = job.kept;
-    for (int32_t i = 0; i < job.kept; i++) {
-        if (!isfinite(fits[kept[i]].mean))
-            return gpuk_impl_bad_gene(run, kept[i], "one of its scores is not finite");
-        if (method == GPUK_CLR || fits[kept[i]].shape > 0) continue;
-        flags[kept[i]] |= GPUK_GENE_NO_FIT;
-        fitted--;
-    }
-    if (compat)
-        run->report.clr_pairs = ((int64_t)job.kept * (job.kept - 1) - fitted * (fitted - 1)) / 2;
-    return !weights || run->steps->weigh(run, &job);
+    GPUK_IMPL_REQUIRE(!offsets && !indices,
+                      "a matrix with offsets or indices needs the layout GPUK_CSR or GPUK_CSC");
+    GPUK_IMPL_REQUIRE(stride == 0 || stride >= columns, "the stride, %lld, is shorter than a row",
+                      (long long)stride);
+    return gpuk_impl_ok();
 }
 
-GPUK_IMPL_INLINE int gpuk_impl_select_width(const gpuk_impl_selection *job) {
-    return GPUK_IMPL_MIN(GPUK_IMPL_SELECT_BITS, 64 - job->known_bits);
+static inline gpuk_binning gpuk_impl_binning(gpuk_discretizer discretizer, int32_t bins) {
+    const gpuk_binning binning = {discretizer, bins, 0, {0}};
+    return binning;
 }
 
-/* The histogram bin of a weight, or -1 if it differs from the cut in the bits that are known. */
-GPUK_IMPL_INLINE int gpuk_impl_select_digit(const gpuk_impl_selection *job, double weight) {
-    const int width = gpuk_impl_select_width(job);
-    const uint64_t digit =
-        (gpuk_impl_order_key(weight) ^ job->cut) >> (64 - job->known_bits - width);
-    return digit >> width ? -1 : (int)digit;
+static inline gpuk_status gpuk_impl_check_binning(gpuk_binning binning) {
+    GPUK_IMPL_REQUIRE_RESERVED(&binning);
+    GPUK_IMPL_REQUIRE((unsigned)binning.discretizer <= GPUK_ZERO_AS_OWN_BIN,
+                      "discretizer is not a gpuk_discretizer");
+    GPUK_IMPL_REQUIRE(!binning.max_bins ||
+                          (binning.max_bins >= 2 && binning.max_bins <= GPUK_MAX_BINS),
+                      "max_bins is %d, but must be from 2 to 65535", binning.max_bins);
+    const int least = binning.discretizer == GPUK_ZERO_AS_OWN_BIN ? 2 : 1;
+    return binning.bins ? gpuk_impl_check_size("bins", binning.bins, least, GPUK_MAX_BINS)
+                        : gpuk_impl_ok();
 }
 
-GPUK_IMPL_INLINE void gpuk_impl_add_to_share(const gpuk_impl_selection *job, gpuk_impl_share *share,
-                                             double weight) {
-    share->above += gpuk_impl_order_key(weight) > job->cut;
-    share->equal += gpuk_impl_order_key(weight) == job->cut;
-    share->not_a_number += weight != weight;
+static inline gpuk_status gpuk_impl_check_matrix(const gpuk_matrix *matrix,
+                                                 gpuk_discretizer discretizer, int32_t bins) {
+    GPUK_IMPL_TRY(gpuk_impl_check_shape(matrix->genes, matrix->cells));
+    GPUK_IMPL_REQUIRE(!matrix->f32 != !matrix->f64, "the matrix needs exactly one of f32 and f64");
+    GPUK_IMPL_TRY(gpuk_impl_check_layout(
+        matrix->layout, matrix->offsets, matrix->indices, matrix->stride,
+        gpuk_impl_is_by_cell(matrix->layout) ? matrix->genes : matrix->cells));
+    GPUK_IMPL_REQUIRE(!matrix->offsets || matrix->indices,
+                      "a sparse matrix needs offsets and indices");
+    return gpuk_impl_check_binning(gpuk_impl_binning(discretizer, bins));
 }
 
-/* Edges are sorted as the complement of their order key, and a << 32 | b. */
-GPUK_IMPL_INLINE gpuk_edge gpuk_impl_unpack_edge(uint64_t key, uint64_t pair) {
-    const gpuk_edge edge = {(int32_t)(pair >> 32), (int32_t)(uint32_t)pair,
-                            gpuk_impl_from_order_key(~key)};
-    return edge;
+static inline gpuk_status gpuk_impl_check_binned(const gpuk_binned *binned, int64_t first_target,
+                                                 int64_t targets) {
+    GPUK_IMPL_TRY(gpuk_impl_check_shape(binned->genes, binned->cells));
+    GPUK_IMPL_REQUIRE(binned->ids && binned->bin_counts, "binned needs ids and bin_counts");
+    GPUK_IMPL_REQUIRE(first_target >= 0 && first_target < binned->genes,
+                      "the first target, %lld, is not one of the %lld genes",
+                      (long long)first_target, (long long)binned->genes);
+    return gpuk_impl_check_size("targets", targets, 0, binned->genes - first_target);
 }
 
-/* Finds the key of the lightest edge to take, a digit at a time. */
-static inline bool gpuk_impl_find_cut(gpuk_impl_run *run, gpuk_impl_selection *job) {
-    const uint64_t bytes = GPUK_IMPL_BYTES(uint64_t, 1 << GPUK_IMPL_SELECT_BITS);
-    uint64_t *histogram = (uint64_t *)gpuk_impl_allocate(run->call, bytes);
-    job->histogram = (uint64_t *)gpuk_impl_open(run, histogram, bytes);
-    if (!job->histogram) return false;
-    uint64_t wanted = (uint64_t)job->count;
-    while (job->known_bits < 64) {
-        if (!run->steps->clear(run, job->histogram, bytes) || !run->steps->histogram(run, job) ||
-            !gpuk_impl_pass(run, histogram, job->histogram, bytes))
-            return false;
-        uint64_t digit = (1U << GPUK_IMPL_SELECT_BITS) - 1;
-        while (histogram[digit] < wanted) wanted -= histogram[digit--];
-        job->known_bits += gpuk_impl_select_width(job);
-        job->cut |= digit << (64 - job->known_bits);
-        if (histogram[digit] == wanted) break; /* All from this digit up are taken. */
-    }
-    return true;
+static inline gpuk_status gpuk_impl_check_scoring(gpuk_estimator estimator, double base,
+                                                  gpuk_counting counting, bool needs_marginals) {
+    GPUK_IMPL_REQUIRE((unsigned)estimator <= GPUK_SHRINKAGE, "estimator is not a gpuk_estimator");
+    GPUK_IMPL_REQUIRE((unsigned)counting <= GPUK_COUNT_DENSE_POPCOUNT,
+                      "counting is not a gpuk_counting");
+    GPUK_IMPL_REQUIRE(base == 0 || (base > 1 && base - base == 0),
+                      "the base is %g, but must be above 1 and finite", base);
+    GPUK_IMPL_REQUIRE(
+        estimator == GPUK_MAXIMUM_LIKELIHOOD || !needs_marginals,
+        "PUC, PIDC and specific information need one marginal for each gene, which only the maximum-likelihood estimator gives");
+    return gpuk_impl_ok();
 }
 
-/* Writes the heaviest edges of `weights`, which is in work memory, to the caller's array. */
-static inline bool gpuk_impl_select(gpuk_impl_run *run, const double *weights, gpuk_edge *top,
-                                    int64_t count) {
-    if (!top || count == 0) return true;
-    const uint64_t share_bytes = GPUK_IMPL_BYTES(gpuk_impl_share, run->genes);
-    gpuk_impl_selection job = {weights, run->genes, 0, 0, NULL, NULL, NULL, count};
-    gpuk_impl_share *shares = (gpuk_impl_share *)gpuk_impl_allocate(run->call, share_bytes);
-    job.shares = (gpuk_impl_share *)gpuk_impl_open(run, shares, share_bytes);
-    job.top = (gpuk_edge *)gpuk_impl_open(run, top, GPUK_IMPL_BYTES(gpuk_edge, count));
-    if (!gpuk_impl_find_cut(run, &job) || !run->steps->share(run, &job) ||
-        !gpuk_impl_pass(run, shares, job.shares, share_bytes))
-        return false;
-    int64_t ties = count, first = 0;
-    for (int32_t gene = 0; gene < run->genes; gene++) {
-        if (shares[gene].not_a_number)
-            return gpuk_impl_bad_gene(run, gene, "one of its weights is NaN");
-        ties -= shares[gene].above;
-    }
-    for (int32_t gene = 0; gene < run->genes; gene++) { /* The first rows get the ties. */
-        shares[gene].equal = (int32_t)GPUK_IMPL_MIN(shares[gene].equal, ties);
-        shares[gene].first = first;
-        ties -= shares[gene].equal;
-        first += shares[gene].above + shares[gene].equal;
-    }
-    return gpuk_impl_pass(run, job.shares, shares, share_bytes) && run->steps->collect(run, &job) &&
-           gpuk_impl_pass(run, top, job.top, GPUK_IMPL_BYTES(gpuk_edge, count));
+static inline gpuk_status gpuk_impl_check_square(const double *matrix, int64_t genes) {
+    GPUK_IMPL_REQUIRE(matrix, "the n x n input is NULL");
+    return gpuk_impl_check_size("genes", genes, 2, GPUK_MAX_GENES);
+}
+
+static inline gpuk_status gpuk_impl_check_top(int64_t top_count, int64_t genes) {
+    return gpuk_impl_check_size("top edges", top_count, 0, genes * (genes - 1) / 2);
+}
+
+static inline bool gpuk_impl_is_from_puc(gpuk_method method) {
+    return method == GPUK_PIDC || method == GPUK_PUC;
+}
+
+static inline bool gpuk_impl_needs_rho(const gpuk_infer_args *args) {
+    return args->method == GPUK_CORRELATION || args->rho || args->p ||
+           (!args->no_edges && (args->stats || args->filter.fdr > 0));
+}
+
+static inline gpuk_status gpuk_impl_check_filter(const gpuk_edge_filter *filter) {
+    GPUK_IMPL_REQUIRE_RESERVED(filter);
+    GPUK_IMPL_REQUIRE(filter->fdr >= 0 && filter->fdr <= 1, "fdr is %g, but must be from 0 to 1",
+                      filter->fdr);
+    GPUK_IMPL_REQUIRE(!filter->min_weight || !isnan(*filter->min_weight), "min_weight is NaN");
+    GPUK_IMPL_REQUIRE(filter->top >= 0 && filter->top_per_gene >= 0,
+                      "top and top_per_gene cannot be negative");
+    return gpuk_impl_ok();
+}
+
+static inline gpuk_status gpuk_impl_check_infer(const gpuk_infer_args *args, int64_t genes) {
+    const bool needs_puc = gpuk_impl_is_from_puc(args->method) || args->puc;
+    GPUK_IMPL_REQUIRE_RESERVED(args);
+    GPUK_IMPL_REQUIRE((unsigned)args->method <= GPUK_CORRELATION, "method is not a gpuk_method");
+    GPUK_IMPL_TRY(gpuk_impl_check_size("genes", genes, needs_puc ? 3 : 2, GPUK_MAX_GENES));
+    GPUK_IMPL_TRY(gpuk_impl_check_binning(args->binning));
+    GPUK_IMPL_TRY(gpuk_impl_check_scoring(args->estimator, args->base, args->counting, needs_puc));
+    GPUK_IMPL_REQUIRE(!args->strata || args->estimator == GPUK_MAXIMUM_LIKELIHOOD,
+                      "strata need the maximum-likelihood estimator");
+    GPUK_IMPL_REQUIRE(args->shared_limit == 0 || args->shared_limit >= 8192,
+                      "shared_limit is %d, but must be at least 8192", args->shared_limit);
+    return gpuk_impl_check_filter(&args->filter);
+}
+
+static inline gpuk_status gpuk_impl_check_kept(const char *what, const uint8_t *marks,
+                                               int64_t count) {
+    GPUK_IMPL_REQUIRE(!marks || !gpuk_impl_all_zero(marks, (size_t)count), "no %s is kept", what);
+    return gpuk_impl_ok();
+}
+
+static inline gpuk_status gpuk_impl_check_genes(const gpuk_genes_args *args) {
+    const gpuk_team *team = &args->team;
+    GPUK_IMPL_REQUIRE_RESERVED(args);
+    GPUK_IMPL_REQUIRE_RESERVED(team);
+    GPUK_IMPL_TRY(gpuk_impl_check_shape(args->genes, args->cells));
+    GPUK_IMPL_TRY(gpuk_impl_check_kept("gene", args->kept_genes, args->genes));
+    GPUK_IMPL_TRY(gpuk_impl_check_kept("cell", args->kept_cells, args->cells));
+    GPUK_IMPL_REQUIRE((unsigned)args->scale <= GPUK_SCALE_LOG2, "scale is not a gpuk_scale");
+    GPUK_IMPL_REQUIRE(args->scale <= GPUK_SCALE_COUNTS || args->depths,
+                      "recovering counts needs the depths");
+    GPUK_IMPL_REQUIRE(team->member >= 0 && team->member < GPUK_IMPL_MAX(team->members, 1) &&
+                          (team->members <= 1 || team->send),
+                      "a team needs send, and a member below the number of members");
+    return args->binning ? gpuk_impl_check_binning(*args->binning) : gpuk_impl_ok();
 }
 
 #endif
 
-#define GPUK_IMPL_BAND                                                                             \
-    16 /* Rows taken together, so that their mirror images share cache lines.                      \
-        */
+/* How much of a matrix has come. */
+typedef struct gpuk_impl_block_stream {
+    int64_t genes, cells, rows_done;
+    bool by_cell; /* Known from the first block on. */
+} gpuk_impl_block_stream;
 
-static inline bool gpuk_impl_for_rows(gpuk_impl_run *run, const char *stage, int64_t items,
-                                      gpuk_impl_task *task, const void *job) {
-    const int workers = gpuk_impl_workers(run->call, (int64_t)run->genes * run->genes >> 16);
-    return gpuk_impl_parallel(run->call, stage, workers, items, task, (void *)job);
+static inline int64_t gpuk_impl_all_rows(const gpuk_impl_block_stream *stream) {
+    return stream->by_cell ? stream->cells : stream->genes;
 }
 
-static inline void gpuk_impl_fit_gene(void *argument, int64_t own, int worker) {
-    (void)worker;
-    const gpuk_impl_weighing *job = (const gpuk_impl_weighing *)argument;
-    const int64_t gene = job->kept_genes[own];
-    const double *row = job->scores + gene * job->genes;
-    gpuk_impl_first_pass first = gpuk_impl_first_of(job, 0, false);
-    for (int32_t i = 0; i < job->kept; i++)
-        first =
-            gpuk_impl_add_first(first, gpuk_impl_first_of(job, row[job->kept_genes[i]], i != own));
-    const gpuk_impl_fit means = gpuk_impl_fit_means(first);
-    gpuk_impl_second_pass second = {0, 0};
-    for (int32_t i = 0; i < job->kept; i++)
-        if (i != own) gpuk_impl_add_second(job, &second, &means, row[job->kept_genes[i]]);
-    job->fits[gene] = gpuk_impl_finish_fit(first, second);
+static inline gpuk_status gpuk_impl_check_block(const gpuk_impl_block_stream *stream,
+                                                const gpuk_block *block) {
+    GPUK_IMPL_REQUIRE(block, "the block is NULL");
+    GPUK_IMPL_REQUIRE_RESERVED(block);
+    GPUK_IMPL_REQUIRE((unsigned)block->type <= GPUK_UINT64, "type is not a gpuk_type");
+    const bool by_cell = gpuk_impl_is_by_cell(block->layout);
+    GPUK_IMPL_TRY(gpuk_impl_check_layout(block->layout, block->offsets, block->indices,
+                                         block->stride, by_cell ? stream->genes : stream->cells));
+    GPUK_IMPL_REQUIRE(stream->rows_done == 0 || by_cell == stream->by_cell,
+                      "the blocks of a matrix must be all of genes or all of cells");
+    return gpuk_impl_check_size("rows in this block", block->rows, 0,
+                                (by_cell ? stream->cells : stream->genes) - stream->rows_done);
 }
 
-static inline bool gpuk_impl_fit_on_cpu(gpuk_impl_run *run, const gpuk_impl_weighing *job) {
-    return gpuk_impl_for_rows(run, NULL, job->kept, gpuk_impl_fit_gene, job);
+static inline gpuk_status gpuk_impl_check_complete(const gpuk_impl_block_stream *stream) {
+    GPUK_IMPL_REQUIRE(stream->rows_done == gpuk_impl_all_rows(stream),
+                      "the blocks hold %lld of the %lld %s", (long long)stream->rows_done,
+                      (long long)gpuk_impl_all_rows(stream), stream->by_cell ? "cells" : "genes");
+    return gpuk_impl_ok();
 }
 
-/* F of each gene of a band for its score with gene b, then b's own for each. */
-GPUK_IMPL_INLINE void gpuk_impl_band_shares(const gpuk_impl_weighing *job, int64_t first, int64_t b,
-                                            double *shares) {
-    enum { LANES = 2 * GPUK_IMPL_BAND };
-    const gpuk_impl_fit *fits[LANES];
-    double scores[LANES], shapes[LANES], means[LANES], gaps[LANES];
-    for (int lane = 0; lane < LANES; lane++) {
-        const int64_t a = GPUK_IMPL_MIN(first + lane % GPUK_IMPL_BAND, b);
-        fits[lane] = &job->fits[lane < GPUK_IMPL_BAND ? a : b];
-        scores[lane] = job->scores[a * job->genes + b];
-        shapes[lane] = fits[lane]->shape;
-        means[lane] = fits[lane]->gamma_mean;
+/* A checked copy of a sparse block's offsets, in host memory. */
+static inline int64_t *gpuk_impl_read_offsets(gpuk_impl_run *run, const gpuk_block *block,
+                                              int64_t first_row) {
+    const int64_t count = block->rows + 1;
+    int64_t *offsets = GPUK_IMPL_NEW(run->call, int64_t, count);
+    if (!gpuk_impl_pass(run, offsets, block->offsets, (uint64_t)count << (2 + block->wide_offsets)))
+        return NULL;
+    for (int64_t row = count; !block->wide_offsets && row-- > 0;) { /* Widens them in place. */
+        int32_t narrow;
+        memcpy(&narrow, (const char *)offsets + 4 * row, sizeof narrow);
+        offsets[row] = narrow;
     }
-    double x[LANES], step[LANES], factor[LANES], power[LANES], sum[LANES], denominator[LANES];
-    for (int lane = 0; lane < LANES; lane++) {
-        const gpuk_impl_fit fit = {0, 0, shapes[lane], means[lane], 0};
-        gaps[lane] = gpuk_impl_gamma_gap(scores[lane], means[lane]);
-        const gpuk_impl_series series = gpuk_impl_begin_series(&fit, scores[lane], gaps[lane]);
-        x[lane] = series.x;
-        step[lane] = series.step;
-        factor[lane] = series.factor;
-        power[lane] = series.power;
-        sum[lane] = denominator[lane] = 1;
+    for (int64_t row = 0; row < count; row++)
+        if (offsets[row] < (row ? offsets[row - 1] : 0)) {
+            gpuk_impl_record(
+                run->call, gpuk_impl_error(GPUK_BAD_VALUE,
+                                           "sparse offset %lld is negative or below the one before",
+                                           (long long)first_row + row));
+            return NULL;
+        }
+    return offsets;
+}
+
+static inline void gpuk_impl_skip_stored(gpuk_impl_slice *slice, int64_t count) {
+    if (count == 0) return;
+    slice->values = (const char *)slice->values + count * gpuk_impl_type_bytes(slice->type);
+    if (slice->offsets)
+        slice->indices = (const char *)slice->indices + count * gpuk_impl_index_bytes(slice);
+}
+
+/* Makes a checked block the next rows of the stream. The caller releases whole->offsets. */
+static inline bool gpuk_impl_open_block(gpuk_impl_run *run, gpuk_impl_block_stream *stream,
+                                        const gpuk_block *block, gpuk_impl_slice *whole) {
+    memset(whole, 0, sizeof *whole);
+    whole->values = block->values;
+    whole->indices = block->indices;
+    whole->type = block->type;
+    whole->wide_indices = block->wide_indices;
+    whole->by_cell = stream->by_cell = gpuk_impl_is_by_cell(block->layout);
+    whole->first_row = stream->rows_done;
+    whole->rows = block->rows;
+    whole->columns = whole->by_cell ? stream->genes : stream->cells;
+    whole->stride = block->stride ? block->stride : whole->columns;
+    stream->rows_done += block->rows;
+    if (block->offsets) whole->offsets = gpuk_impl_read_offsets(run, block, whole->first_row);
+    if (!gpuk_impl_running(run->call)) return false;
+    if (gpuk_impl_stored(whole, 0, whole->rows) > 0 &&
+        (!block->values || (block->offsets && !block->indices)))
+        return gpuk_impl_record(
+            run->call, gpuk_impl_error(GPUK_BAD_VALUE, "the block's values or indices are NULL"));
+    if (whole->offsets) gpuk_impl_skip_stored(whole, whole->offsets[0]);
+    return true;
+}
+
+/* The last row, from `first` to `end`, before which at most `stored` values lie since `first`. */
+static inline int64_t gpuk_impl_row_after(const gpuk_impl_slice *slice, int64_t first, int64_t end,
+                                          int64_t stored) {
+    int64_t low = first;
+    while (low < end) {
+        const int64_t middle = end - (end - low) / 2;
+        if (gpuk_impl_stored(slice, first, middle) <= stored)
+            low = middle;
+        else
+            end = middle - 1;
     }
-    for (int64_t busy = 1; busy;) {
-        busy = 0;
-        for (int lane = 0; lane < LANES; lane++) {
-            const gpuk_impl_series series = {x[lane],     step[lane], factor[lane],
-                                             power[lane], sum[lane],  denominator[lane]};
-            const gpuk_impl_series next = gpuk_impl_add_terms(series);
-            const bool goes_on = gpuk_impl_series_goes_on(series);
-            factor[lane] = next.factor;
-            power[lane] = goes_on ? next.power : 0;
-            sum[lane] = goes_on ? next.sum : series.sum;
-            denominator[lane] = goes_on ? next.denominator : series.denominator;
-            busy |= goes_on;
+    return low;
+}
+
+/* The rows from `first` on that store at most `most` values, or else one row. What is left of the
+ * block goes in slices of about the same size. */
+static inline gpuk_impl_slice gpuk_impl_next_slice(const gpuk_impl_slice *whole, int64_t first,
+                                                   int64_t most) {
+    const int64_t left = gpuk_impl_stored(whole, first, whole->rows);
+    const int64_t even = left / (left / (most + 1) + 1) + whole->columns;
+    const int64_t end = gpuk_impl_row_after(whole, first, whole->rows, GPUK_IMPL_MIN(even, most));
+    gpuk_impl_slice slice = *whole;
+    gpuk_impl_skip_stored(&slice, gpuk_impl_row_start(whole, first));
+    if (slice.offsets) slice.offsets += first;
+    slice.first_row += first;
+    slice.rows = GPUK_IMPL_MAX(end - first, 1);
+    return slice;
+}
+
+/* Fails the call with what gpuk_impl_fault_at made, unless that is GPUK_IMPL_NO_FAULT. */
+static inline bool gpuk_impl_check_fault(gpuk_impl_call *call, const gpuk_impl_slice *slice,
+                                         uint64_t fault) {
+    if (fault == GPUK_IMPL_NO_FAULT) return gpuk_impl_running(call);
+    const long long gene = (long long)(fault >> 34), cell = (uint32_t)(fault >> 2);
+    const bool bad_index = (fault & 3) == GPUK_IMPL_BAD_INDEX, by_cell = slice->by_cell;
+    const char *cause = (fault & 3) == GPUK_IMPL_REPEATED_INDEX
+                            ? "the sparse matrix has two entries for it"
+                        : slice->intake.bin_counts ? "the bin id is outside the gene's range"
+                                                   : "the value is NaN, infinite or beyond 1e300";
+    gpuk_status status =
+        bad_index ? gpuk_impl_error(GPUK_BAD_VALUE, "%s %lld: a sparse index is outside 0 to %lld",
+                                    by_cell ? "cell" : "gene", by_cell ? cell : gene,
+                                    (long long)slice->columns - 1)
+                  : gpuk_impl_error(GPUK_BAD_VALUE, "gene %lld, cell %lld: %s", gene, cell, cause);
+    status.row = bad_index && by_cell ? -1 : gene;
+    status.column = bad_index && !by_cell ? -1 : cell;
+    return gpuk_impl_record(call, status);
+}
+
+#endif
+
+#define GPUK_IMPL_BATCH 512 /* Entries; they stay in the first-level cache. */
+#define GPUK_IMPL_MEMO 64
+
+/* Goes through some rows of a slice. Entries with a bad index are noted and left out. */
+typedef struct gpuk_impl_reader {
+    const gpuk_impl_slice *slice;
+    int64_t row, end_row, done; /* `done` of the row's stored values have been read. */
+    uint64_t fault;
+
+    int32_t count; /* The batch, which is all of `row`. */
+    int32_t columns[GPUK_IMPL_BATCH];
+    double values[GPUK_IMPL_BATCH];
+
+    /* A cell has few distinct values, so what costs an exponential is remembered. */
+    struct gpuk_impl_memo {
+        double value, count;
+        int64_t cell;
+    } memo[GPUK_IMPL_MEMO];
+} gpuk_impl_reader;
+
+/* Takes part `part` of `parts` that store about as many values each. */
+static inline void gpuk_impl_begin_reading(gpuk_impl_reader *reader, const gpuk_impl_slice *slice,
+                                           int64_t part, int64_t parts) {
+    const int64_t each = gpuk_impl_stored(slice, 0, slice->rows) / parts + 1;
+    reader->slice = slice;
+    reader->row = part ? gpuk_impl_row_after(slice, 0, slice->rows, part * each) : 0;
+    reader->end_row = gpuk_impl_row_after(slice, 0, slice->rows, (part + 1) * each);
+    reader->done = 0;
+    reader->fault = GPUK_IMPL_NO_FAULT;
+    memset(reader->memo, 0, sizeof reader->memo);
+}
+
+static inline void gpuk_impl_note_fault(gpuk_impl_reader *reader, gpuk_impl_fault kind,
+                                        int64_t column) {
+    const uint64_t fault = gpuk_impl_fault_at(reader->slice, kind, reader->row, column);
+    reader->fault = GPUK_IMPL_MIN(reader->fault, fault);
+}
+
+/* Lowers `least` to the reader's fault. Any thread may. */
+static inline void gpuk_impl_pool_fault(const gpuk_impl_reader *reader, uint64_t *least) {
+    uint64_t known = __atomic_load_n(least, __ATOMIC_RELAXED);
+    while (reader->fault < known &&
+           !__atomic_compare_exchange_n(least, &known, reader->fault, true, __ATOMIC_RELAXED,
+                                        __ATOMIC_RELAXED))
+        continue;
+}
+
+GPUK_IMPL_INLINE void gpuk_impl_convert(const void *from, gpuk_type type, int64_t first,
+                                        int32_t count, double *to) {
+    for (int32_t i = 0; i < count; i++) to[i] = gpuk_impl_typed_value(from, type, first + i);
+}
+
+/* Adds `count` stored values from `first` on to an empty batch. */
+static inline void gpuk_impl_fill_batch(gpuk_impl_reader *reader, int64_t first, int32_t count) {
+    const gpuk_impl_slice slice = *reader->slice;
+    double *values = reader->values;
+    int32_t *columns = reader->columns, kept = 0;
+    /* The usual types get loops of their own, without the switch. */
+    if (slice.type == GPUK_FLOAT32)
+        gpuk_impl_convert(slice.values, GPUK_FLOAT32, first, count, values);
+    else if (slice.type == GPUK_FLOAT64)
+        gpuk_impl_convert(slice.values, GPUK_FLOAT64, first, count, values);
+    else if (slice.type == GPUK_INT32)
+        gpuk_impl_convert(slice.values, GPUK_INT32, first, count, values);
+    else
+        gpuk_impl_convert(slice.values, slice.type, first, count, values);
+
+    bool bad_index = false;
+    for (int32_t i = 0, done = (int32_t)reader->done; i < count; i++) {
+        const int64_t column = slice.offsets ? gpuk_impl_sparse_index(&slice, first + i) : done + i;
+        const bool inside = (uint64_t)column < (uint64_t)slice.columns;
+        const double value = values[i];
+        values[kept] = value;
+        columns[kept] = (int32_t)column;
+        kept += inside & (gpuk_impl_bits(value) << 1 != 0);
+        bad_index |= !inside;
+    }
+    if (bad_index) gpuk_impl_note_fault(reader, GPUK_IMPL_BAD_INDEX, 0);
+    reader->count = kept;
+}
+
+/* Returns false after the last batch. Rows that the intake drops are passed over. */
+static inline bool gpuk_impl_next_batch(gpuk_impl_reader *reader) {
+    const gpuk_impl_slice *slice = reader->slice;
+    const int32_t *places = slice->by_cell ? slice->intake.cell_place : slice->intake.gene_place;
+    for (; reader->row < reader->end_row; reader->row++, reader->done = 0) {
+        const int64_t left = gpuk_impl_stored(slice, reader->row, reader->row + 1) - reader->done;
+        if (left == 0 || gpuk_impl_place_of(places, slice->first_row + reader->row) < 0) continue;
+        const int32_t count = (int32_t)GPUK_IMPL_MIN(left, GPUK_IMPL_BATCH);
+        gpuk_impl_fill_batch(reader, gpuk_impl_row_start(slice, reader->row) + reader->done, count);
+        reader->done += count;
+        return true;
+    }
+    return false;
+}
+
+/* The input's own numbers for the gene and the cell of entry i. */
+GPUK_IMPL_INLINE int64_t gpuk_impl_gene_at(const gpuk_impl_reader *reader, int32_t i) {
+    return reader->slice->by_cell ? reader->columns[i] : reader->slice->first_row + reader->row;
+}
+
+GPUK_IMPL_INLINE int64_t gpuk_impl_cell_at(const gpuk_impl_reader *reader, int32_t i) {
+    return reader->slice->by_cell ? reader->slice->first_row + reader->row : reader->columns[i];
+}
+
+/* The memo's place for entry i. Returns whether it held that value of that cell already. */
+GPUK_IMPL_INLINE bool gpuk_impl_recall(gpuk_impl_reader *reader, int32_t i, double **count) {
+    const double value = reader->values[i];
+    const int64_t cell = gpuk_impl_cell_at(reader, i);
+    const uint64_t hash = (gpuk_impl_bits(value) * 0x9E3779B97F4A7C15ULL) >> 58;
+    const bool known = reader->memo[hash].value == value && reader->memo[hash].cell == cell;
+    reader->memo[hash].value = value;
+    reader->memo[hash].cell = cell;
+    *count = &reader->memo[hash].count;
+    return known;
+}
+
+/* Drops the batch's entries in columns that the intake does not keep, and recovers counts. */
+static inline void gpuk_impl_take_in(gpuk_impl_reader *reader) {
+    const gpuk_impl_intake *intake = &reader->slice->intake;
+    const int32_t *places = reader->slice->by_cell ? intake->gene_place : intake->cell_place;
+    if (places) {
+        int32_t kept = 0;
+        for (int32_t i = 0, count = reader->count; i < count; i++) {
+            const int32_t column = reader->columns[i];
+            reader->columns[kept] = column;
+            reader->values[kept] = reader->values[i];
+            kept += places[column] >= 0;
+        }
+        reader->count = kept;
+    }
+    for (int32_t i = 0; intake->depths && i < reader->count; i++) {
+        double *count;
+        if (!gpuk_impl_recall(reader, i, &count))
+            *count = gpuk_impl_recover_count(intake->scale, reader->values[i],
+                                             intake->depths[gpuk_impl_cell_at(reader, i)]);
+        reader->values[i] = *count;
+    }
+}
+
+static inline void gpuk_impl_check_values(gpuk_impl_reader *reader) {
+    const gpuk_impl_intake intake = reader->slice->intake;
+    for (int32_t i = 0, count = reader->count; i < count; i++)
+        if (!gpuk_impl_is_allowed(&intake, gpuk_impl_gene_at(reader, i), reader->values[i]))
+            gpuk_impl_note_fault(reader, GPUK_IMPL_BAD_NUMBER, reader->columns[i]);
+}
+
+#endif
+
+/* A slice of cells makes a piece for each band of genes, so that sorting frees them band by band.
+ */
+#define GPUK_IMPL_BANDS 16
+
+typedef struct gpuk_impl_adding {
+    gpuk_impl_call *call;
+    const gpuk_impl_slice *slice;
+    int parts;
+    /* By cell [parts][genes], and by gene [genes]: first a count, then where the next entry goes.
+     */
+    int32_t *cursors;
+    int band_bits;
+    gpuk_impl_lists *bands[GPUK_IMPL_BANDS];
+    uint64_t fault;
+    bool wide;
+} gpuk_impl_adding;
+
+static inline int32_t *gpuk_impl_cursors_of(const gpuk_impl_adding *job, int64_t part) {
+    return job->cursors + (job->slice->by_cell ? part * job->slice->genes : 0);
+}
+
+/* Looks for a column that comes twice in the reader's row. `seen` is a clear bit for each. */
+static inline void gpuk_impl_find_repeats(gpuk_impl_reader *reader, uint64_t *seen) {
+    gpuk_impl_reader again = *reader;
+    for (int clearing = 0; clearing < 2; clearing++) {
+        again.row = reader->row;
+        again.end_row = reader->row + 1;
+        again.done = 0;
+        while (gpuk_impl_next_batch(&again)) {
+            gpuk_impl_take_in(&again);
+            for (int32_t i = 0; i < again.count; i++) {
+                const int32_t column = again.columns[i];
+                const uint64_t bit = 1ULL << column % 64;
+                if (!clearing && seen[column / 64] & bit)
+                    gpuk_impl_note_fault(reader, GPUK_IMPL_REPEATED_INDEX, column);
+                seen[column / 64] = clearing ? 0 : seen[column / 64] | bit;
+            }
         }
     }
-    for (int lane = 0; lane < LANES; lane++) sum[lane] /= denominator[lane];
-    for (int lane = 0; lane < LANES; lane++)
-        shares[lane] = gpuk_impl_gamma_share(fits[lane], scores[lane], gaps[lane], sum[lane]);
 }
 
-GPUK_IMPL_INLINE void gpuk_impl_weigh_band(void *argument, int64_t band, int worker) {
+static inline void gpuk_impl_count_part(void *argument, int64_t part, int worker) {
     (void)worker;
-    const gpuk_impl_weighing *job = (const gpuk_impl_weighing *)argument;
-    const int64_t first = band * GPUK_IMPL_BAND;
-    double shares[2 * GPUK_IMPL_BAND] = {0};
-    for (int64_t b = first; b < job->genes; b++) {
-        if (job->method == GPUK_PIDC && !(job->flags[b] & GPUK_GENE_SET_ASIDE))
-            gpuk_impl_band_shares(job, first, b, shares);
-        for (int64_t row = 0; row < GPUK_IMPL_BAND && first + row <= b; row++)
-            gpuk_impl_weigh_pair(job, first + row, b, shares[row] + shares[GPUK_IMPL_BAND + row]);
+    gpuk_impl_adding *job = (gpuk_impl_adding *)argument;
+    const gpuk_impl_slice slice = *job->slice;
+    const int32_t *places = slice.intake.gene_place;
+    int32_t *counts = gpuk_impl_cursors_of(job, part), previous = -1;
+    int64_t row = -1, searched_row = -1;
+    uint64_t *seen = NULL;
+    bool wide = false;
+    gpuk_impl_reader reader;
+    gpuk_impl_begin_reading(&reader, &slice, part, job->parts);
+    while (gpuk_impl_next_batch(&reader)) {
+        gpuk_impl_take_in(&reader);
+        gpuk_impl_check_values(&reader);
+        const int32_t count = reader.count;
+        for (int32_t i = 0; i < count; i++) wide |= gpuk_impl_needs_double(reader.values[i]);
+        if (!slice.by_cell)
+            counts[gpuk_impl_place_of(places, slice.first_row + reader.row) - slice.first_gene] +=
+                count;
+        for (int32_t i = 0; slice.by_cell && i < count; i++)
+            counts[gpuk_impl_place_of(places, reader.columns[i]) - slice.first_gene]++;
+
+        /* Rising indices cannot repeat. */
+        bool rising = true;
+        if (reader.row != row) previous = -1;
+        row = reader.row;
+        for (int32_t i = 0; slice.offsets && i < count; previous = reader.columns[i++])
+            rising &= reader.columns[i] > previous;
+        if (rising || searched_row == row) continue;
+        searched_row = row;
+        if (!seen) seen = GPUK_IMPL_ZEROS(job->call, uint64_t, slice.columns / 64 + 1);
+        if (seen) gpuk_impl_find_repeats(&reader, seen);
+    }
+    gpuk_impl_release(job->call, seen);
+    gpuk_impl_pool_fault(&reader, &job->fault);
+    if (wide) __atomic_store_n(&job->wide, true, __ATOMIC_RELAXED);
+}
+
+static inline void gpuk_impl_list_part(void *argument, int64_t part, int worker) {
+    (void)worker;
+    const gpuk_impl_adding *job = (const gpuk_impl_adding *)argument;
+    const gpuk_impl_slice slice = *job->slice;
+    const gpuk_impl_intake *intake = &slice.intake;
+    const int band_bits = job->band_bits;
+    int32_t *cursors = gpuk_impl_cursors_of(job, part);
+    gpuk_impl_reader reader;
+    gpuk_impl_begin_reading(&reader, &slice, part, job->parts);
+    while (gpuk_impl_next_batch(&reader)) {
+        gpuk_impl_take_in(&reader);
+        const int64_t row = slice.first_row + reader.row;
+        const int32_t count = reader.count;
+        if (slice.by_cell) {
+            const int32_t cell = gpuk_impl_place_of(intake->cell_place, row);
+            for (int32_t i = 0; i < count; i++) {
+                const int32_t gene =
+                    gpuk_impl_place_of(intake->gene_place, reader.columns[i]) - slice.first_gene;
+                gpuk_impl_set_entry(job->bands[gene >> band_bits], cursors[gene]++, cell,
+                                    reader.values[i]);
+            }
+            continue;
+        }
+        int32_t *cursor = &cursors[gpuk_impl_place_of(intake->gene_place, row) - slice.first_gene];
+        for (int32_t i = 0, first = *cursor; i < count; i++)
+            gpuk_impl_set_entry(job->bands[0], first + i,
+                                gpuk_impl_place_of(intake->cell_place, reader.columns[i]),
+                                reader.values[i]);
+        *cursor += count;
     }
 }
-GPUK_IMPL_SIMD_TASK(gpuk_impl_weigh_band)
 
-static inline bool gpuk_impl_weigh_on_cpu(gpuk_impl_run *run, const gpuk_impl_weighing *job) {
-    return gpuk_impl_for_rows(run, job->fits ? "context" : NULL,
-                              gpuk_impl_ceil_div(job->genes, GPUK_IMPL_BAND),
-                              gpuk_impl_weigh_band_for(run->call), job);
+/* Makes the piece of the slice's genes from `first` on, and turns their counts into cursors. */
+static inline gpuk_impl_lists *gpuk_impl_make_band(gpuk_impl_run *run, const gpuk_impl_adding *job,
+                                                   int32_t first) {
+    const gpuk_impl_slice *slice = job->slice;
+    const int32_t genes = GPUK_IMPL_MIN(1 << job->band_bits, slice->genes - first);
+    gpuk_impl_lists *band = gpuk_impl_new_lists(run->call, slice->first_gene + first, genes);
+    if (!band) return NULL;
+    for (int32_t i = 0, entries = 0; i < genes; band->starts[++i] = entries)
+        for (int part = 0; part < (slice->by_cell ? job->parts : 1); part++) {
+            int32_t *cursor = gpuk_impl_cursors_of(job, part) + first + i;
+            entries += *cursor;
+            *cursor = entries - *cursor;
+        }
+    band->wide = job->wide;
+    return gpuk_impl_make_room(run, band) ? band : NULL;
 }
 
-static inline void gpuk_impl_histogram_band(void *argument, int64_t band, int worker) {
-    (void)worker;
-    const gpuk_impl_selection *job = (const gpuk_impl_selection *)argument;
-    uint32_t histogram[1 + (1 << GPUK_IMPL_SELECT_BITS)] = {0};
-    for (int64_t a = band * GPUK_IMPL_BAND; a < (band + 1) * GPUK_IMPL_BAND; a++)
-        for (int64_t b = a + 1; b < job->genes; b++)
-            histogram[1 + gpuk_impl_select_digit(job, job->weights[a * job->genes + b])]++;
-    for (int digit = 0; digit < 1 << GPUK_IMPL_SELECT_BITS; digit++)
-        if (histogram[1 + digit])
-            __atomic_fetch_add(&job->histogram[digit], histogram[1 + digit], __ATOMIC_RELAXED);
-}
+static inline bool gpuk_impl_add_on_cpu(gpuk_impl_run *run, const gpuk_impl_slice *slice,
+                                        gpuk_impl_lists **pieces) {
+    gpuk_impl_call *call = run->call;
+    const int64_t stored = gpuk_impl_stored(slice, 0, slice->rows);
+    gpuk_impl_adding job;
+    memset(&job, 0, sizeof job);
+    job.call = call;
+    job.slice = slice;
+    job.fault = GPUK_IMPL_NO_FAULT;
+    job.parts = gpuk_impl_afford_workers(run, stored >> 15, slice->by_cell ? 4 * slice->genes : 0);
+    job.cursors = GPUK_IMPL_ZEROS(call, int32_t, (slice->by_cell ? job.parts : 1) * slice->genes);
+    gpuk_impl_parallel(call, NULL, job.parts, job.parts, gpuk_impl_count_part, &job);
+    if (!gpuk_impl_check_fault(call, slice, job.fault)) return false;
 
-static inline bool gpuk_impl_histogram_on_cpu(gpuk_impl_run *run, const gpuk_impl_selection *job) {
-    return gpuk_impl_for_rows(run, NULL, gpuk_impl_ceil_div(job->genes, GPUK_IMPL_BAND),
-                              gpuk_impl_histogram_band, job);
-}
-
-static inline void gpuk_impl_share_row(void *argument, int64_t a, int worker) {
-    (void)worker;
-    const gpuk_impl_selection *job = (const gpuk_impl_selection *)argument;
-    gpuk_impl_share share = {0, 0, 0, 0};
-    for (int64_t b = a + 1; b < job->genes; b++)
-        gpuk_impl_add_to_share(job, &share, job->weights[a * job->genes + b]);
-    job->shares[a] = share;
-}
-
-static inline bool gpuk_impl_share_on_cpu(gpuk_impl_run *run, const gpuk_impl_selection *job) {
-    return gpuk_impl_for_rows(run, NULL, job->genes, gpuk_impl_share_row, job);
-}
-
-typedef struct gpuk_impl_collecting {
-    const gpuk_impl_selection *selection;
-    uint64_t *records; /* A key that rises as the weight falls, and the pair. */
-} gpuk_impl_collecting;
-
-static inline void gpuk_impl_collect_row(void *argument, int64_t a, int worker) {
-    (void)worker;
-    const gpuk_impl_collecting *job = (const gpuk_impl_collecting *)argument;
-    const gpuk_impl_selection *selection = job->selection;
-    uint64_t *record = job->records + 2 * selection->shares[a].first;
-    int64_t ties = selection->shares[a].equal;
-    for (int64_t b = a + 1; b < selection->genes; b++) {
-        const uint64_t key = gpuk_impl_order_key(selection->weights[a * selection->genes + b]);
-        if (key < selection->cut || (key == selection->cut && ties-- <= 0)) continue;
-        *record++ = ~key;
-        *record++ = (uint64_t)(a << 32 | b);
+    const int64_t bands = slice->by_cell ? gpuk_impl_clamp(stored >> 12, 1, GPUK_IMPL_BANDS) : 1;
+    while (bands << job.band_bits < slice->genes) job.band_bits++;
+    for (int32_t first = 0; first < slice->genes; first += 1 << job.band_bits) {
+        gpuk_impl_lists *band = job.bands[first >> job.band_bits] =
+            gpuk_impl_make_band(run, &job, first);
+        if (!band) return false;
+        gpuk_impl_push_lists(pieces, band);
     }
-}
-
-static inline bool gpuk_impl_collect_on_cpu(gpuk_impl_run *run,
-                                            const gpuk_impl_selection *selection) {
-    const int64_t count = selection->count;
-    const gpuk_impl_collecting job = {selection, GPUK_IMPL_NEW(run->call, uint64_t, 4 * count)};
-    if (!job.records ||
-        !gpuk_impl_for_rows(run, NULL, selection->genes, gpuk_impl_collect_row, &job))
-        return false;
-    const uint64_t *record =
-        gpuk_impl_radix_sort(job.records, job.records + 2 * count, count, 2, 0);
-    for (int64_t i = 0; i < count; i++)
-        selection->top[i] = gpuk_impl_unpack_edge(record[2 * i], record[2 * i + 1]);
-    return true;
+    gpuk_impl_parallel(call, NULL, job.parts, job.parts, gpuk_impl_list_part, &job);
+    gpuk_impl_release(call, job.cursors);
+    return gpuk_impl_running(call);
 }
 
 #endif
-/* ======== src/network/cpu_scores.h ======== */
+/* ======== src/network/genes/cpu_sort.h ======== */
+/* Sorting each gene's entries on the CPU, and choosing cells from sorted lists. */
+#ifndef GPUK_NETWORK_GENES_CPU_SORT_H
+#define GPUK_NETWORK_GENES_CPU_SORT_H
+
+
+typedef struct gpuk_impl_sorting {
+    const gpuk_impl_lists **pieces; /* Those that reach into the range, oldest first. */
+    int64_t piece_count;
+    const gpuk_impl_lists *sorted;
+    uint64_t *records; /* `words` for each worker. */
+    int64_t words;
+} gpuk_impl_sorting;
+
+/* An integer that sorts as a float does, and back. */
+static inline uint32_t gpuk_impl_float_key(float value) {
+    uint32_t bits;
+    memcpy(&bits, &value, sizeof bits);
+    return bits >> 31 ? 0 - bits : bits | 1U << 31;
+}
+
+static inline float gpuk_impl_from_float_key(uint32_t key) {
+    const uint32_t bits = key >> 31 ? key ^ 1U << 31 : 0 - key;
+    float value;
+    memcpy(&value, &bits, sizeof value);
+    return value;
+}
+
+/* A record is a key and a cell: one word for a float, and two for a double. */
+static inline void gpuk_impl_sort_gene(void *argument, int64_t index, int worker) {
+    const gpuk_impl_sorting *job = (const gpuk_impl_sorting *)argument;
+    const gpuk_impl_lists sorted = *job->sorted;
+    const int64_t first = sorted.starts[index], count = sorted.starts[index + 1] - first;
+    uint64_t *const records = job->records + worker * job->words, *next = records;
+    for (int64_t i = 0; i < job->piece_count; i++) {
+        const gpuk_impl_lists piece = *job->pieces[i];
+        const int64_t own = sorted.first_gene + index - piece.first_gene;
+        if (own < 0 || own >= piece.genes) continue;
+        for (int64_t at = piece.starts[own]; at < piece.starts[own + 1]; at++) {
+            const uint64_t cell = (uint64_t)piece.cells[at];
+            if (sorted.wide) {
+                *next++ = gpuk_impl_order_key(gpuk_impl_listed_value(&piece, at));
+                *next++ = cell;
+            } else {
+                *next++ = (uint64_t)gpuk_impl_float_key(((float *)piece.values)[at]) << 32 | cell;
+            }
+        }
+    }
+    if (sorted.wide) {
+        const uint64_t *record = gpuk_impl_radix_sort(records, next, count, 2, 0);
+        for (int64_t i = 0; i < count; i++, record += 2)
+            gpuk_impl_set_entry(&sorted, first + i, (int32_t)record[1],
+                                gpuk_impl_from_order_key(record[0]));
+    } else {
+        const uint64_t *record = gpuk_impl_radix_sort(records, next, count, 1, 32);
+        for (int64_t i = 0; i < count; i++, record++)
+            gpuk_impl_set_entry(&sorted, first + i, (int32_t)(uint32_t)*record,
+                                gpuk_impl_from_float_key((uint32_t)(*record >> 32)));
+    }
+}
+
+static inline bool gpuk_impl_sort_on_cpu(gpuk_impl_run *run, gpuk_impl_lists *pieces,
+                                         gpuk_impl_lists *sorted) {
+    gpuk_impl_call *call = run->call;
+    gpuk_impl_sorting job = {NULL, 0, sorted, NULL, 0};
+    for (const gpuk_impl_lists *piece = pieces; piece; piece = piece->next)
+        job.piece_count += gpuk_impl_overlap(piece, sorted);
+    job.pieces = GPUK_IMPL_NEW(call, const gpuk_impl_lists *, job.piece_count);
+    if (!gpuk_impl_make_room(run, sorted)) return false;
+    int64_t place = job.piece_count;
+    for (const gpuk_impl_lists *piece = pieces; piece; piece = piece->next)
+        if (gpuk_impl_overlap(piece, sorted)) job.pieces[--place] = piece;
+
+    job.words = (int64_t)gpuk_impl_longest_list(sorted) << (1 + sorted->wide);
+    const int workers =
+        gpuk_impl_afford_workers(run, gpuk_impl_entries_of(sorted) >> 14, 8 * job.words);
+    job.records = GPUK_IMPL_NEW(call, uint64_t, workers * job.words);
+    gpuk_impl_parallel(call, NULL, workers, sorted->genes, gpuk_impl_sort_gene, &job);
+    gpuk_impl_release(call, job.records);
+    gpuk_impl_release(call, (void *)job.pieces);
+    return gpuk_impl_running(call);
+}
+
+typedef struct gpuk_impl_filtering {
+    const gpuk_impl_lists *all, *kept;
+    const int32_t *cell_place;
+} gpuk_impl_filtering;
+
+/* Counts a gene's kept entries or, once there is room for them, copies them. */
+static inline void gpuk_impl_filter_gene(void *argument, int64_t index, int worker) {
+    (void)worker;
+    const gpuk_impl_filtering *job = (const gpuk_impl_filtering *)argument;
+    const gpuk_impl_lists all = *job->all, kept = *job->kept;
+    int32_t count = 0;
+    for (int64_t at = all.starts[index], end = all.starts[index + 1]; at < end; at++) {
+        const int32_t cell = job->cell_place[all.cells[at]];
+        if (kept.cells && cell >= 0)
+            gpuk_impl_set_entry(&kept, kept.starts[index] + count, cell,
+                                gpuk_impl_listed_value(&all, at));
+        count += cell >= 0;
+    }
+    if (!kept.cells) kept.starts[index + 1] = count;
+}
+
+static inline bool gpuk_impl_filter_on_cpu(gpuk_impl_run *run, const gpuk_impl_lists *all,
+                                           const int32_t *cell_place, gpuk_impl_lists *kept) {
+    gpuk_impl_filtering job = {all, kept, cell_place};
+    const int workers = gpuk_impl_workers(run->call, gpuk_impl_entries_of(all) >> 17);
+    gpuk_impl_parallel(run->call, NULL, workers, all->genes, gpuk_impl_filter_gene, &job);
+    gpuk_impl_sum_starts(kept);
+    return gpuk_impl_make_room(run, kept) &&
+           gpuk_impl_parallel(run->call, NULL, workers, all->genes, gpuk_impl_filter_gene, &job);
+}
+
+#endif
+/* ======== src/network/score/cpu_scores.h ======== */
 /* Scoring on the CPU: each thread takes a target from its counts to its MI and PUC. */
-#ifndef GPUK_NETWORK_CPU_SCORES_H
-#define GPUK_NETWORK_CPU_SCORES_H
+#ifndef GPUK_NETWORK_SCORE_CPU_SCORES_H
+#define GPUK_NETWORK_SCORE_CPU_SCORES_H
 
-/* ======== src/network/cpu_counts.h ======== */
-/* Joint counts on the CPU: one target's rows at a time, from an index of all columns. */
-#ifndef GPUK_NETWORK_CPU_COUNTS_H
-#define GPUK_NETWORK_CPU_COUNTS_H
+/* ======== src/network/score/cpu_adjusted.h ======== */
+/* Scores within strata on the CPU: a target's expected counts, its information against them, and
+ * the products of ranks. The CPU's table is one panel, so a diagonal runs over the first sources.
+ */
+#ifndef GPUK_NETWORK_SCORE_CPU_ADJUSTED_H
+#define GPUK_NETWORK_SCORE_CPU_ADJUSTED_H
 
-/* ======== src/network/plan.h ======== */
+/* ======== src/network/score/plan.h ======== */
 /* The scoring stage, around the back end's own step: it lays out the table of joint counts. */
-#ifndef GPUK_NETWORK_PLAN_H
-#define GPUK_NETWORK_PLAN_H
+#ifndef GPUK_NETWORK_SCORE_PLAN_H
+#define GPUK_NETWORK_SCORE_PLAN_H
 
 
-/* Numbers the sources, and gives each gene's number in `source_of`, or -1. */
-static inline bool gpuk_impl_plan_sources(gpuk_impl_run *run, gpuk_impl_table *table,
-                                          int32_t *source_of) {
+static inline bool gpuk_impl_plan_sources(gpuk_impl_run *run, gpuk_impl_table *table) {
     const int32_t genes = run->genes;
     uint64_t *keys = GPUK_IMPL_NEW(run->call, uint64_t, 2 * genes);
     int32_t *gene_of = GPUK_IMPL_NEW(run->call, int32_t, genes);
     int32_t *bins = GPUK_IMPL_NEW(run->call, int32_t, genes);
     int32_t *fullest = GPUK_IMPL_NEW(run->call, int32_t, genes);
-    int32_t *first_bin = GPUK_IMPL_NEW(run->call, int32_t, genes + 1);
-    if (!first_bin) return false;
-    first_bin[0] = 0;
+    int32_t *first_bin = GPUK_IMPL_ZEROS(run->call, int32_t, genes + 1);
+    if (!keys || !gene_of || !bins || !fullest || !first_bin) return false;
     for (int32_t gene = 0; gene < genes; gene++) {
         first_bin[gene + 1] = first_bin[gene] + run->gene[gene].bins;
-        source_of[gene] = -1;
         if (!(run->gene[gene].flags & GPUK_GENE_SET_ASIDE))
             keys[table->sources++] =
                 (uint64_t)(GPUK_MAX_BINS - run->gene[gene].bins) << 32 | (uint32_t)gene;
@@ -4304,43 +5346,66 @@ static inline bool gpuk_impl_plan_sources(gpuk_impl_run *run, gpuk_impl_table *t
     const uint64_t *sorted = gpuk_impl_radix_sort(keys, keys + genes, table->sources, 1, 32);
     for (int32_t x = 0; x < table->sources; x++) {
         gene_of[x] = (int32_t)(uint32_t)sorted[x];
-        source_of[gene_of[x]] = x;
         bins[x] = run->gene[gene_of[x]].bins;
         fullest[x] = run->gene[gene_of[x]].fullest;
         table->columns += bins[x] - 1;
-        table->diagonals = GPUK_IMPL_MAX(table->diagonals, bins[x] - 1);
+        if (x % (1 << table->panel_bits) == 0) table->diagonals += bins[x];
     }
     table->gene = gene_of;
     table->bins = bins;
     table->fullest = fullest;
     table->first_bin = first_bin;
     table->stride = gpuk_impl_round_up(table->columns, 256);
+    gpuk_impl_release(run->call, keys);
     return true;
 }
 
-static inline bool gpuk_impl_plan_columns(gpuk_impl_run *run, gpuk_impl_plan *plan) {
-    gpuk_impl_table *table = &plan->table;
-    const int32_t slots = table->columns + table->sources;
-    int32_t *diagonal = GPUK_IMPL_NEW(run->call, int32_t, table->diagonals + 1);
-    int32_t *size = GPUK_IMPL_NEW(run->call, int32_t, slots);
-    double *log_share = GPUK_IMPL_NEW(run->call, double, slots);
-    const int32_t **members = GPUK_IMPL_NEW(run->call, const int32_t *, table->columns);
-    if (!members) return false;
-    int32_t column = 0;
-    for (int32_t u = 0; u < table->diagonals; u++) {
-        diagonal[u] = column;
-        for (int32_t x = 0; x < table->sources && u < table->bins[x] - 1; x++, column++) {
-            const gpuk_impl_gene *gene = &run->gene[table->gene[x]];
-            const int32_t bin = gpuk_impl_bin_of_slot(table, x, u);
-            size[column] = gpuk_impl_bin_size(gene, bin);
-            members[column] = gene->cells + gene->starts[bin];
-            plan->members += size[column];
-            plan->largest_column = GPUK_IMPL_MAX(plan->largest_column, size[column]);
+static inline int64_t gpuk_impl_panels(const gpuk_impl_table *table) {
+    return gpuk_impl_ceil_div(table->sources, 1 << table->panel_bits);
+}
+
+static inline bool gpuk_impl_plan_panels(gpuk_impl_run *run, gpuk_impl_table *table) {
+    int32_t *panel = GPUK_IMPL_NEW(run->call, int32_t, gpuk_impl_panels(table));
+    int32_t *diagonal = GPUK_IMPL_NEW(run->call, int32_t, table->diagonals);
+    if (!panel || !diagonal) return false;
+    table->panel = panel;
+    table->diagonal = diagonal;
+    const int32_t width = 1 << table->panel_bits;
+    for (int32_t first = 0, column = 0, next = 0; first < table->sources; first += width) {
+        *panel++ = next;
+        int32_t end = GPUK_IMPL_MIN(first + width, table->sources);
+        for (int32_t u = 0; u < table->bins[first]; u++) {
+            while (end > first && u >= table->bins[end - 1] - 1) end--;
+            diagonal[next++] = column - first;
+            column += end - first;
         }
     }
-    diagonal[table->diagonals] = column;
-    for (int32_t x = 0; x < table->sources; x++)
-        size[column + x] = gpuk_impl_bin_size(&run->gene[table->gene[x]], table->fullest[x]);
+    return true;
+}
+
+/* Whether a bin must be given a list of its own, because it holds zeros and is counted. */
+static inline bool gpuk_impl_counts_zeros(const gpuk_impl_gene *gene) {
+    return gene->zeros > 0 && gene->zero_bin != gene->fullest;
+}
+
+static inline bool gpuk_impl_plan_sizes(gpuk_impl_run *run, gpuk_impl_plan *plan) {
+    gpuk_impl_table *table = &plan->table;
+    const int32_t slots = table->columns + table->sources;
+    int32_t *size = GPUK_IMPL_ZEROS(run->call, int32_t, slots);
+    double *log_share = GPUK_IMPL_NEW(run->call, double, slots);
+    if (!size || !log_share) return false;
+    for (int32_t x = 0; x < table->sources; x++) {
+        const gpuk_impl_gene *gene = &run->gene[table->gene[x]];
+        for (int32_t u = 0; u < gene->bins - 1; u++) {
+            const int32_t cells = gpuk_impl_bin_size(gene, gpuk_impl_bin_of_slot(table, x, u));
+            size[gpuk_impl_column(table, x, u)] = cells;
+            plan->members += cells;
+            plan->largest_column = GPUK_IMPL_MAX(plan->largest_column, cells);
+        }
+        size[table->columns + x] = gpuk_impl_bin_size(gene, gene->fullest);
+        if (gpuk_impl_counts_zeros(gene))
+            plan->zero_members += gpuk_impl_bin_size(gene, gene->zero_bin);
+    }
     for (int32_t slot = 0; slot < slots; slot++)
         log_share[slot] = gpuk_impl_log_ratio(GPUK_IMPL_MAX(size[slot], 1), run->cells);
 
@@ -4348,28 +5413,26 @@ static inline bool gpuk_impl_plan_columns(gpuk_impl_run *run, gpuk_impl_plan *pl
     if (!c_log_c) return false;
     c_log_c[0] = 0;
     for (int32_t c = 1; c <= plan->largest_column; c++) c_log_c[c] = c * gpuk_impl_log_ratio(c, 1);
-    table->diagonal = diagonal;
     table->size = size;
     table->log_share = log_share;
-    table->members = members;
     table->c_log_c = c_log_c;
     return true;
 }
 
-static inline bool gpuk_impl_plan_targets(gpuk_impl_run *run, gpuk_impl_plan *plan,
-                                          const int32_t *source_of, int32_t first, int32_t end) {
+static inline bool gpuk_impl_plan_targets(gpuk_impl_run *run, gpuk_impl_plan *plan, int32_t first,
+                                          int32_t end) {
+    const gpuk_impl_table *table = &plan->table;
     int32_t *source = GPUK_IMPL_NEW(run->call, int32_t, end - first);
     int32_t *first_row = GPUK_IMPL_NEW(run->call, int32_t, end - first + 1);
     int32_t *column = GPUK_IMPL_NEW(run->call, int32_t, gpuk_impl_bins_of(run, first, end));
-    if (!column) return false;
+    if (!source || !first_row || !column) return false;
     int32_t count = 0, rows = 0;
-    for (int32_t gene = first; gene < end; gene++) {
-        const int32_t z = source_of[gene];
-        if (z < 0) continue;
+    for (int32_t z = 0; z < table->sources; z++) {
+        if (table->gene[z] < first || table->gene[z] >= end) continue;
         source[count] = z;
         first_row[count++] = rows;
-        for (int32_t v = 0; v < plan->table.bins[z] - 1; v++)
-            column[rows++] = plan->table.diagonal[v] + z;
+        for (int32_t v = 0; v < table->bins[z] - 1; v++)
+            column[rows++] = gpuk_impl_column(table, z, v);
     }
     first_row[count] = rows;
     const gpuk_impl_targets targets = {count, source, first_row, column};
@@ -4377,40 +5440,38 @@ static inline bool gpuk_impl_plan_targets(gpuk_impl_run *run, gpuk_impl_plan *pl
     return true;
 }
 
-/* Seconds that a back end takes for each unit of counting. */
-typedef struct gpuk_impl_counting_costs {
-    double bit_product; /* Dense. */
-    double increment;   /* Sparse. */
-    double list;        /* Sparse: visiting one cell's list in one slab of columns. */
-    int32_t slab_columns;
-} gpuk_impl_counting_costs;
-
-/* Whether to count densely, with bit rows padded to `padded_cells`: by speed if the index of either
- * way leaves `spare` bytes of the memory, and otherwise by size. */
-static inline bool gpuk_impl_counts_densely(gpuk_impl_run *run, const gpuk_impl_plan *plan,
-                                            gpuk_impl_counting_costs costs, int64_t padded_cells,
-                                            int64_t dense_bytes, int64_t sparse_bytes,
-                                            int64_t spare) {
-    const double columns = plan->table.columns, members = (double)plan->members;
-    const double slabs = (double)gpuk_impl_ceil_div(plan->table.columns, costs.slab_columns);
-    bool dense = columns * columns * (double)padded_cells * costs.bit_product <
-                 members * (members / plan->table.cells * costs.increment + slabs * costs.list);
-    if ((dense ? dense_bytes : sparse_bytes) + spare > gpuk_impl_available(run->budget))
-        dense = dense_bytes < sparse_bytes;
-    if (plan->counting != GPUK_COUNT_AUTO) dense = plan->counting != GPUK_COUNT_SPARSE;
-    gpuk_impl_expect(run,
-                     run->budget->used + (uint64_t)((dense ? dense_bytes : sparse_bytes) + spare));
-    return dense;
+/* Adds `count` strata to a plan, from the stratum of each cell; none of them is empty. */
+static inline bool gpuk_impl_plan_strata(gpuk_impl_run *run, gpuk_impl_table *table,
+                                         const int32_t *stratum, int32_t count) {
+    int32_t *size = GPUK_IMPL_ZEROS(run->call, int32_t, count);
+    double *rank = GPUK_IMPL_NEW(run->call, double, table->columns);
+    if (!size || !rank) return false;
+    for (int32_t cell = 0; cell < run->cells; cell++) size[stratum[cell]]++;
+    for (int32_t x = 0; x < table->sources; x++) {
+        const gpuk_impl_gene *gene = &run->gene[table->gene[x]];
+        double below = -0.5 * gpuk_impl_bin_size(gene, gene->fullest);
+        for (int32_t bin = 0; bin < gene->fullest; bin++) below -= gpuk_impl_bin_size(gene, bin);
+        for (int32_t bin = 0; bin < gene->bins; below += gpuk_impl_bin_size(gene, bin++))
+            if (bin != gene->fullest)
+                rank[gpuk_impl_column(table, x, bin - (bin > gene->fullest))] =
+                    below + 0.5 * gpuk_impl_bin_size(gene, bin);
+    }
+    table->strata = count;
+    table->stratum = stratum;
+    table->stratum_size = size;
+    table->rank = rank;
+    return true;
 }
 
-static inline double gpuk_impl_unit(const gpuk_impl_run *run, double base) {
-    return 1 / (run->cells * (base == 0 ? GPUK_IMPL_LN2 : log(base)));
-}
-
-/* Fills the outputs, which are in work memory. */
-static inline bool gpuk_impl_score(gpuk_impl_run *run, const gpuk_impl_scores *out,
-                                   gpuk_counting counting) {
+/* Plans the scores of `out`, of whose arrays it only asks whether they are there. */
+static inline bool gpuk_impl_make_plan(gpuk_impl_run *run, const gpuk_impl_scores *out,
+                                       gpuk_counting counting, gpuk_impl_plan *plan) {
     const int64_t kept = run->genes - run->report.set_aside;
+    memset(plan, 0, sizeof *plan);
+    plan->table.genes = run->genes;
+    plan->table.cells = run->cells;
+    plan->table.panel_bits = run->steps.panel_bits;
+    plan->counting = counting;
     if (out->unique && kept < 3)
         return gpuk_impl_record(
             run->call,
@@ -4418,56 +5479,319 @@ static inline bool gpuk_impl_score(gpuk_impl_run *run, const gpuk_impl_scores *o
                 GPUK_BAD_VALUE,
                 "PUC and PIDC need 3 genes with more than one bin, and %lld of the %d have that",
                 (long long)kept, run->genes));
-    if (!gpuk_impl_record(run->call,
-                          gpuk_impl_check_size("bins in all genes",
-                                               gpuk_impl_bins_of(run, 0, run->genes), 1, 1 << 30)))
-        return false;
-    gpuk_impl_plan plan;
-    memset(&plan, 0, sizeof plan);
-    plan.table.genes = run->genes;
-    plan.table.cells = run->cells;
-    plan.counting = counting;
-    int32_t *source_of = GPUK_IMPL_NEW(run->call, int32_t, run->genes);
-    if (!source_of || !gpuk_impl_plan_sources(run, &plan.table, source_of) ||
-        !gpuk_impl_plan_columns(run, &plan) ||
-        !gpuk_impl_plan_targets(run, &plan, source_of, out->first_target, out->end_target))
-        return false;
-    if (kept < run->genes) {
-        const uint64_t row_bytes = GPUK_IMPL_BYTES(double, run->genes);
-        const uint64_t targets = (uint64_t)(out->end_target - out->first_target);
-        const uint64_t bins = (uint64_t)gpuk_impl_bins_of(run, out->first_target, out->end_target);
-        if (out->mi) run->steps->clear(run, out->mi, targets * row_bytes);
-        if (out->unique) run->steps->clear(run, out->unique, targets * row_bytes);
-        if (out->specific) run->steps->clear(run, out->specific, bins * row_bytes);
+    return gpuk_impl_record(run->call, gpuk_impl_check_size("bins in all genes",
+                                                            gpuk_impl_bins_of(run, 0, run->genes),
+                                                            1, 1 << 30)) &&
+           gpuk_impl_plan_sources(run, &plan->table) && gpuk_impl_plan_panels(run, &plan->table) &&
+           gpuk_impl_plan_sizes(run, plan) &&
+           gpuk_impl_plan_targets(run, plan, out->first_target, out->end_target);
+}
+
+/* Points the table at each column's cells. Returns the array that holds the bins with zeros. */
+static inline int32_t *gpuk_impl_list_members(gpuk_impl_run *run, gpuk_impl_plan *plan) {
+    gpuk_impl_table *table = &plan->table;
+    const int32_t **members = GPUK_IMPL_NEW(run->call, const int32_t *, table->columns);
+    gpuk_impl_zero_list *lists = GPUK_IMPL_NEW(run->call, gpuk_impl_zero_list, table->sources);
+    int32_t *const zero_cells = GPUK_IMPL_WORK(run, int32_t, plan->zero_members);
+    if (!members || !lists || !zero_cells || !gpuk_impl_fetch_cells(run)) return NULL;
+    int32_t count = 0, *next = zero_cells;
+    for (int32_t x = 0; x < table->sources; x++) {
+        const gpuk_impl_gene *gene = &run->gene[table->gene[x]];
+        for (int32_t u = 0; u < gene->bins - 1; u++) {
+            const int32_t bin = gpuk_impl_bin_of_slot(table, x, u), *start = gene->starts + bin;
+            const bool has_zeros = bin == gene->zero_bin && gpuk_impl_counts_zeros(gene);
+            members[gpuk_impl_column(table, x, u)] = has_zeros ? next : gene->cells + start[0];
+            if (!has_zeros) continue;
+            const gpuk_impl_zero_list list = {gene->cells, gene->starts[gene->bins], start[0],
+                                              start[1], next};
+            lists[count++] = list;
+            next += gpuk_impl_bin_size(gene, bin);
+        }
     }
-    return plan.targets.count == 0 ? gpuk_impl_running(run->call)
-                                   : run->steps->score(run, &plan, out);
+    table->members = members;
+    if (count > 0) run->steps.list_zeros(run, lists, count);
+    gpuk_impl_release(run->call, lists);
+    return zero_cells;
+}
+
+/* Seconds that a back end takes for each unit of counting. */
+typedef struct gpuk_impl_counting_rates {
+    double bit_product; /* Dense. */
+    double increment;   /* Sparse. */
+    double list;        /* Sparse: visiting one cell's list in one slab of columns. */
+    int64_t padded_cells, slab_columns;
+} gpuk_impl_counting_rates;
+
+static inline void gpuk_impl_time_counting(const gpuk_impl_plan *plan,
+                                           gpuk_impl_counting_rates rates,
+                                           gpuk_impl_scoring_costs *costs) {
+    const double columns = plan->table.columns, members = (double)plan->members;
+    const double slabs = (double)gpuk_impl_ceil_div(plan->table.columns, rates.slab_columns);
+    costs->dense_seconds = columns * columns * (double)rates.padded_cells * rates.bit_product;
+    costs->sparse_seconds =
+        members * (members / plan->table.cells * rates.increment + slabs * rates.list);
+}
+
+/* The least work memory that gpuk_impl_score would add to what the run has. */
+static inline uint64_t gpuk_impl_scoring_bytes(gpuk_impl_run *run, const gpuk_impl_plan *plan,
+                                               const gpuk_impl_scores *out) {
+    const gpuk_impl_scoring_costs costs = run->steps.measure(run, plan, out);
+    const int64_t index = plan->counting == GPUK_COUNT_SPARSE ? costs.sparse_bytes
+                          : plan->counting                    ? costs.dense_bytes
+                                           : GPUK_IMPL_MIN(costs.dense_bytes, costs.sparse_bytes);
+    const int64_t lists = 4 * plan->zero_members + run->cells + 8 * plan->table.columns +
+                          plan->table.sources * (int64_t)sizeof(gpuk_impl_zero_list);
+    return gpuk_impl_parked_bytes(run) + (uint64_t)(index + costs.other_bytes + lists + 4096);
+}
+
+/* Takes the faster way of counting if its index fits, and otherwise the smaller. */
+static inline void gpuk_impl_choose_counting(gpuk_impl_run *run, gpuk_impl_plan *plan,
+                                             const gpuk_impl_scores *out) {
+    const gpuk_impl_scoring_costs costs = run->steps.measure(run, plan, out);
+    bool dense = costs.dense_seconds < costs.sparse_seconds;
+    if ((dense ? costs.dense_bytes : costs.sparse_bytes) + costs.other_bytes >
+        gpuk_impl_available(run->budget))
+        dense = costs.dense_bytes < costs.sparse_bytes;
+    if (plan->counting != GPUK_COUNT_AUTO) dense = plan->counting != GPUK_COUNT_SPARSE;
+    run->report.counting = plan->counting = dense ? costs.dense : GPUK_COUNT_SPARSE;
+    plan->counting_seconds = dense ? costs.dense_seconds : costs.sparse_seconds;
+}
+
+static inline double gpuk_impl_unit(const gpuk_impl_run *run, double base) {
+    return 1 / (run->cells * (base == 0 ? GPUK_IMPL_LN2 : log(base)));
+}
+
+/* The genes that are set aside are never written, and must read as 0. */
+static inline void gpuk_impl_clear_scores(gpuk_impl_run *run, const gpuk_impl_plan *plan,
+                                          const gpuk_impl_scores *out) {
+    const uint64_t row_bytes = GPUK_IMPL_BYTES(double, run->genes);
+    const uint64_t targets = (uint64_t)(out->end_target - out->first_target);
+    const uint64_t bins = (uint64_t)gpuk_impl_bins_of(run, out->first_target, out->end_target);
+    if (out->mi) run->steps.clear(run, out->mi, targets * row_bytes);
+    if (out->unique) run->steps.clear(run, out->unique, targets * row_bytes);
+    if (out->specific) run->steps.clear(run, out->specific, bins * row_bytes);
+    if (out->products) run->steps.clear(run, out->products, targets * row_bytes);
+    if (out->spread) run->steps.clear(run, out->spread, row_bytes);
+    if (out->moments)
+        run->steps.clear(run, out->moments, 2 * (uint64_t)plan->table.strata * row_bytes);
+}
+
+/* Fills the outputs, which are in work memory. */
+static inline bool gpuk_impl_score(gpuk_impl_run *run, gpuk_impl_plan *plan,
+                                   const gpuk_impl_scores *out) {
+    if (!gpuk_impl_progress(run->call, "score", 0)) return false;
+    if (run->report.set_aside > 0) gpuk_impl_clear_scores(run, plan, out);
+    if (plan->table.sources == 0) return gpuk_impl_running(run->call);
+    const int32_t *zero_cells = gpuk_impl_list_members(run, plan);
+    if (!zero_cells || !gpuk_impl_running(run->call)) return false;
+    gpuk_impl_choose_counting(run, plan, out);
+    run->steps.score(run, plan, out);
+    gpuk_impl_discard(run, zero_cells);
+    return gpuk_impl_running(run->call);
 }
 
 #endif
 
+typedef struct gpuk_impl_adjusted_scratch {
+    int32_t *present; /* [counted slots][strata + 1]: how many strata a slot is in, and which. */
+    double *weights;  /* [counted slots][strata]: n_s(v) / n_s for those. */
+    double *expected; /* [counted slots][stride] */
+    /* What is left of each slot for the target's last, and of one target slot for each source's. */
+    double *rest_observed, *rest_expected; /* [columns + sources] */
+    double *left_observed, *left_expected; /* [sources] */
+} gpuk_impl_adjusted_scratch;
+
+static inline void gpuk_impl_lay_out_adjusted(const gpuk_impl_table *table, int64_t rows,
+                                              gpuk_impl_carver *carver,
+                                              gpuk_impl_adjusted_scratch *scratch) {
+    scratch->present = GPUK_IMPL_CARVE(carver, int32_t, rows * (table->strata + 1));
+    scratch->weights = GPUK_IMPL_CARVE(carver, double, rows * table->strata);
+    scratch->expected = GPUK_IMPL_CARVE(carver, double, rows * table->stride);
+    scratch->rest_observed = GPUK_IMPL_CARVE(carver, double, table->columns + table->sources);
+    scratch->rest_expected = GPUK_IMPL_CARVE(carver, double, table->columns + table->sources);
+    scratch->left_observed = GPUK_IMPL_CARVE(carver, double, table->sources);
+    scratch->left_expected = GPUK_IMPL_CARVE(carver, double, table->sources);
+}
+
+typedef struct gpuk_impl_stratifying {
+    const gpuk_impl_table *table;
+    const gpuk_impl_scores *out;
+} gpuk_impl_stratifying;
+
+static inline void gpuk_impl_count_strata(void *argument, int64_t bundle, int worker) {
+    (void)worker;
+    const gpuk_impl_table *table = ((const gpuk_impl_stratifying *)argument)->table;
+    const int64_t first = bundle * GPUK_IMPL_STRATA_LANES;
+    const int64_t end = GPUK_IMPL_MIN(first + GPUK_IMPL_STRATA_LANES, table->columns);
+    memset(gpuk_impl_in_stratum(table, first, 0), 0,
+           GPUK_IMPL_BYTES(int32_t, table->strata * GPUK_IMPL_STRATA_LANES));
+    for (int64_t column = first; column < end; column++)
+        for (int32_t i = 0; i < table->size[column]; i++)
+            ++*gpuk_impl_in_stratum(table, column, table->stratum[table->members[column][i]]);
+}
+
+static inline void gpuk_impl_find_moments(void *argument, int64_t x, int worker) {
+    (void)worker;
+    const gpuk_impl_stratifying *job = (const gpuk_impl_stratifying *)argument;
+    gpuk_impl_write_moments(job->table, job->out, (int32_t)x);
+}
+
+/* Fills the table's by_stratum, and the moments if they are wanted. */
+static inline bool gpuk_impl_stratify_on_cpu(gpuk_impl_run *run, gpuk_impl_table *table,
+                                             const gpuk_impl_scores *out, int64_t members) {
+    gpuk_impl_stratifying job = {table, out};
+    const int workers =
+        gpuk_impl_workers(run->call, (members + table->stride * table->strata) >> 17);
+    table->by_stratum = GPUK_IMPL_NEW(run->call, int32_t, table->stride * table->strata);
+    return gpuk_impl_parallel(run->call, NULL, workers,
+                              gpuk_impl_ceil_div(table->columns, GPUK_IMPL_STRATA_LANES),
+                              gpuk_impl_count_strata, &job) &&
+           gpuk_impl_parallel(run->call, NULL, workers, out->moments ? table->sources : 0,
+                              gpuk_impl_find_moments, &job);
+}
+
+/* A rare slot is in few strata, so each row goes through a list of its own. */
+GPUK_IMPL_INLINE void gpuk_impl_expect_counts(const gpuk_impl_table *table, const int32_t *columns,
+                                              int32_t rows,
+                                              const gpuk_impl_adjusted_scratch *scratch) {
+    enum { LANES = GPUK_IMPL_STRATA_LANES };
+    const int64_t strata = table->strata;
+    for (int64_t row = 0; row < rows; row++) {
+        int32_t *present = scratch->present + row * (strata + 1), count = 0;
+        for (int32_t stratum = 0; stratum < strata; stratum++) {
+            const double cells = *gpuk_impl_in_stratum(table, columns[row], stratum);
+            if (cells == 0) continue;
+            scratch->weights[row * strata + count] = cells / table->stratum_size[stratum];
+            present[++count] = stratum;
+        }
+        present[0] = count;
+    }
+    for (int64_t first = 0; first < table->columns; first += LANES)
+        for (int64_t row = 0; row < rows; row++) {
+            const int32_t *present = scratch->present + row * (strata + 1);
+            const int32_t *bundle = gpuk_impl_in_stratum(table, first, 0);
+            const double *weights = scratch->weights + row * strata;
+            double sums[LANES] = {0};
+            for (int32_t i = 0; i < present[0]; i++) {
+                const int32_t *cells = bundle + (int64_t)present[i + 1] * LANES;
+                for (int lane = 0; lane < LANES; lane++) sums[lane] += weights[i] * cells[lane];
+            }
+            memcpy(scratch->expected + row * table->stride + first, sums, sizeof sums);
+        }
+}
+
+/* Adds the terms of `count` neighbouring slots. */
+GPUK_IMPL_INLINE void gpuk_impl_add_adjusted(int32_t count, const double *__restrict observed,
+                                             const double *__restrict expected,
+                                             double *__restrict sums) {
+    for (int32_t x = 0; x < count; x++)
+        sums[x] += gpuk_impl_adjusted_term(observed[x], expected[x]);
+}
+
+/* The same for counts, which it also takes off both margins. */
+GPUK_IMPL_INLINE void
+gpuk_impl_add_adjusted_counts(int32_t count, const int32_t *__restrict observed,
+                              const double *__restrict expected, double *__restrict sums,
+                              double *__restrict left_observed, double *__restrict left_expected,
+                              double *__restrict rest_observed, double *__restrict rest_expected) {
+    for (int32_t x = 0; x < count; x++) {
+        sums[x] += gpuk_impl_adjusted_term(observed[x], expected[x]);
+        left_observed[x] -= observed[x];
+        left_expected[x] -= expected[x];
+        rest_observed[x] -= observed[x];
+        rest_expected[x] -= expected[x];
+    }
+}
+
+/* Fills `specific`, which is [slots][sources]. */
+GPUK_IMPL_INLINE void gpuk_impl_adjusted_information(const gpuk_impl_table *table, int32_t z,
+                                                     const int32_t *counts,
+                                                     const gpuk_impl_adjusted_scratch *scratch,
+                                                     double *specific) {
+    const int32_t sources = table->sources, columns = table->columns, last = table->bins[z] - 1;
+    const gpuk_impl_adjusted_scratch s = *scratch;
+    memset(specific, 0, GPUK_IMPL_BYTES(double, (int64_t)(last + 1) * sources));
+    for (int32_t slot = 0; slot < columns + sources; slot++)
+        s.rest_observed[slot] = s.rest_expected[slot] = table->size[slot];
+    for (int64_t v = 0; v <= last; v++) {
+        double *sums = specific + v * sources;
+        const double size = gpuk_impl_slot_size(table, z, (int32_t)v);
+        for (int32_t x = 0; x < sources; x++) s.left_observed[x] = s.left_expected[x] = size;
+        for (int32_t u = 0; u + 1 < table->diagonals; u++) {
+            const int32_t first = table->diagonal[u], count = table->diagonal[u + 1] - first;
+            if (v == last)
+                gpuk_impl_add_adjusted(count, s.rest_observed + first, s.rest_expected + first,
+                                       sums);
+            else
+                gpuk_impl_add_adjusted_counts(count, counts + v * table->stride + first,
+                                              s.expected + v * table->stride + first, sums,
+                                              s.left_observed, s.left_expected,
+                                              s.rest_observed + first, s.rest_expected + first);
+        }
+        gpuk_impl_add_adjusted(sources, v < last ? s.left_observed : s.rest_observed + columns,
+                               v < last ? s.left_expected : s.rest_expected + columns, sums);
+        for (int32_t x = 0; x < sources; x++) {
+            s.rest_observed[columns + x] -= s.left_observed[x];
+            s.rest_expected[columns + x] -= s.left_expected[x];
+            sums[x] = GPUK_IMPL_MAX(sums[x], 0);
+        }
+    }
+}
+
+/* T is the sum of rank(u) rank(v) (O - E). The last slots have rank 0, and drop out. */
+GPUK_IMPL_INLINE void gpuk_impl_rank_products(const gpuk_impl_table *table, int32_t z,
+                                              const int32_t *counts,
+                                              const gpuk_impl_adjusted_scratch *scratch,
+                                              const gpuk_impl_scores *out) {
+    double *__restrict by_column = scratch->rest_observed;
+    double *__restrict sums = scratch->left_observed;
+    memset(by_column, 0, GPUK_IMPL_BYTES(double, table->columns));
+    memset(sums, 0, GPUK_IMPL_BYTES(double, table->sources));
+    for (int32_t v = 0; v < table->bins[z] - 1; v++) {
+        const double rank = table->rank[gpuk_impl_column(table, z, v)];
+        const double *expected = scratch->expected + v * table->stride;
+        const int32_t *observed = counts + v * table->stride;
+        for (int32_t column = 0, end = table->columns; column < end; column++)
+            by_column[column] += rank * (observed[column] - expected[column]);
+    }
+    for (int32_t u = 0; u + 1 < table->diagonals; u++)
+        for (int32_t first = table->diagonal[u], x = 0; first + x < table->diagonal[u + 1]; x++)
+            sums[x] += table->rank[first + x] * by_column[first + x];
+    for (int32_t x = 0; x < table->sources; x++) {
+        const gpuk_impl_pair pair = {counts, x, z, false};
+        out->products[gpuk_impl_pair_index(table, out, pair)] = sums[x];
+    }
+}
+
+#endif
+/* ======== src/network/score/cpu_counts.h ======== */
+/* Joint counts on the CPU: one target's rows at a time, from an index of all columns. */
+#ifndef GPUK_NETWORK_SCORE_CPU_COUNTS_H
+#define GPUK_NETWORK_SCORE_CPU_COUNTS_H
+
+
 #define GPUK_IMPL_SLAB 8192 /* Sparse: columns whose counts stay in the first-level cache. */
-#define GPUK_IMPL_PANEL 32  /* Dense: columns whose words are interleaved. */
-#define GPUK_IMPL_STRIP 4   /* Dense: rows that meet a panel at once. */
+#define GPUK_IMPL_BUNDLE 32 /* Dense: columns whose words are interleaved. */
+#define GPUK_IMPL_STRIP 4   /* Dense: rows that meet a bundle at once. */
 
 typedef struct gpuk_impl_index {
     const gpuk_impl_table *table;
     int64_t words;
-    uint64_t *bits;  /* Dense: [panels][words][GPUK_IMPL_PANEL]. */
+    uint64_t *bits;  /* Dense: [bundles][words][GPUK_IMPL_BUNDLE]. */
     int64_t *starts; /* Sparse: [slabs][cells + 2], where each cell's list is in `lists`. */
     uint16_t *lists; /* Sparse: the columns of a slab that hold a cell. */
 } gpuk_impl_index;
 
-static inline void gpuk_impl_build_panel(void *argument, int64_t panel, int worker) {
+static inline void gpuk_impl_build_bundle(void *argument, int64_t bundle, int worker) {
     (void)worker;
     const gpuk_impl_index *index = (const gpuk_impl_index *)argument;
-    uint64_t *bits = index->bits + panel * index->words * GPUK_IMPL_PANEL;
-    memset(bits, 0, GPUK_IMPL_BYTES(uint64_t, index->words * GPUK_IMPL_PANEL));
-    for (int64_t lane = 0, column = panel * GPUK_IMPL_PANEL;
-         lane < GPUK_IMPL_PANEL && column < index->table->columns; lane++, column++)
+    uint64_t *bits = index->bits + bundle * index->words * GPUK_IMPL_BUNDLE;
+    memset(bits, 0, GPUK_IMPL_BYTES(uint64_t, index->words * GPUK_IMPL_BUNDLE));
+    for (int64_t lane = 0, column = bundle * GPUK_IMPL_BUNDLE;
+         lane < GPUK_IMPL_BUNDLE && column < index->table->columns; lane++, column++)
         for (int32_t i = 0; i < index->table->size[column]; i++) {
             const int64_t cell = index->table->members[column][i];
-            bits[cell / 64 * GPUK_IMPL_PANEL + lane] |= 1ULL << cell % 64;
+            bits[cell / 64 * GPUK_IMPL_BUNDLE + lane] |= 1ULL << cell % 64;
         }
 }
 
@@ -4488,28 +5812,35 @@ static inline void gpuk_impl_build_slab(void *argument, int64_t slab, int worker
             index->lists[starts[table->members[column][i] + 1]++] = (uint16_t)(column - first);
 }
 
-/* `spare` is what the index must leave of the memory. */
-static inline bool gpuk_impl_build_index(gpuk_impl_run *run, const gpuk_impl_plan *plan,
-                                         int64_t spare, gpuk_impl_index *index) {
-    const gpuk_impl_table *table = index->table = &plan->table;
-    const int64_t panels = gpuk_impl_ceil_div(table->columns, GPUK_IMPL_PANEL);
+static inline void gpuk_impl_measure_index(gpuk_impl_run *run, const gpuk_impl_plan *plan,
+                                           gpuk_impl_scoring_costs *costs) {
+    const gpuk_impl_table *table = &plan->table;
+    const int64_t padded_cells = gpuk_impl_round_up(table->cells, 64);
     const int64_t slabs = gpuk_impl_ceil_div(table->columns, GPUK_IMPL_SLAB);
-    index->words = gpuk_impl_ceil_div(table->cells, 64);
-    const int64_t dense_bytes = panels * index->words * GPUK_IMPL_PANEL * 8;
-    const int64_t sparse_bytes = slabs * (table->cells + 2) * 8 + plan->members * 2;
+    /* Measured on a Xeon with AVX-512, and with AVX2 on the same. */
     const bool wide = gpuk_impl_simd(run->call) == GPUK_SIMD_AVX512;
-    const gpuk_impl_counting_costs costs = {wide ? 0.7e-12 : 5e-12, 0.35e-9, 12e-9, GPUK_IMPL_SLAB};
-    const bool dense = gpuk_impl_counts_densely(run, plan, costs, index->words * 64, dense_bytes,
-                                                sparse_bytes, spare);
-    run->report.counting = dense ? GPUK_COUNT_DENSE : GPUK_COUNT_SPARSE;
+    const gpuk_impl_counting_rates rates = {wide ? 0.7e-12 : 5e-12, 0.35e-9, 12e-9, padded_cells,
+                                            GPUK_IMPL_SLAB};
+    gpuk_impl_time_counting(plan, rates, costs);
+    costs->dense_bytes = gpuk_impl_round_up(table->columns, GPUK_IMPL_BUNDLE) * padded_cells / 8;
+    costs->sparse_bytes = slabs * (table->cells + 2) * 8 + plan->members * 2;
+    costs->dense = GPUK_COUNT_DENSE;
+}
+
+static inline bool gpuk_impl_build_index(gpuk_impl_run *run, const gpuk_impl_plan *plan,
+                                         gpuk_impl_index *index) {
+    const gpuk_impl_table *table = index->table;
+    const int64_t bundles = gpuk_impl_ceil_div(table->columns, GPUK_IMPL_BUNDLE);
+    const int64_t slabs = gpuk_impl_ceil_div(table->columns, GPUK_IMPL_SLAB);
     const int workers = gpuk_impl_workers(run->call, plan->members >> 16);
-    if (dense) {
-        index->bits = (uint64_t *)gpuk_impl_allocate(run->call, (uint64_t)dense_bytes);
-        return gpuk_impl_parallel(run->call, NULL, workers, panels, gpuk_impl_build_panel, index);
+    index->words = gpuk_impl_ceil_div(table->cells, 64);
+    if (plan->counting != GPUK_COUNT_SPARSE) {
+        index->bits = GPUK_IMPL_NEW(run->call, uint64_t, bundles * index->words * GPUK_IMPL_BUNDLE);
+        return gpuk_impl_parallel(run->call, NULL, workers, bundles, gpuk_impl_build_bundle, index);
     }
     index->starts = GPUK_IMPL_NEW(run->call, int64_t, slabs * (table->cells + 2));
     index->lists = GPUK_IMPL_NEW(run->call, uint16_t, plan->members);
-    if (!index->lists) return false;
+    if (!index->starts || !index->lists) return false;
     for (int64_t column = 0, before = 0; column < table->columns; before += table->size[column++])
         if (column % GPUK_IMPL_SLAB == 0)
             index->starts[column / GPUK_IMPL_SLAB * (table->cells + 2)] = before;
@@ -4548,22 +5879,22 @@ GPUK_IMPL_INLINE void gpuk_impl_count_dense(const gpuk_impl_index *index, const 
     const int64_t words = index->words;
     for (int64_t row = 0; row < gpuk_impl_round_up(rows, GPUK_IMPL_STRIP); row++) {
         const int64_t column = columns[GPUK_IMPL_MIN(row, rows - 1)],
-                      lane = column % GPUK_IMPL_PANEL;
+                      lane = column % GPUK_IMPL_BUNDLE;
         for (int64_t word = 0; word < words; word++)
             own[row * words + word] =
-                index->bits[(column - lane) * words + word * GPUK_IMPL_PANEL + lane];
+                index->bits[(column - lane) * words + word * GPUK_IMPL_BUNDLE + lane];
     }
-    for (int64_t first = 0; first < index->table->columns; first += GPUK_IMPL_PANEL)
+    for (int64_t first = 0; first < index->table->columns; first += GPUK_IMPL_BUNDLE)
         for (int32_t top = 0; top < rows; top += GPUK_IMPL_STRIP) {
-            const uint64_t *panel = index->bits + first * words, *strip = own + top * words;
-            uint64_t sums[GPUK_IMPL_STRIP][GPUK_IMPL_PANEL] = {{0}};
+            const uint64_t *bundle = index->bits + first * words, *strip = own + top * words;
+            uint64_t sums[GPUK_IMPL_STRIP][GPUK_IMPL_BUNDLE] = {{0}};
             for (int64_t word = 0; word < words; word++)
                 for (int row = 0; row < GPUK_IMPL_STRIP; row++)
-                    for (int lane = 0; lane < GPUK_IMPL_PANEL; lane++)
+                    for (int lane = 0; lane < GPUK_IMPL_BUNDLE; lane++)
                         sums[row][lane] += (uint64_t)__builtin_popcountll(
-                            strip[row * words + word] & panel[word * GPUK_IMPL_PANEL + lane]);
+                            strip[row * words + word] & bundle[word * GPUK_IMPL_BUNDLE + lane]);
             for (int row = 0; row < GPUK_IMPL_STRIP && top + row < rows; row++)
-                for (int lane = 0; lane < GPUK_IMPL_PANEL; lane++)
+                for (int lane = 0; lane < GPUK_IMPL_BUNDLE; lane++)
                     counts[(top + row) * index->table->stride + first + lane] =
                         (uint32_t)sums[row][lane];
         }
@@ -4579,11 +5910,13 @@ typedef struct gpuk_impl_target_scratch {
     double *specific;  /* [slots][sources] */
     double *excess;    /* [sources] */
     uint64_t *records; /* [2][sources] */
+    gpuk_impl_adjusted_scratch adjusted;
     double seconds[3]; /* Counts, information, PUC. */
 } gpuk_impl_target_scratch;
 
 typedef struct gpuk_impl_scoring {
-    const gpuk_impl_plan *plan;
+    gpuk_impl_table table;
+    const gpuk_impl_targets *targets;
     const gpuk_impl_scores *out;
     gpuk_impl_index index;
     gpuk_impl_target_scratch *scratch;
@@ -4615,13 +5948,13 @@ GPUK_IMPL_INLINE void gpuk_impl_specific_information(const gpuk_impl_table *tabl
             sums[x] = -table->c_log_c[size];
             left[x] = size;
         }
-        for (int32_t u = 0; u < table->diagonals; u++) {
+        for (int32_t u = 0; u + 1 < table->diagonals; u++) {
             const int32_t first = table->diagonal[u];
             gpuk_impl_add_diagonal(table->diagonal[u + 1] - first, row + first, table->c_log_c,
                                    table->log_share + first, sums, left, rest + first);
         }
         for (int32_t x = 0; x < sources; x++) {
-            const gpuk_impl_pair pair = {scratch->counts, x, z};
+            const gpuk_impl_pair pair = {scratch->counts, x, z, false};
             sums[x] += gpuk_impl_quick_term(table->c_log_c, left[x], table->log_share[columns + x]);
             rest[columns + x] -= left[x];
             if (gpuk_impl_too_rough(sums[x], size))
@@ -4633,9 +5966,9 @@ GPUK_IMPL_INLINE void gpuk_impl_specific_information(const gpuk_impl_table *tabl
     const double size = gpuk_impl_slot_size(table, z, last), cells = table->cells;
     double *sums = scratch->specific + (int64_t)last * sources;
     memset(sums, 0, GPUK_IMPL_BYTES(double, sources));
-    for (int32_t u = 0; u <= table->diagonals; u++) {
+    for (int32_t u = 0; u < table->diagonals; u++) {
         const int32_t first = table->diagonal[u],
-                      count = u < table->diagonals ? table->diagonal[u + 1] - first : sources;
+                      count = u + 1 < table->diagonals ? table->diagonal[u + 1] - first : sources;
         const int32_t *sizes = table->size + first, *counts = rest + first;
         for (int32_t x = 0; x < count; x++)
             sums[x] += gpuk_impl_exact_term(counts[x], sizes[x], size, cells);
@@ -4680,10 +6013,21 @@ GPUK_IMPL_INLINE void gpuk_impl_add_excess(const double *values, int32_t sources
     }
 }
 
+static inline void gpuk_impl_write_target(const gpuk_impl_table *table, const gpuk_impl_scores *out,
+                                          int32_t z, const gpuk_impl_target_scratch *scratch) {
+    for (int32_t x = 0; x < table->sources; x++) {
+        const gpuk_impl_pair pair = {scratch->counts, x, z, false};
+        if (out->counts) gpuk_impl_write_counts(table, out, pair);
+        if (!out->mi && !gpuk_impl_needs_specific(out)) continue;
+        const double mi = gpuk_impl_write_information(table, out, pair, scratch->specific);
+        if (out->unique) gpuk_impl_write_unique(table, out, pair, scratch->excess[x], mi);
+    }
+}
+
 GPUK_IMPL_INLINE void gpuk_impl_score_target(void *argument, int64_t target, int worker) {
     const gpuk_impl_scoring *job = (const gpuk_impl_scoring *)argument;
-    const gpuk_impl_table *table = &job->plan->table;
-    const gpuk_impl_targets *targets = &job->plan->targets;
+    const gpuk_impl_table *table = &job->table;
+    const gpuk_impl_targets *targets = job->targets;
     const gpuk_impl_scores *out = job->out;
     gpuk_impl_target_scratch *scratch = &job->scratch[worker];
     const int32_t z = targets->source[target], slots = table->bins[z];
@@ -4693,22 +6037,20 @@ GPUK_IMPL_INLINE void gpuk_impl_score_target(void *argument, int64_t target, int
         gpuk_impl_count_dense(&job->index, columns, slots - 1, scratch->own_bits, scratch->counts);
     else
         gpuk_impl_count_sparse(&job->index, columns, slots - 1, scratch->counts);
+    if (table->strata) gpuk_impl_expect_counts(table, columns, slots - 1, &scratch->adjusted);
     gpuk_impl_lap(&clock, &scratch->seconds[0]);
-    if (!out->estimator && !out->counts) gpuk_impl_specific_information(table, z, scratch);
+    const int32_t *counts = (const int32_t *)scratch->counts;
+    if (out->products) gpuk_impl_rank_products(table, z, counts, &scratch->adjusted, out);
+    if (gpuk_impl_needs_specific(out) && table->strata > 1)
+        gpuk_impl_adjusted_information(table, z, counts, &scratch->adjusted, scratch->specific);
+    else if (gpuk_impl_needs_specific(out))
+        gpuk_impl_specific_information(table, z, scratch);
     gpuk_impl_lap(&clock, &scratch->seconds[1]);
     memset(scratch->excess, 0, GPUK_IMPL_BYTES(double, table->sources));
     for (int64_t v = 0; v < slots && out->unique; v++)
         gpuk_impl_add_excess(scratch->specific + v * table->sources, table->sources, z, scratch);
     gpuk_impl_lap(&clock, &scratch->seconds[2]);
-    for (int32_t x = 0; x < table->sources; x++) {
-        const gpuk_impl_pair pair = {scratch->counts, x, z};
-        if (out->counts) {
-            gpuk_impl_write_counts(table, out, pair);
-        } else {
-            const double mi = gpuk_impl_write_information(table, out, pair, scratch->specific);
-            if (out->unique) gpuk_impl_write_unique(table, out, pair, scratch->excess[x], mi);
-        }
-    }
+    gpuk_impl_write_target(table, out, z, scratch);
     gpuk_impl_lap(&clock, &scratch->seconds[1]);
 }
 GPUK_IMPL_SIMD_TASK(gpuk_impl_score_target)
@@ -4730,12 +6072,13 @@ static inline int64_t gpuk_impl_lay_out_target(const gpuk_impl_plan *plan, char 
     scratch->specific = GPUK_IMPL_CARVE(&carver, double, slots * table->sources);
     scratch->excess = GPUK_IMPL_CARVE(&carver, double, table->sources);
     scratch->records = GPUK_IMPL_CARVE(&carver, uint64_t, 2 * table->sources);
+    if (table->strata) gpuk_impl_lay_out_adjusted(table, slots - 1, &carver, &scratch->adjusted);
     return carver.bytes;
 }
 
-/* The stages interleave, so the time since the last lap is shared out as the workers spent it. */
-static inline void gpuk_impl_share_time(gpuk_impl_run *run, const gpuk_impl_target_scratch *scratch,
-                                        int workers) {
+/* The stages interleave, so the time since the last lap is divided as the workers spent it. */
+static inline void gpuk_impl_divide_time(gpuk_impl_run *run,
+                                         const gpuk_impl_target_scratch *scratch, int workers) {
     double spent[3] = {0, 0, 0}, elapsed = 0;
     for (int worker = 0; worker < workers; worker++)
         for (int stage = 0; stage < 3; stage++) spent[stage] += scratch[worker].seconds[stage];
@@ -4746,28 +6089,47 @@ static inline void gpuk_impl_share_time(gpuk_impl_run *run, const gpuk_impl_targ
     run->report.seconds.puc += scale * spent[2];
 }
 
+#define GPUK_IMPL_WORKER_OVERHEAD 1024 /* Its gpuk_impl_target_scratch, and alignment. */
+
+static inline gpuk_impl_scoring_costs gpuk_impl_measure_on_cpu(gpuk_impl_run *run,
+                                                               const gpuk_impl_plan *plan,
+                                                               const gpuk_impl_scores *out) {
+    (void)out;
+    gpuk_impl_scoring_costs costs;
+    gpuk_impl_target_scratch sizing;
+    gpuk_impl_measure_index(run, plan, &costs);
+    costs.other_bytes = gpuk_impl_lay_out_target(plan, NULL, &sizing) +
+                        4 * plan->table.stride * plan->table.strata + 2 * GPUK_IMPL_WORKER_OVERHEAD;
+    return costs;
+}
+
 static inline bool gpuk_impl_score_on_cpu(gpuk_impl_run *run, const gpuk_impl_plan *plan,
                                           const gpuk_impl_scores *out) {
     gpuk_impl_call *call = run->call;
-    gpuk_impl_scoring job = {plan, out, {NULL, 0, NULL, NULL, NULL}, NULL};
+    gpuk_impl_scoring job = {plan->table, &plan->targets, out, {NULL, 0, NULL, NULL, NULL}, NULL};
+    job.index.table = &job.table;
     gpuk_impl_target_scratch sizing;
-    const int64_t bytes = gpuk_impl_lay_out_target(plan, NULL, &sizing), overhead = 1024;
-    if (!gpuk_impl_build_index(run, plan, bytes + 2 * overhead, &job.index)) return false;
+    const int64_t bytes = gpuk_impl_lay_out_target(plan, NULL, &sizing);
+    if (!gpuk_impl_build_index(run, plan, &job.index) ||
+        (job.table.strata && !gpuk_impl_stratify_on_cpu(run, &job.table, out, plan->members)))
+        return false;
     gpuk_impl_lap(&run->clock, &run->report.seconds.counts);
 
-    const int64_t affordable = gpuk_impl_available(run->budget) / (bytes + overhead);
+    const int64_t affordable =
+        gpuk_impl_available(run->budget) / (bytes + GPUK_IMPL_WORKER_OVERHEAD);
     const int64_t useful = GPUK_IMPL_MIN((int64_t)plan->targets.count * plan->table.columns / 4096,
                                          plan->targets.count);
     const int workers = gpuk_impl_workers(call, GPUK_IMPL_MIN(affordable, useful));
     job.scratch = GPUK_IMPL_NEW(call, gpuk_impl_target_scratch, workers);
     char *memory = GPUK_IMPL_NEW(call, char, workers *bytes);
-    if (!memory) return false;
+    if (!job.scratch || !memory) return false;
     for (int worker = 0; worker < workers; worker++)
         gpuk_impl_lay_out_target(plan, memory + worker * bytes, &job.scratch[worker]);
     gpuk_impl_parallel(call, "score", workers, plan->targets.count,
                        gpuk_impl_score_target_for(call), &job);
-    gpuk_impl_share_time(run, job.scratch, workers);
+    gpuk_impl_divide_time(run, job.scratch, workers);
     gpuk_impl_release(call, memory);
+    gpuk_impl_release(call, job.table.by_stratum);
     gpuk_impl_release(call, job.index.bits);
     gpuk_impl_release(call, job.index.starts);
     gpuk_impl_release(call, job.index.lists);
@@ -4775,187 +6137,256 @@ static inline bool gpuk_impl_score_on_cpu(gpuk_impl_run *run, const gpuk_impl_pl
 }
 
 #endif
-/* ======== src/network/stages.h ======== */
-/* The bodies of the public calls, for either back end. */
-#ifndef GPUK_NETWORK_STAGES_H
-#define GPUK_NETWORK_STAGES_H
+/* ======== src/network/select/cpu_edges.h ======== */
+/* Choosing edges on the CPU, a row at a time. */
+#ifndef GPUK_NETWORK_SELECT_CPU_EDGES_H
+#define GPUK_NETWORK_SELECT_CPU_EDGES_H
+
+/* ======== src/network/select/cpu_weigh.h ======== */
+/* Weights, correlations and p-values on the CPU. */
+#ifndef GPUK_NETWORK_SELECT_CPU_WEIGH_H
+#define GPUK_NETWORK_SELECT_CPU_WEIGH_H
 
 
-/* Choosing the top edges takes the edges, their keys, and a second copy of each to sort into. */
-#define GPUK_IMPL_BYTES_PER_TOP_EDGE 56
+/* Rows that are taken together, so that their mirror images share cache lines. */
+#define GPUK_IMPL_BAND 16
 
-static inline uint64_t gpuk_impl_result_bytes(gpuk_impl_run *run, const gpuk_network_args *args) {
-    const int squares = !(args->weights && run->steps->reaches(run, args->weights)) +
-                        (args->mi && !run->steps->reaches(run, args->mi)) +
-                        (args->puc && !run->steps->reaches(run, args->puc));
-    return (uint64_t)squares * gpuk_impl_square_bytes(run);
+static inline bool gpuk_impl_for_rows(gpuk_impl_run *run, const char *stage, int64_t items,
+                                      gpuk_impl_task *task, const void *job) {
+    const int workers = gpuk_impl_workers(run->call, (int64_t)run->genes * run->genes >> 16);
+    return gpuk_impl_parallel(run->call, stage, workers, items, task, (void *)job);
 }
 
-static inline bool gpuk_impl_network_stage(gpuk_impl_run *run, const void *arguments) {
-    const gpuk_network_args *args = (const gpuk_network_args *)arguments;
-    if (!gpuk_impl_record(run->call, gpuk_impl_check_network(args))) return false;
-    run->genes = (int32_t)(args->binned.ids ? args->binned.genes : args->matrix.genes);
-    const uint64_t bytes = gpuk_impl_square_bytes(run);
-    if (run->steps->touch_ahead) run->steps->touch_ahead(run, args->weights, bytes);
-    run->budget->expected = gpuk_impl_result_bytes(run, args) +
-                            (uint64_t)args->top_count * GPUK_IMPL_BYTES_PER_TOP_EDGE;
-    if (!(args->binned.ids ? gpuk_impl_load_binned(run, &args->binned, args->compat)
-                           : gpuk_impl_load_matrix(run, &args->matrix, args->discretizer,
-                                                   args->bins, args->compat)) ||
-        !gpuk_impl_write_bin_edges(run, args->bin_edges, args->bin_edges_capacity))
-        return false;
-
-    const bool from_puc = args->method == GPUK_PIDC || args->method == GPUK_PUC;
-    double *weights = (double *)(args->weights ? gpuk_impl_open(run, args->weights, bytes)
-                                               : run->steps->allocate(run, bytes));
-    double *mi = from_puc ? (double *)gpuk_impl_open(run, args->mi, bytes) : weights;
-    double *puc = from_puc ? weights : (double *)gpuk_impl_open(run, args->puc, bytes);
-    const gpuk_impl_scores scores = {
-        0, run->genes, args->estimator, gpuk_impl_unit(run, args->base), NULL, NULL, mi, puc};
-    if (!gpuk_impl_running(run->call) || !gpuk_impl_score(run, &scores, args->counting) ||
-        !gpuk_impl_fold(run, mi, 0.5) || !gpuk_impl_fold(run, puc, 1))
-        return false;
-    gpuk_impl_lap(&run->clock,
-                  from_puc ? &run->report.seconds.puc : &run->report.seconds.information);
-    if (!gpuk_impl_pass(run, args->mi, mi, bytes) || !gpuk_impl_pass(run, args->puc, puc, bytes))
-        return false;
-    gpuk_impl_lap(&run->clock, &run->report.seconds.copy_out);
-
-    uint8_t *flags = gpuk_impl_describe_genes(run, args->bin_counts);
-    const bool has_context = args->method == GPUK_PIDC || args->method == GPUK_CLR;
-    if (!flags ||
-        (has_context && !gpuk_impl_weigh(run, weights, weights, args->method, args->compat, flags)))
-        return false;
-    gpuk_impl_lap(&run->clock, &run->report.seconds.context);
-    if (!gpuk_impl_select(run, weights, args->top, args->top_count)) return false;
-    gpuk_impl_lap(&run->clock, &run->report.seconds.top_edges);
-    gpuk_impl_pass(run, args->gene_flags, flags, (uint64_t)run->genes);
-    gpuk_impl_pass(run, args->weights, weights, bytes);
-    gpuk_impl_lap(&run->clock, &run->report.seconds.copy_out);
-    return gpuk_impl_running(run->call);
+static inline void gpuk_impl_fit_gene(void *argument, int64_t own, int worker) {
+    (void)worker;
+    const gpuk_impl_weighing *job = (const gpuk_impl_weighing *)argument;
+    const int64_t gene = job->kept_genes[own];
+    const double *row = job->scores + gene * job->genes;
+    gpuk_impl_first_pass first = gpuk_impl_first_of(job, 0, false);
+    for (int32_t i = 0; i < job->kept; i++)
+        first =
+            gpuk_impl_add_first(first, gpuk_impl_first_of(job, row[job->kept_genes[i]], i != own));
+    const gpuk_impl_fit means = gpuk_impl_fit_means(first);
+    gpuk_impl_second_pass second = {0, 0};
+    for (int32_t i = 0; i < job->kept; i++)
+        if (i != own) gpuk_impl_add_second(job, &second, &means, row[job->kept_genes[i]]);
+    job->fits[gene] = gpuk_impl_finish_fit(first, second);
 }
 
-static inline bool gpuk_impl_discretize_stage(gpuk_impl_run *run, const void *arguments) {
-    const gpuk_discretize_args *args = (const gpuk_discretize_args *)arguments;
-    if (!gpuk_impl_record(run->call,
-                          gpuk_impl_check_matrix(&args->matrix, args->discretizer, args->bins)) ||
-        !gpuk_impl_load_matrix(run, &args->matrix, args->discretizer, args->bins, false) ||
-        !gpuk_impl_write_bin_edges(run, args->bin_edges, args->bin_edges_capacity))
-        return false;
-    const uint8_t *flags = gpuk_impl_describe_genes(run, args->bin_counts);
-    return gpuk_impl_pass(run, args->gene_flags, flags, (uint64_t)run->genes) &&
-           (!args->ids || run->steps->write_ids(run, args->ids));
+static inline bool gpuk_impl_fit_on_cpu(gpuk_impl_run *run, const gpuk_impl_weighing *job) {
+    return gpuk_impl_for_rows(run, NULL, job->kept, gpuk_impl_fit_gene, job);
 }
 
-/* The three stages that score a range of targets. `wanted` holds the caller's own arrays. */
-static inline bool gpuk_impl_score_range(gpuk_impl_run *run, const gpuk_binned *binned,
-                                         int64_t first, int64_t targets, gpuk_impl_scores wanted,
-                                         double base, bool compat, gpuk_counting counting) {
-    if (!gpuk_impl_record(run->call, gpuk_impl_check_binned(binned, first, targets)) ||
-        !gpuk_impl_record(run->call, gpuk_impl_check_scoring(wanted.estimator, base, counting,
-                                                             wanted.specific != NULL)) ||
-        !gpuk_impl_load_binned(run, binned, compat))
-        return false;
-    const int64_t end = targets ? first + targets : run->genes,
-                  bins = gpuk_impl_bins_of(run, first, end);
-    const uint64_t count_bytes =
-        GPUK_IMPL_BYTES(uint32_t, bins * gpuk_impl_bins_of(run, 0, run->genes));
-    const uint64_t specific_bytes = GPUK_IMPL_BYTES(double, bins * run->genes);
-    const uint64_t pair_bytes = GPUK_IMPL_BYTES(double, (end - first) * run->genes);
-    const gpuk_impl_scores out = {(int32_t)first,
-                                  (int32_t)end,
-                                  wanted.estimator,
-                                  gpuk_impl_unit(run, base),
-                                  (uint32_t *)gpuk_impl_open(run, wanted.counts, count_bytes),
-                                  (double *)gpuk_impl_open(run, wanted.specific, specific_bytes),
-                                  (double *)gpuk_impl_open(run, wanted.mi, pair_bytes),
-                                  (double *)gpuk_impl_open(run, wanted.unique, pair_bytes)};
-    return gpuk_impl_running(run->call) && gpuk_impl_score(run, &out, counting) &&
-           gpuk_impl_pass(run, wanted.counts, out.counts, count_bytes) &&
-           gpuk_impl_pass(run, wanted.specific, out.specific, specific_bytes) &&
-           gpuk_impl_pass(run, wanted.mi, out.mi, pair_bytes) &&
-           gpuk_impl_pass(run, wanted.unique, out.unique, pair_bytes);
+/* F of each gene of a band for its score with gene b, then b's own for each. */
+GPUK_IMPL_INLINE void gpuk_impl_band_cdfs(const gpuk_impl_weighing *job, int64_t first, int64_t b,
+                                          double *cdfs) {
+    enum { LANES = 2 * GPUK_IMPL_BAND };
+    const gpuk_impl_fit *fits[LANES];
+    double scores[LANES], shapes[LANES], means[LANES], gaps[LANES];
+    for (int lane = 0; lane < LANES; lane++) {
+        const int64_t a = GPUK_IMPL_MIN(first + lane % GPUK_IMPL_BAND, b);
+        fits[lane] = &job->fits[lane < GPUK_IMPL_BAND ? a : b];
+        scores[lane] = job->scores[a * job->genes + b];
+        shapes[lane] = fits[lane]->shape;
+        means[lane] = fits[lane]->gamma_mean;
+    }
+    double x[LANES], step[LANES], factor[LANES], power[LANES], sum[LANES], denominator[LANES];
+    for (int lane = 0; lane < LANES; lane++) {
+        const gpuk_impl_fit fit = {0, 0, shapes[lane], means[lane], 0};
+        gaps[lane] = gpuk_impl_gamma_gap(scores[lane], means[lane]);
+        const gpuk_impl_series series = gpuk_impl_begin_series(&fit, scores[lane], gaps[lane]);
+        x[lane] = series.x;
+        step[lane] = series.step;
+        factor[lane] = series.factor;
+        power[lane] = series.power;
+        sum[lane] = denominator[lane] = 1;
+    }
+    for (int64_t busy = 1; busy;) {
+        busy = 0;
+        for (int lane = 0; lane < LANES; lane++) {
+            const gpuk_impl_series series = {x[lane],     step[lane], factor[lane],
+                                             power[lane], sum[lane],  denominator[lane]};
+            const gpuk_impl_series next = gpuk_impl_add_terms(series);
+            const bool goes_on = gpuk_impl_series_goes_on(series);
+            factor[lane] = next.factor;
+            power[lane] = goes_on ? next.power : 0;
+            sum[lane] = goes_on ? next.sum : series.sum;
+            denominator[lane] = goes_on ? next.denominator : series.denominator;
+            busy |= goes_on;
+        }
+    }
+    for (int lane = 0; lane < LANES; lane++) sum[lane] /= denominator[lane];
+    for (int lane = 0; lane < LANES; lane++)
+        cdfs[lane] = gpuk_impl_gamma_cdf(fits[lane], scores[lane], gaps[lane], sum[lane]);
 }
 
-static inline bool gpuk_impl_joint_counts_stage(gpuk_impl_run *run, const void *arguments) {
-    const gpuk_joint_counts_args *args = (const gpuk_joint_counts_args *)arguments;
-    const gpuk_impl_scores wanted = {0,    0,   GPUK_MAXIMUM_LIKELIHOOD, 0, args->counts, NULL,
-                                     NULL, NULL};
-    return gpuk_impl_score_range(run, &args->binned, args->first_target, args->targets, wanted, 0,
-                                 true, args->counting);
+GPUK_IMPL_INLINE void gpuk_impl_weigh_band(void *argument, int64_t band, int worker) {
+    (void)worker;
+    const gpuk_impl_weighing *job = (const gpuk_impl_weighing *)argument;
+    const int64_t first = band * GPUK_IMPL_BAND;
+    double cdfs[2 * GPUK_IMPL_BAND] = {0};
+    for (int64_t b = first; b < job->genes; b++) {
+        if (job->method == GPUK_PIDC && !(job->flags[b] & GPUK_GENE_SET_ASIDE))
+            gpuk_impl_band_cdfs(job, first, b, cdfs);
+        for (int64_t row = 0; row < GPUK_IMPL_BAND && first + row <= b; row++)
+            gpuk_impl_weigh_pair(job, first + row, b, cdfs[row] + cdfs[GPUK_IMPL_BAND + row]);
+    }
+}
+GPUK_IMPL_SIMD_TASK(gpuk_impl_weigh_band)
+
+static inline bool gpuk_impl_weigh_on_cpu(gpuk_impl_run *run, const gpuk_impl_weighing *job) {
+    return gpuk_impl_for_rows(run, job->fits ? "context" : NULL,
+                              gpuk_impl_ceil_div(job->genes, GPUK_IMPL_BAND),
+                              gpuk_impl_weigh_band_for(run->call), job);
 }
 
-static inline bool gpuk_impl_information_stage(gpuk_impl_run *run, const void *arguments) {
-    const gpuk_information_args *args = (const gpuk_information_args *)arguments;
-    const gpuk_impl_scores wanted = {0,        0,   args->estimator, 0, NULL, args->specific,
-                                     args->mi, NULL};
-    return gpuk_impl_score_range(run, &args->binned, args->first_target, args->targets, wanted,
-                                 args->base, args->compat, args->counting);
+static inline void gpuk_impl_correlate_band(void *argument, int64_t band, int worker) {
+    (void)worker;
+    const gpuk_impl_confidence *job = (const gpuk_impl_confidence *)argument;
+    const int64_t first = band * GPUK_IMPL_BAND;
+    for (int64_t b = first; b < job->genes; b++)
+        for (int64_t a = first; a < first + GPUK_IMPL_BAND && a <= b; a++)
+            gpuk_impl_correlate_pair(job, a, b);
 }
 
-static inline bool gpuk_impl_puc_stage(gpuk_impl_run *run, const void *arguments) {
-    const gpuk_puc_args *args = (const gpuk_puc_args *)arguments;
-    const gpuk_impl_scores wanted = {0,    0,           GPUK_MAXIMUM_LIKELIHOOD, 0, NULL, NULL,
-                                     NULL, args->unique};
-    return gpuk_impl_score_range(run, &args->binned, args->first_target, args->targets, wanted, 0,
-                                 args->compat, args->counting);
+static inline bool gpuk_impl_correlate_on_cpu(gpuk_impl_run *run, const gpuk_impl_confidence *job) {
+    return gpuk_impl_for_rows(run, "correlate", gpuk_impl_ceil_div(job->genes, GPUK_IMPL_BAND),
+                              gpuk_impl_correlate_band, job);
 }
 
-static inline bool gpuk_impl_weigh_stage(gpuk_impl_run *run, const void *arguments) {
-    const gpuk_weigh_args *args = (const gpuk_weigh_args *)arguments;
-    if (args->method != GPUK_PIDC && args->method != GPUK_CLR)
-        return gpuk_impl_record(
-            run->call, gpuk_impl_error(GPUK_BAD_ARGUMENT, "only PIDC and CLR have a context step"));
-    if (!gpuk_impl_record(run->call, gpuk_impl_check_square(args->scores, args->genes)))
-        return false;
-    run->genes = (int32_t)args->genes;
-    const uint64_t bytes = gpuk_impl_square_bytes(run), genes = (uint64_t)args->genes;
-    uint8_t *flags = GPUK_IMPL_NEW(run->call, uint8_t, genes);
-    const double *scores = (const double *)gpuk_impl_open_input(run, args->scores, bytes);
-    /* A copy of the scores can become the weights. */
-    double *weights = scores != args->scores && args->weights
-                          ? (double *)scores
-                          : (double *)gpuk_impl_open(run, args->weights, bytes);
-    if (!flags) return false;
-    memset(flags, 0, genes);
-    return gpuk_impl_pass(run, flags, args->gene_flags ? args->gene_flags : flags, genes) &&
-           gpuk_impl_weigh(run, scores, weights, args->method, args->compat, flags) &&
-           gpuk_impl_pass(run, args->gene_flags, flags, genes) &&
-           gpuk_impl_pass(run, args->weights, weights, bytes);
+#define GPUK_IMPL_EDGES_AT_ONCE 1024
+
+static inline void gpuk_impl_test_some_edges(void *argument, int64_t batch, int worker) {
+    (void)worker;
+    const gpuk_impl_edge_tests *job = (const gpuk_impl_edge_tests *)argument;
+    const int64_t first = batch * GPUK_IMPL_EDGES_AT_ONCE;
+    for (int64_t i = first; i < first + GPUK_IMPL_EDGES_AT_ONCE && i < job->count; i++)
+        gpuk_impl_test_edge(job, i);
 }
 
-static inline bool gpuk_impl_top_edges_stage(gpuk_impl_run *run, const void *arguments) {
-    const gpuk_top_edges_args *args = (const gpuk_top_edges_args *)arguments;
-    if (!gpuk_impl_record(run->call, gpuk_impl_check_square(args->weights, args->genes)) ||
-        !gpuk_impl_record(run->call, gpuk_impl_check_top(args->top_count, args->genes)))
-        return false;
-    run->genes = (int32_t)args->genes;
-    const double *weights =
-        (const double *)gpuk_impl_open_input(run, args->weights, gpuk_impl_square_bytes(run));
-    return weights && gpuk_impl_select(run, weights, args->top, args->top_count);
-}
-
-/* Runs a stage in a call that has begun, and returns what there is to report so far. */
-static inline gpuk_network_report gpuk_impl_run_stage(gpuk_impl_call *call,
-                                                      gpuk_impl_budget *budget,
-                                                      const gpuk_impl_steps *steps,
-                                                      gpuk_impl_stage *stage, const void *args) {
-    gpuk_impl_run run;
-    memset(&run, 0, sizeof run);
-    run.call = call;
-    run.budget = budget;
-    run.steps = steps;
-    run.clock = gpuk_impl_now();
-    if (!args) gpuk_impl_record(call, gpuk_impl_error(GPUK_BAD_ARGUMENT, "args is NULL"));
-    if (args && gpuk_impl_running(call)) stage(&run, args);
-    run.report.peak_bytes = budget->peak;
-    return run.report;
+static inline bool gpuk_impl_test_edges_on_cpu(gpuk_impl_run *run,
+                                               const gpuk_impl_edge_tests *job) {
+    return gpuk_impl_for_rows(run, NULL, gpuk_impl_ceil_div(job->count, GPUK_IMPL_EDGES_AT_ONCE),
+                              gpuk_impl_test_some_edges, job);
 }
 
 #endif
 
+typedef struct gpuk_impl_partner_search {
+    const gpuk_impl_selection *selection;
+    int64_t count;
+    gpuk_impl_partner *heaps; /* [workers][count] */
+    gpuk_impl_partner *last_partners;
+} gpuk_impl_partner_search;
+
+/* A row's best partners go through a heap that has the worst of them on top. */
+static inline void gpuk_impl_find_last_partner(void *argument, int64_t a, int worker) {
+    const gpuk_impl_partner_search *job = (const gpuk_impl_partner_search *)argument;
+    const gpuk_impl_selection selection = *job->selection;
+    const int64_t count = job->count;
+    const gpuk_impl_partner nobody = {0, selection.genes};
+    gpuk_impl_partner *heap = job->heaps + worker * count;
+    for (int64_t i = 0; i < count; i++) heap[i] = nobody;
+    for (int64_t b = 0; b < selection.genes; b++) {
+        const gpuk_impl_partner next = {gpuk_impl_pair_key(&selection, a, b), b};
+        if (!gpuk_impl_ranks_below(heap[0], next)) continue;
+        int64_t at = 0;
+        for (int64_t child = 1; child < count; at = child, child = 2 * at + 1) {
+            child += child + 1 < count && gpuk_impl_ranks_below(heap[child + 1], heap[child]);
+            if (!gpuk_impl_ranks_below(heap[child], next)) break;
+            heap[at] = heap[child];
+        }
+        heap[at] = next;
+    }
+    job->last_partners[a] = heap[0];
+}
+
+static inline bool gpuk_impl_find_partners_on_cpu(gpuk_impl_run *run,
+                                                  const gpuk_impl_selection *selection,
+                                                  int32_t count, gpuk_impl_partner *last_partners) {
+    const int workers = gpuk_impl_workers(run->call, (int64_t)run->genes * run->genes >> 16);
+    gpuk_impl_partner_search job = {selection, count, NULL, last_partners};
+    job.heaps = GPUK_IMPL_NEW(run->call, gpuk_impl_partner, (int64_t)workers * count);
+    gpuk_impl_parallel(run->call, NULL, workers, run->genes, gpuk_impl_find_last_partner, &job);
+    gpuk_impl_release(run->call, job.heaps);
+    return gpuk_impl_running(run->call);
+}
+
+static inline void gpuk_impl_histogram_band(void *argument, int64_t band, int worker) {
+    (void)worker;
+    const gpuk_impl_selection job = *(const gpuk_impl_selection *)argument;
+    uint32_t histogram[1 + (1 << GPUK_IMPL_SELECT_BITS)] = {0};
+    for (int64_t a = band * GPUK_IMPL_BAND; a < (band + 1) * GPUK_IMPL_BAND; a++)
+        for (int64_t b = a + 1; b < job.genes; b++)
+            histogram[1 + gpuk_impl_select_digit(&job, gpuk_impl_pair_key(&job, a, b))]++;
+    for (int digit = 0; digit < 1 << GPUK_IMPL_SELECT_BITS; digit++)
+        if (histogram[1 + digit])
+            __atomic_fetch_add(&job.histogram[digit], histogram[1 + digit], __ATOMIC_RELAXED);
+}
+
+static inline bool gpuk_impl_histogram_on_cpu(gpuk_impl_run *run, const gpuk_impl_selection *job) {
+    return gpuk_impl_for_rows(run, NULL, gpuk_impl_ceil_div(job->genes, GPUK_IMPL_BAND),
+                              gpuk_impl_histogram_band, job);
+}
+
+static inline void gpuk_impl_tally_row(void *argument, int64_t a, int worker) {
+    (void)worker;
+    const gpuk_impl_selection job = *(const gpuk_impl_selection *)argument;
+    gpuk_impl_row_tally tally = {0, 0, 0, 0};
+    for (int64_t b = a + 1; b < job.genes; b++) gpuk_impl_tally_pair(&job, &tally, a, b);
+    job.tallies[a] = tally;
+}
+
+static inline bool gpuk_impl_tally_on_cpu(gpuk_impl_run *run, const gpuk_impl_selection *job) {
+    return gpuk_impl_for_rows(run, NULL, job->genes, gpuk_impl_tally_row, job);
+}
+
+typedef struct gpuk_impl_collecting {
+    const gpuk_impl_selection *selection;
+    const gpuk_impl_collection *to;
+} gpuk_impl_collecting;
+
+static inline void gpuk_impl_collect_row(void *argument, int64_t row, int worker) {
+    (void)worker;
+    const gpuk_impl_collecting *job = (const gpuk_impl_collecting *)argument;
+    const gpuk_impl_selection selection = *job->selection;
+    const gpuk_impl_collection to = *job->to;
+    const int64_t a = to.first_row + row;
+    int64_t edge = selection.tallies[a].first, ties = selection.tallies[a].equal;
+    for (int64_t b = a + 1; b < selection.genes; b++) {
+        const uint64_t key = gpuk_impl_pair_key(&selection, a, b);
+        if (key > selection.threshold || (key == selection.threshold && ties-- > 0))
+            gpuk_impl_pack_edge(&to, edge++, key, a, b);
+    }
+}
+
+static inline bool gpuk_impl_collect_on_cpu(gpuk_impl_run *run,
+                                            const gpuk_impl_selection *selection,
+                                            const gpuk_impl_collection *to) {
+    const gpuk_impl_collecting job = {selection, to};
+    return gpuk_impl_for_rows(run, NULL, to->end_row - to->first_row, gpuk_impl_collect_row, &job);
+}
+
+#endif
+
+static inline void gpuk_impl_begin_on_cpu(gpuk_impl_run *run, const gpuk_context *context,
+                                          bool select_device) {
+    (void)select_device;
+    run->call = &run->room.plain;
+    run->budget = &run->call->host;
+    gpuk_impl_begin(run->call, context);
+}
+
+static inline gpuk_status gpuk_impl_end_on_cpu(gpuk_impl_run *run) {
+    return gpuk_impl_end(run->call);
+}
+
 static inline void *gpuk_impl_allocate_on_cpu(gpuk_impl_run *run, uint64_t bytes) {
     return gpuk_impl_allocate(run->call, bytes);
+}
+
+static inline void gpuk_impl_release_on_cpu(gpuk_impl_run *run, const void *array) {
+    gpuk_impl_release(run->call, (void *)array);
 }
 
 static inline bool gpuk_impl_reaches_on_cpu(gpuk_impl_run *run, const void *array) {
@@ -4974,30 +6405,2371 @@ static inline bool gpuk_impl_clear_on_cpu(gpuk_impl_run *run, void *array, uint6
     return gpuk_impl_running(run->call);
 }
 
-static inline gpuk_status gpuk_impl_run_on_cpu(const gpuk_context *context, gpuk_impl_stage *stage,
-                                               const void *args, gpuk_network_report *report) {
-    const gpuk_impl_steps steps = {gpuk_impl_allocate_on_cpu,
-                                   gpuk_impl_reaches_on_cpu,
-                                   gpuk_impl_copy_on_cpu,
-                                   gpuk_impl_clear_on_cpu,
-                                   NULL,
-                                   gpuk_impl_discretize_on_cpu,
-                                   gpuk_impl_write_ids_on_cpu,
-                                   gpuk_impl_score_on_cpu,
-                                   gpuk_impl_fit_on_cpu,
-                                   gpuk_impl_weigh_on_cpu,
-                                   gpuk_impl_histogram_on_cpu,
-                                   gpuk_impl_share_on_cpu,
-                                   gpuk_impl_collect_on_cpu};
+/* Only those that move memory, for a call that computes by itself. */
+static inline void gpuk_impl_cpu_memory_steps(gpuk_impl_steps *steps) {
+    memset(steps, 0, sizeof *steps);
+    steps->backend = GPUK_CPU;
+    steps->begin = gpuk_impl_begin_on_cpu;
+    steps->end = gpuk_impl_end_on_cpu;
+    steps->allocate = gpuk_impl_allocate_on_cpu;
+    steps->release = gpuk_impl_release_on_cpu;
+    steps->reaches = gpuk_impl_reaches_on_cpu;
+    steps->copy = gpuk_impl_copy_on_cpu;
+    steps->clear = gpuk_impl_clear_on_cpu;
+}
+
+static inline void gpuk_impl_cpu_steps(gpuk_impl_steps *steps) {
+    gpuk_impl_cpu_memory_steps(steps);
+    steps->add = gpuk_impl_add_on_cpu;
+    steps->sort = gpuk_impl_sort_on_cpu;
+    steps->filter = gpuk_impl_filter_on_cpu;
+    steps->finish_cut = gpuk_impl_cut_on_cpu;
+    steps->list_zeros = gpuk_impl_list_zeros_on_cpu;
+    steps->write_ids = gpuk_impl_write_ids_on_cpu;
+    steps->panel_bits = 20; /* One panel holds every source. */
+    steps->measure = gpuk_impl_measure_on_cpu;
+    steps->score = gpuk_impl_score_on_cpu;
+    steps->fit = gpuk_impl_fit_on_cpu;
+    steps->weigh = gpuk_impl_weigh_on_cpu;
+    steps->correlate = gpuk_impl_correlate_on_cpu;
+    steps->test_edges = gpuk_impl_test_edges_on_cpu;
+    steps->find_partners = gpuk_impl_find_partners_on_cpu;
+    steps->histogram = gpuk_impl_histogram_on_cpu;
+    steps->tally = gpuk_impl_tally_on_cpu;
+    steps->collect = gpuk_impl_collect_on_cpu;
+}
+
+#ifdef GPUK_NETWORK_CUDA
+GPUK_EXTERN void gpuk_impl_cuda_steps(gpuk_impl_steps *steps); /* In cuda/gpuk_network.cu. */
+#endif
+
+/* The steps of GPUK_CPU or GPUK_CUDA. */
+static inline gpuk_status gpuk_impl_steps_of(gpuk_backend backend, gpuk_impl_steps *steps) {
+    if (backend == GPUK_CPU) {
+        gpuk_impl_cpu_steps(steps);
+        return gpuk_impl_ok();
+    }
+#ifdef GPUK_NETWORK_CUDA
+    gpuk_impl_cuda_steps(steps);
+    return gpuk_impl_ok();
+#else
+    return gpuk_impl_error(GPUK_NO_DEVICE, "built without CUDA (GPUK_NETWORK_CUDA)");
+#endif
+}
+
+#endif
+/* ======== src/network/genes/subset.h ======== */
+/* The bins of one network: the store's own, or those of its sorted lists cut to some cells. */
+#ifndef GPUK_NETWORK_GENES_SUBSET_H
+#define GPUK_NETWORK_GENES_SUBSET_H
+
+/* ======== src/network/genes/store.h ======== */
+/* The life of the resident genes, for either back end: slices become pieces, and the pieces of a
+ * range of genes *settle*: they are joined, sorted and, if only bins are kept, cut. */
+#ifndef GPUK_NETWORK_GENES_STORE_H
+#define GPUK_NETWORK_GENES_STORE_H
+
+
+typedef struct gpuk_impl_store {
+    gpuk_impl_run *run; /* Owns everything here. Its genes and cells are those that are kept. */
+    gpuk_impl_block_stream stream;
+    gpuk_impl_intake intake;
+    const int32_t *gene_place; /* The intake's, on the host. */
+    gpuk_team team;
+    bool only_bins, finished;
+
+    int32_t first_gene, end_gene; /* This member's. */
+    int32_t added, settled;       /* The genes before these are whole, and have settled. */
+    int64_t *lengths;             /* [genes]: entries so far. */
+    int64_t waiting;              /* Entries in pieces. */
+    bool wide;                    /* Whether any piece has been. */
+    gpuk_impl_lists *pieces;
+    gpuk_impl_lists *sorted;   /* With `only_bins` they are in run->binned instead. */
+    gpuk_impl_cutting cutting; /* Its lists are NULL unless a cut is under way. */
+} gpuk_impl_store;
+
+static inline int32_t gpuk_impl_first_of_member(const gpuk_team *team, int32_t member,
+                                                int32_t genes) {
+    return (int32_t)((int64_t)genes * member / team->members);
+}
+
+/* Fills the intake. A member of a team drops the others' genes as well. */
+static inline bool gpuk_impl_plan_intake(gpuk_impl_store *store, const gpuk_genes_args *args) {
+    gpuk_impl_run *run = store->run;
+    const gpuk_team *team = &store->team;
+    int32_t *genes = gpuk_impl_number_kept(run->call, args->kept_genes, args->genes, &run->genes);
+    int32_t *cells = gpuk_impl_number_kept(run->call, args->kept_cells, args->cells, &run->cells);
+    store->first_gene = gpuk_impl_first_of_member(team, team->member, run->genes);
+    store->end_gene = gpuk_impl_first_of_member(team, team->member + 1, run->genes);
+    int32_t *own = team->members > 1 ? GPUK_IMPL_NEW(run->call, int32_t, args->genes) : NULL;
+    for (int64_t gene = 0; own && gene < args->genes; gene++) {
+        const int32_t place = gpuk_impl_place_of(genes, gene);
+        own[gene] = place >= store->first_gene && place < store->end_gene ? place : -1;
+    }
+    store->gene_place = own ? own : genes;
+    store->intake.gene_place = GPUK_IMPL_INPUT(run, int32_t, store->gene_place, args->genes);
+    store->intake.cell_place = GPUK_IMPL_INPUT(run, int32_t, cells, args->cells);
+    if (args->scale > GPUK_SCALE_COUNTS) {
+        double *depths = GPUK_IMPL_WORK(run, double, args->cells);
+        gpuk_impl_pass(run, depths, args->depths, GPUK_IMPL_BYTES(double, args->cells));
+        store->intake.scale = args->scale;
+        store->intake.depths = depths;
+    }
+    return gpuk_impl_running(run->call);
+}
+
+/* The arguments have been checked. */
+static inline bool gpuk_impl_begin_store(gpuk_impl_store *store, gpuk_impl_run *run,
+                                         const gpuk_genes_args *args) {
+    memset(store, 0, sizeof *store);
+    store->run = run;
+    store->stream.genes = args->genes;
+    store->stream.cells = args->cells;
+    store->team = args->team;
+    store->team.members = GPUK_IMPL_MAX(args->team.members, 1);
+    store->only_bins = args->binning != NULL;
+    if (args->binning) store->cutting.binning = *args->binning;
+    if (!gpuk_impl_plan_intake(store, args)) return false;
+    store->added = store->settled = store->first_gene;
+    store->lengths = GPUK_IMPL_ZEROS(run->call, int64_t, run->genes);
+    if (store->only_bins) gpuk_impl_new_genes(run);
+    return gpuk_impl_running(run->call);
+}
+
+/* Completes the cut that is under way, if there is one. */
+static inline bool gpuk_impl_await_cut(gpuk_impl_store *store) {
+    gpuk_impl_run *run = store->run;
+    gpuk_impl_lists *lists = store->cutting.lists;
+    if (!lists || !run->steps.finish_cut(run, &store->cutting)) return gpuk_impl_running(run->call);
+    store->cutting.lists = NULL;
+    gpuk_impl_drop_values(run, lists);
+    gpuk_impl_push_lists(&run->binned, lists);
+    return gpuk_impl_keep_free(run, lists, 0.25);
+}
+
+/* The entries that the CPU takes at once: several genes for each thread, so that none idles. */
+static inline int64_t gpuk_impl_cpu_range(const gpuk_impl_run *run) {
+    return gpuk_impl_threads(&run->call->context) * GPUK_IMPL_MAX(8LL * run->cells, 1 << 19);
+}
+
+/* How much a range may take, in entries. A card wants them all, since a range waits for its
+ * longest gene. It leaves room for the next slice, or for a network to cut it later. */
+static inline int64_t gpuk_impl_range_room(const gpuk_impl_store *store) {
+    const gpuk_impl_run *run = store->run;
+    int64_t bytes = gpuk_impl_available(run->budget);
+    if (!store->only_bins || !store->stream.by_cell)
+        bytes = GPUK_IMPL_MIN(bytes, (int64_t)run->budget->limit / 2);
+    const int64_t entries = (bytes - bytes / 64) / gpuk_impl_settling_bytes(store->wide);
+    if (!gpuk_impl_on_cpu(run)) return GPUK_IMPL_MIN(entries, GPUK_IMPL_MOST_ENTRIES);
+    return GPUK_IMPL_MIN(GPUK_IMPL_MIN(entries / 2, gpuk_impl_cpu_range(run)), 1 << 30);
+}
+
+/* Empty lists for the next genes that fit in `room`, or else for one. */
+static inline gpuk_impl_lists *gpuk_impl_next_range(const gpuk_impl_store *store, int64_t room) {
+    const int32_t first = store->settled;
+    int32_t end = first;
+    for (; end < store->added; end++) {
+        room -= store->lengths[end];
+        if (!gpuk_impl_on_cpu(store->run)) room -= gpuk_impl_settling_overhead(store->lengths[end]);
+        if (room < 0 && end > first) break;
+    }
+    gpuk_impl_lists *range = gpuk_impl_new_lists(store->run->call, first, end - first);
+    if (!range) return NULL;
+    for (int32_t gene = first; gene < end; gene++)
+        range->starts[gene - first + 1] = (int32_t)store->lengths[gene];
+    gpuk_impl_sum_starts(range);
+    for (const gpuk_impl_lists *piece = store->pieces; piece; piece = piece->next)
+        range->wide |= piece->wide && gpuk_impl_overlap(piece, range);
+    return range;
+}
+
+static inline void gpuk_impl_drop_settled_pieces(gpuk_impl_store *store) {
+    for (gpuk_impl_lists **link = &store->pieces; *link;) {
+        gpuk_impl_lists *piece = *link;
+        if (gpuk_impl_end_gene(piece) > store->settled) {
+            link = &piece->next;
+            continue;
+        }
+        *link = piece->next;
+        gpuk_impl_drop_lists(store->run, piece);
+    }
+}
+
+/* Settles every gene that is whole, `most` entries at a time. The last cut is left under way. */
+static inline bool gpuk_impl_settle(gpuk_impl_store *store, int64_t most) {
+    gpuk_impl_run *run = store->run;
+    while (store->settled < store->added && gpuk_impl_await_cut(store)) {
+        const int64_t room = gpuk_impl_range_room(store);
+        gpuk_impl_lists *range = gpuk_impl_next_range(store, GPUK_IMPL_MIN(room, most));
+        if (!range || !run->steps.sort(run, store->pieces, range)) return false;
+        store->settled += range->genes;
+        store->waiting -= gpuk_impl_entries_of(range);
+        gpuk_impl_drop_settled_pieces(store);
+        if (store->only_bins) {
+            store->cutting.lists = range;
+            if (run->steps.start_cut) run->steps.start_cut(run, &store->cutting);
+        } else {
+            gpuk_impl_push_lists(&store->sorted, range);
+            gpuk_impl_keep_free(run, range, 2.0 / 3);
+        }
+        gpuk_impl_progress(run->call, "discretize",
+                           (double)(store->settled - store->first_gene) /
+                               (store->end_gene - store->first_gene));
+    }
+    return gpuk_impl_running(run->call);
+}
+
+/* How many stored values a slice may have. 2 GB of input fill any card. */
+static inline int64_t gpuk_impl_slice_room(const gpuk_impl_store *store,
+                                           const gpuk_impl_slice *whole) {
+    const gpuk_impl_run *run = store->run;
+    const int64_t bytes = gpuk_impl_type_bytes(whole->type) + gpuk_impl_index_bytes(whole);
+    const int64_t wanted = !gpuk_impl_on_cpu(run) ? (2LL << 30) / GPUK_IMPL_MAX(bytes, 4)
+                           : whole->by_cell       ? 1 << 28
+                                                  : 4 * gpuk_impl_cpu_range(run);
+    const int64_t piece_bytes = 12, affordable = gpuk_impl_available(run->budget) / 2;
+    return GPUK_IMPL_MIN(GPUK_IMPL_MIN(wanted, 1 << 30), affordable / (bytes + piece_bytes));
+}
+
+static inline void gpuk_impl_find_slice_genes(gpuk_impl_store *store, gpuk_impl_slice *slice) {
+    slice->first_gene = slice->by_cell ? store->first_gene : store->added;
+    slice->genes = slice->by_cell ? store->end_gene - store->first_gene : 0;
+    for (int64_t row = 0; !slice->by_cell && row < slice->rows; row++)
+        slice->genes += gpuk_impl_place_of(store->gene_place, slice->first_row + row) >= 0;
+    if (!slice->by_cell) store->added += slice->genes;
+}
+
+/* Parks the pieces of a matrix by cell as soon as they promise to take a third of the card. */
+static inline void gpuk_impl_park_pieces(gpuk_impl_store *store, int64_t cells_done) {
+    const double promised = (store->wide ? 12.0 : 8.0) * (double)store->waiting *
+                            (double)store->stream.cells / (double)cells_done;
+    if (gpuk_impl_on_cpu(store->run) || 3 * promised <= (double)store->run->budget->limit) return;
+    for (gpuk_impl_lists *piece = store->pieces; piece; piece = piece->next)
+        gpuk_impl_park(store->run, piece);
+}
+
+static inline bool gpuk_impl_add_slice(gpuk_impl_store *store, gpuk_impl_slice slice) {
+    gpuk_impl_run *run = store->run;
+    gpuk_impl_find_slice_genes(store, &slice);
+    if (slice.genes == 0) return true;
+    const gpuk_impl_slice given = slice;
+    const gpuk_impl_lists *older = store->pieces;
+    if ((run->steps.upload && !run->steps.upload(run, &slice)) || !gpuk_impl_await_cut(store) ||
+        !run->steps.add(run, &slice, &store->pieces))
+        return false;
+    gpuk_impl_close(run, slice.values, given.values);
+    for (const gpuk_impl_lists *piece = store->pieces; piece != older; piece = piece->next) {
+        store->waiting += gpuk_impl_entries_of(piece);
+        store->wide |= piece->wide;
+        for (int32_t i = 0; i < piece->genes; i++)
+            store->lengths[piece->first_gene + i] += piece->starts[i + 1] - piece->starts[i];
+    }
+    if (slice.by_cell) gpuk_impl_park_pieces(store, slice.first_row + slice.rows);
+    return gpuk_impl_running(run->call);
+}
+
+/* The block has been checked. */
+static inline bool gpuk_impl_add_block(gpuk_impl_store *store, const gpuk_block *block) {
+    gpuk_impl_run *run = store->run;
+    gpuk_impl_slice whole;
+    if (!gpuk_impl_open_block(run, &store->stream, block, &whole)) return false;
+    whole.intake = store->intake;
+    for (int64_t row = 0; row < whole.rows;) {
+        const gpuk_impl_slice slice =
+            gpuk_impl_next_slice(&whole, row, gpuk_impl_slice_room(store, &whole));
+        row += slice.rows;
+        if (!gpuk_impl_add_slice(store, slice)) return false;
+        /* Whole genes settle while the block's next slice crosses the bus, or when they are many.
+         */
+        if (!whole.by_cell &&
+            (row < whole.rows || 2 * store->waiting >= gpuk_impl_range_room(store)) &&
+            !gpuk_impl_settle(store, GPUK_IMPL_MOST_ENTRIES))
+            return false;
+    }
+    gpuk_impl_release(run->call, (void *)whole.offsets);
+    gpuk_impl_lap(&run->clock, &run->report.seconds.discretize);
+    return true;
+}
+
+static inline bool gpuk_impl_finish_store(gpuk_impl_store *store) {
+    gpuk_impl_run *run = store->run;
+    /* The host holds a range twice while it settles, so keep that to a sixteenth of the matrix. */
+    const bool in_bands = gpuk_impl_on_cpu(run) && store->stream.by_cell;
+    store->added = store->end_gene;
+    store->finished = gpuk_impl_settle(store, in_bands ? GPUK_IMPL_MAX(store->waiting / 16, 1 << 18)
+                                                       : GPUK_IMPL_MOST_ENTRIES) &&
+                      gpuk_impl_await_cut(store);
+    gpuk_impl_lap(&run->clock, &run->report.seconds.discretize);
+    return store->finished;
+}
+
+#endif
+
+/* Lists of the run's own that stand for the store's: the same arrays, or copies in work memory. */
+static inline gpuk_impl_lists *gpuk_impl_open_lists(gpuk_impl_run *run,
+                                                    const gpuk_impl_lists *stored) {
+    gpuk_impl_lists *lists = GPUK_IMPL_NEW(run->call, gpuk_impl_lists, 1);
+    if (!lists) return NULL;
+    *lists = *stored;
+    lists->cells =
+        (int32_t *)gpuk_impl_open_input(run, stored->cells, gpuk_impl_cell_bytes(stored));
+    lists->values =
+        (void *)gpuk_impl_open_input(run, stored->values, gpuk_impl_value_bytes(stored));
+    return gpuk_impl_running(run->call) ? lists : NULL;
+}
+
+static inline gpuk_impl_lists *gpuk_impl_choose_cells(gpuk_impl_run *run,
+                                                      const gpuk_impl_lists *stored,
+                                                      const int32_t *cell_place) {
+    gpuk_impl_lists *all = gpuk_impl_open_lists(run, stored);
+    if (!all || !cell_place) return all;
+    gpuk_impl_lists *kept = gpuk_impl_new_lists(run->call, all->first_gene, all->genes);
+    if (!kept) return NULL;
+    kept->wide = all->wide;
+    run->steps.filter(run, all, cell_place, kept);
+    gpuk_impl_close(run, all->cells, stored->cells);
+    gpuk_impl_close(run, all->values, stored->values);
+    return gpuk_impl_running(run->call) ? kept : NULL;
+}
+
+/* Gives a new run the bins of the store's genes. */
+static inline bool gpuk_impl_bin_store(gpuk_impl_run *run, const gpuk_impl_store *store,
+                                       const gpuk_infer_args *args) {
+    const gpuk_impl_run *owner = store->run;
+    const int32_t *places =
+        gpuk_impl_number_kept(run->call, args->cells, owner->cells, &run->cells);
+    const int32_t *cell_place = GPUK_IMPL_INPUT(run, int32_t, places, owner->cells);
+    run->genes = owner->genes;
+    if (!gpuk_impl_new_genes(run)) return false;
+    if (store->only_bins) {
+        memcpy(run->gene, owner->gene, GPUK_IMPL_BYTES(gpuk_impl_gene, run->genes));
+        run->binned = owner->binned;
+        return true;
+    }
+    double done = 0;
+    for (const gpuk_impl_lists *stored = store->sorted; stored; stored = stored->next) {
+        *(run->steps.reaches(run, stored->cells) ? &run->stored_on_card : &run->stored_on_host) +=
+            gpuk_impl_cell_bytes(stored) + gpuk_impl_value_bytes(stored) + 1024;
+        gpuk_impl_lists *lists = gpuk_impl_choose_cells(run, stored, cell_place);
+        gpuk_impl_cutting cutting = {lists, args->binning, NULL};
+        if (!lists || (run->steps.start_cut && !run->steps.start_cut(run, &cutting)) ||
+            !run->steps.finish_cut(run, &cutting))
+            return false;
+        gpuk_impl_close(run, lists->values, stored->values);
+        lists->values = NULL;
+        if (lists->cells != stored->cells) gpuk_impl_keep_free(run, lists, 0.5);
+        gpuk_impl_push_lists(&run->binned, lists);
+        done += (double)lists->genes / (store->end_gene - store->first_gene);
+        if (!gpuk_impl_progress(run->call, "discretize", GPUK_IMPL_MIN(done, 1))) return false;
+    }
+    gpuk_impl_close(run, cell_place, places);
+    gpuk_impl_lap(&run->clock, &run->report.seconds.discretize);
+    return gpuk_impl_running(run->call);
+}
+
+static inline gpuk_status gpuk_impl_bad_cell(int64_t cell, const char *cause) {
+    gpuk_status status = gpuk_impl_error(GPUK_BAD_VALUE, "cell %lld: %s", (long long)cell, cause);
+    status.column = cell;
+    return status;
+}
+
+/* The stratum of each cell that is used, numbered so that none is empty. */
+static inline int32_t *gpuk_impl_number_strata(gpuk_impl_run *run, const gpuk_infer_args *args,
+                                               int32_t all_cells, int32_t *count) {
+    int32_t *stratum = GPUK_IMPL_NEW(run->call, int32_t, run->cells);
+    int32_t *number = GPUK_IMPL_ZEROS(run->call, int32_t, GPUK_MAX_STRATA);
+    if (!stratum || !number) return NULL;
+    /* In the order of their first cells, so that the bits do not depend on the caller's numbers. */
+    for (int32_t cell = 0, used = 0; cell < all_cells; cell++) {
+        if (args->cells && !args->cells[cell]) continue;
+        const int32_t given = args->strata[cell];
+        if (given < 0 || given >= GPUK_MAX_STRATA) {
+            gpuk_impl_record(run->call,
+                             gpuk_impl_bad_cell(cell, "its stratum is not from 0 to 65535"));
+            return NULL;
+        }
+        if (!number[given]) number[given] = ++*count;
+        stratum[used++] = number[given] - 1;
+    }
+    gpuk_impl_release(run->call, number);
+    return stratum;
+}
+
+#endif
+/* ======== src/network/infer.h ======== */
+/* The one path from binned genes to a network: plan, check the memory, score, weigh and select. */
+#ifndef GPUK_NETWORK_INFER_H
+#define GPUK_NETWORK_INFER_H
+
+/* ======== src/network/needs.h ======== */
+/* What a network will take of each memory, worked out before any of it is scored. */
+#ifndef GPUK_NETWORK_NEEDS_H
+#define GPUK_NETWORK_NEEDS_H
+
+/* ======== src/network/select/edges.h ======== */
+/* From weights to edges, around the back end's own steps. Only the edges leave work memory. */
+#ifndef GPUK_NETWORK_SELECT_EDGES_H
+#define GPUK_NETWORK_SELECT_EDGES_H
+
+
+/* An edge and its copy while they are sorted, on the host; a card adds a little for the sort. */
+#define GPUK_IMPL_EDGE_BYTES 32
+
+typedef struct gpuk_impl_selector {
+    gpuk_impl_run *run;
+    gpuk_impl_selection job;
+    gpuk_impl_row_tally *tallies; /* The job's, on the host. */
+    bool frees_weights;           /* Nothing else needs them, so the sort may have their memory. */
+    uint64_t host_room;           /* For the edges; 0 for any. */
+} gpuk_impl_selector;
+
+static inline bool gpuk_impl_begin_selecting(gpuk_impl_selector *selector, gpuk_impl_run *run,
+                                             const double *weights) {
+    memset(selector, 0, sizeof *selector);
+    selector->run = run;
+    selector->job.weights = weights;
+    selector->job.genes = run->genes;
+    selector->job.min_weight = -gpuk_impl_infinity();
+    selector->tallies = GPUK_IMPL_NEW(run->call, gpuk_impl_row_tally, run->genes);
+    selector->job.tallies = (gpuk_impl_row_tally *)gpuk_impl_open(
+        run, selector->tallies, GPUK_IMPL_BYTES(gpuk_impl_row_tally, run->genes));
+    return selector->job.tallies != NULL;
+}
+
+/* Tallies every row, and returns how many pairs are above the threshold; -1 after a failure. */
+static inline int64_t gpuk_impl_tally_rows(gpuk_impl_selector *selector) {
+    gpuk_impl_run *run = selector->run;
+    if (!run->steps.tally(run, &selector->job) ||
+        !gpuk_impl_pass(run, selector->tallies, selector->job.tallies,
+                        GPUK_IMPL_BYTES(gpuk_impl_row_tally, run->genes)))
+        return -1;
+    int64_t above = 0;
+    for (int32_t gene = 0; gene < run->genes; gene++) {
+        above += selector->tallies[gene].above;
+        if (!selector->tallies[gene].not_a_number) continue;
+        gpuk_impl_bad_gene(run, gene, "one of its weights is NaN");
+        return -1;
+    }
+    return above;
+}
+
+/* Benjamini and Hochberg keep the k least of M p-values, for the largest k whose p is at most
+ * k q / M. Counting those under that bound, from k = M on, falls to it with no sort. */
+static inline bool gpuk_impl_control_fdr(gpuk_impl_selector *selector, const double *p,
+                                         double fdr) {
+    const int64_t tested = selector->run->genes - selector->run->report.set_aside;
+    const int64_t pairs = tested * (tested - 1) / 2;
+    selector->job.p = p;
+    for (int64_t passing = pairs, before = pairs + 1; passing >= 0 && passing < before;) {
+        before = passing;
+        selector->job.max_p = passing ? fdr * (double)passing / (double)pairs : 0;
+        passing = gpuk_impl_tally_rows(selector);
+    }
+    return gpuk_impl_running(selector->run->call);
+}
+
+/* Applies every filter but `top`. `flags` is on the host, and `p` in work memory. */
+static inline bool gpuk_impl_apply_filter(gpuk_impl_selector *selector,
+                                          const gpuk_edge_filter *filter, const uint8_t *flags,
+                                          const double *p) {
+    gpuk_impl_run *run = selector->run;
+    gpuk_impl_selection *job = &selector->job;
+    /* A gene that is set aside has no best partners: they would be the first genes of all. */
+    if (filter->fdr > 0 || filter->top_per_gene)
+        job->flags = GPUK_IMPL_INPUT(run, uint8_t, flags, run->genes);
+    if (filter->fdr > 0 && !gpuk_impl_control_fdr(selector, p, filter->fdr)) return false;
+    job->regulators = GPUK_IMPL_INPUT(run, uint8_t, filter->regulators, run->genes);
+    if (filter->min_weight) job->min_weight = *filter->min_weight;
+    if (!filter->top_per_gene || filter->top_per_gene >= run->genes - 1)
+        return gpuk_impl_running(run->call);
+    gpuk_impl_partner *last_partners = GPUK_IMPL_WORK(run, gpuk_impl_partner, run->genes);
+    if (!last_partners ||
+        !run->steps.find_partners(run, job, (int32_t)filter->top_per_gene, last_partners))
+        return false;
+    job->last_partners = last_partners;
+    return true;
+}
+
+/* Finds the key of the lightest of the top edges, a digit at a time. It stays 0 if all are taken.
+ */
+static inline bool gpuk_impl_find_threshold(gpuk_impl_selector *selector, int64_t top) {
+    gpuk_impl_run *run = selector->run;
+    gpuk_impl_selection *job = &selector->job;
+    const uint64_t bytes = GPUK_IMPL_BYTES(uint64_t, 1 << GPUK_IMPL_SELECT_BITS);
+    uint64_t *histogram = (uint64_t *)gpuk_impl_allocate(run->call, bytes), wanted = (uint64_t)top;
+    job->histogram = (uint64_t *)gpuk_impl_open(run, histogram, bytes);
+    if (!histogram || !job->histogram) return false;
+    while (job->known_bits < 64) {
+        if (!run->steps.clear(run, job->histogram, bytes) || !run->steps.histogram(run, job) ||
+            !gpuk_impl_pass(run, histogram, job->histogram, bytes))
+            return false;
+        uint64_t digit = (1U << GPUK_IMPL_SELECT_BITS) - 1;
+        while (digit > 0 && histogram[digit] < wanted) wanted -= histogram[digit--];
+        job->known_bits += gpuk_impl_select_width(job);
+        job->threshold |= digit << (64 - job->known_bits);
+        if (histogram[digit] <= wanted) break; /* All from this digit up are taken. */
+    }
+    return true;
+}
+
+/* Gives each row its place among the edges, and returns how many those are, or -1. */
+static inline int64_t gpuk_impl_place_rows(gpuk_impl_selector *selector, int64_t top) {
+    gpuk_impl_run *run = selector->run;
+    const int64_t above = gpuk_impl_tally_rows(selector);
+    int64_t ties = top ? top - above : 0, count = 0;
+    for (int32_t gene = 0; above >= 0 && gene < run->genes; gene++) {
+        gpuk_impl_row_tally *tally = &selector->tallies[gene];
+        tally->equal = (int32_t)GPUK_IMPL_MIN(tally->equal, ties); /* The first rows get them. */
+        tally->first = count;
+        ties -= tally->equal;
+        count += tally->above + tally->equal;
+    }
+    return gpuk_impl_pass(run, selector->job.tallies, selector->tallies,
+                          GPUK_IMPL_BYTES(gpuk_impl_row_tally, run->genes))
+               ? count
+               : -1;
+}
+
+static inline gpuk_edge *gpuk_impl_sort_on_device(gpuk_impl_selector *selector, int64_t count) {
+    gpuk_impl_run *run = selector->run;
+    uint64_t *words = GPUK_IMPL_WORK(run, uint64_t, 4 * count);
+    if (!words) return NULL;
+    const gpuk_impl_collection all = {0, run->genes, 1, 0, words, words + count};
+    run->steps.collect(run, &selector->job, &all);
+    void *edges = gpuk_impl_host_copy(run, run->steps.sort_edges(run, words, count),
+                                      GPUK_IMPL_BYTES(gpuk_edge, count));
+    gpuk_impl_discard(run, words);
+    return (gpuk_edge *)edges;
+}
+
+/* Fills `records` on the host, as many rows at a time as work memory has room for. */
+static inline bool gpuk_impl_collect_records(gpuk_impl_selector *selector, uint64_t *records,
+                                             int64_t count) {
+    gpuk_impl_run *run = selector->run;
+    const gpuk_impl_row_tally *tallies = selector->tallies;
+    const int64_t room =
+        gpuk_impl_on_cpu(run)
+            ? count
+            : GPUK_IMPL_MAX(GPUK_IMPL_MIN(gpuk_impl_available(run->budget) / 32, count),
+                            run->genes);
+    uint64_t *buffer = (uint64_t *)gpuk_impl_open(run, records, 16 * (uint64_t)room);
+    for (int32_t first = 0, end = 1; buffer && first < run->genes; first = end++) {
+        const int64_t done = tallies[first].first;
+        while (end < run->genes &&
+               tallies[end].first + tallies[end].above + tallies[end].equal - done <= room)
+            end++;
+        const gpuk_impl_collection rows = {first, end, 2, done, buffer, buffer + 1};
+        const int64_t taken = (end < run->genes ? tallies[end].first : count) - done;
+        if (run->steps.collect(run, &selector->job, &rows))
+            gpuk_impl_pass(run, records + 2 * done, buffer, 16 * (uint64_t)taken);
+    }
+    gpuk_impl_close(run, buffer, records);
+    return gpuk_impl_running(run->call);
+}
+
+static inline gpuk_edge *gpuk_impl_sort_on_host(gpuk_impl_selector *selector, int64_t count) {
+    gpuk_impl_run *run = selector->run;
+    uint64_t *records = GPUK_IMPL_NEW(run->call, uint64_t, 2 * count);
+    if (!records || !gpuk_impl_collect_records(selector, records, count)) return NULL;
+    if (selector->frees_weights) gpuk_impl_discard(run, selector->job.weights);
+    uint64_t *spare = GPUK_IMPL_NEW(run->call, uint64_t, 2 * count);
+    if (!spare) return NULL;
+    uint64_t *sorted = gpuk_impl_radix_sort(records, spare, count, 2, 0);
+    gpuk_impl_release(run->call, sorted == records ? spare : records);
+    for (uint64_t *record = sorted; record < sorted + 2 * count; record += 2) {
+        const gpuk_edge edge = gpuk_impl_unpack_edge(record[0], record[1]);
+        memcpy(record, &edge, sizeof edge);
+    }
+    return (gpuk_edge *)(void *)sorted;
+}
+
+/* Gives the result the `top` heaviest pairs that pass, or for 0 all of them, in host memory. */
+static inline bool gpuk_impl_select(gpuk_impl_selector *selector, int64_t top,
+                                    gpuk_result *result) {
+    gpuk_impl_run *run = selector->run;
+    if (top && !gpuk_impl_find_threshold(selector, top)) return false;
+    const int64_t count = gpuk_impl_place_rows(selector, top);
+    if (count <= 0) return count == 0;
+    const uint64_t bytes = (uint64_t)count * GPUK_IMPL_EDGE_BYTES;
+    if (selector->host_room && bytes > selector->host_room)
+        return gpuk_impl_record(run->call, gpuk_impl_too_small("the host's memory for edges",
+                                                               selector->host_room, bytes));
+    const bool on_device = run->steps.sort_edges && (int64_t)(bytes + bytes / 8) + (1 << 20) <=
+                                                        gpuk_impl_available(run->budget);
+    result->edges =
+        (on_device ? gpuk_impl_sort_on_device : gpuk_impl_sort_on_host)(selector, count);
+    result->edge_count = result->edges ? count : 0;
+    return result->edges != NULL;
+}
+
+/* Gives the result's edges their rho and p, as many at a time as work memory has room for. */
+static inline bool gpuk_impl_test_edges(gpuk_impl_run *run, const gpuk_impl_confidence *confidence,
+                                        gpuk_result *result) {
+    const int64_t count = result->edge_count;
+    const int64_t room = gpuk_impl_clamp(gpuk_impl_available(run->budget) / 64, 1, 1 << 24);
+    result->rho = GPUK_IMPL_NEW(run->call, double, count);
+    result->p = GPUK_IMPL_NEW(run->call, double, count);
+    for (int64_t first = 0; first < count && gpuk_impl_running(run->call); first += room) {
+        gpuk_impl_edge_tests job;
+        job.confidence = *confidence;
+        job.count = GPUK_IMPL_MIN(room, count - first);
+        const uint64_t bytes = GPUK_IMPL_BYTES(double, job.count);
+        job.edges = GPUK_IMPL_INPUT(run, gpuk_edge, result->edges + first, job.count);
+        job.rho = (double *)gpuk_impl_open(run, result->rho + first, bytes);
+        job.p = (double *)gpuk_impl_open(run, result->p + first, bytes);
+        run->steps.test_edges(run, &job);
+        gpuk_impl_pass(run, result->rho + first, job.rho, bytes);
+        gpuk_impl_pass(run, result->p + first, job.p, bytes);
+        gpuk_impl_close(run, job.edges, result->edges + first);
+        gpuk_impl_close(run, job.rho, result->rho + first);
+        gpuk_impl_close(run, job.p, result->p + first);
+    }
+    return gpuk_impl_running(run->call);
+}
+
+#endif
+
+typedef struct gpuk_impl_needs {
+    uint64_t squares; /* Work memory for the n x n arrays and the moments, which last to the end. */
+    uint64_t scoring; /* The least that scoring adds for a while. */
+    uint64_t selecting; /* Likewise for weighing and choosing, without the edges. */
+    uint64_t edges;     /* Host memory for those, as far as the filters tell their number. */
+    bool edges_replace_weights;
+} gpuk_impl_needs;
+
+/* The most edges that there can be; 0 if that depends on the weights alone. */
+static inline int64_t gpuk_impl_foreseen_edges(const gpuk_infer_args *args, int64_t genes) {
+    const gpuk_edge_filter *filter = &args->filter;
+    int64_t others = 0;
+    for (int64_t gene = 0; filter->regulators && gene < genes; gene++)
+        others += !filter->regulators[gene];
+    int64_t edges = (genes * (genes - 1) - others * (others - 1)) / 2;
+    if (filter->top) edges = GPUK_IMPL_MIN(edges, filter->top);
+    if (filter->top_per_gene)
+        edges = GPUK_IMPL_MIN(edges, GPUK_IMPL_MIN(filter->top_per_gene, genes) * genes);
+    return args->no_edges || filter->min_weight || filter->fdr > 0 ? 0 : edges;
+}
+
+/* Fits, flags, tallies, partners and one row of edges for each gene, and a histogram. */
+static inline uint64_t gpuk_impl_selecting_bytes(int64_t genes) {
+    return (uint64_t)(160 * genes + (1 << 15));
+}
+
+static inline bool gpuk_impl_check_host(gpuk_impl_run *run, const gpuk_impl_needs *needs,
+                                        uint64_t limit) {
+    const bool on_cpu = gpuk_impl_on_cpu(run);
+    const uint64_t freed = on_cpu && needs->edges_replace_weights
+                               ? GPUK_IMPL_MIN(needs->edges / 2, gpuk_impl_square_bytes(run))
+                               : 0;
+    const uint64_t bytes =
+        run->call->host.used + needs->selecting +
+        (on_cpu ? needs->squares + GPUK_IMPL_MAX(needs->scoring, needs->edges - freed)
+                : needs->edges);
+    return !limit || bytes <= limit ||
+           gpuk_impl_record(run->call, gpuk_impl_too_small("the host's free memory", limit, bytes));
+}
+
+/* `planned` is what the plan has taken of the host's memory. */
+static inline bool gpuk_impl_check_limit(gpuk_impl_run *run, const gpuk_impl_needs *needs,
+                                         uint64_t planned) {
+    const bool scratch_only = run->scratch_limit < GPUK_IMPL_NO_LIMIT;
+    const uint64_t limit = scratch_only ? run->scratch_limit : run->budget->limit;
+    const uint64_t bytes =
+        scratch_only ? GPUK_IMPL_MAX(planned + needs->scoring, run->least_scratch)
+                     : run->budget->used + needs->squares + needs->scoring + needs->selecting;
+    /* Under a released call on the CPU the edges count as well, should they come not to fit. */
+    run->budget->expected =
+        GPUK_IMPL_MAX(run->budget->expected, bytes + (gpuk_impl_on_cpu(run) ? needs->edges : 0));
+    if (bytes <= limit) return true;
+    /* Under a higher limit a store keeps more of its values on the card, up to a third of it. */
+    const int64_t unparked = gpuk_impl_clamp(
+        ((int64_t)bytes - 3 * (int64_t)run->stored_on_card) / 2, 0, (int64_t)run->stored_on_host);
+    return gpuk_impl_record(
+        run->call, gpuk_impl_too_small("the memory available", limit, bytes + (uint64_t)unparked));
+}
+
+#endif
+/* ======== src/network/select/weigh.h ======== */
+/* From scores to weights, around the back end's own steps. */
+#ifndef GPUK_NETWORK_SELECT_WEIGH_H
+#define GPUK_NETWORK_SELECT_WEIGH_H
+
+
+static inline gpuk_impl_weighing gpuk_impl_weighing_of(const gpuk_impl_run *run,
+                                                       const double *scores, double *weights,
+                                                       gpuk_method method) {
+    gpuk_impl_weighing job;
+    memset(&job, 0, sizeof job);
+    job.scores = scores;
+    job.weights = weights;
+    job.genes = run->genes;
+    job.method = method;
+    return job;
+}
+
+/* Gives both entries of each pair `factor` times their sum. */
+static inline bool gpuk_impl_fold(gpuk_impl_run *run, double *matrix, double factor) {
+    gpuk_impl_weighing job = gpuk_impl_weighing_of(run, matrix, matrix, GPUK_PUC);
+    job.fold = factor;
+    return !matrix || run->steps.weigh(run, &job);
+}
+
+/* Turns scores into weights, both in work memory, and marks the genes without a fit in `flags`. */
+static inline bool gpuk_impl_weigh(gpuk_impl_run *run, const double *scores, double *weights,
+                                   gpuk_method method, bool compat, uint8_t *flags) {
+    gpuk_impl_weighing job = gpuk_impl_weighing_of(run, scores, weights, method);
+    job.compat = compat;
+    int32_t *kept = GPUK_IMPL_NEW(run->call, int32_t, run->genes);
+    if (!kept) return false;
+    for (int32_t gene = 0; gene < run->genes; gene++) {
+        flags[gene] &= (uint8_t) ~(GPUK_GENE_NO_FIT | (compat ? GPUK_GENE_SET_ASIDE : 0));
+        if (!(flags[gene] & GPUK_GENE_SET_ASIDE)) kept[job.kept++] = gene;
+    }
+    job.kept_genes = GPUK_IMPL_INPUT(run, int32_t, kept, job.kept);
+    job.flags = GPUK_IMPL_INPUT(run, uint8_t, flags, run->genes);
+    job.fits = GPUK_IMPL_WORK(run, gpuk_impl_fit, run->genes);
+    if (!job.fits || !run->steps.clear(run, job.fits, GPUK_IMPL_BYTES(gpuk_impl_fit, run->genes)) ||
+        !run->steps.fit(run, &job))
+        return false;
+    const gpuk_impl_fit *fits = (const gpuk_impl_fit *)gpuk_impl_host_copy(
+        run, job.fits, GPUK_IMPL_BYTES(gpuk_impl_fit, run->genes));
+    if (!fits) return false;
+    int64_t fitted = job.kept;
+    for (int32_t i = 0; i < job.kept; i++) {
+        if (!isfinite(fits[kept[i]].mean))
+            return gpuk_impl_bad_gene(run, kept[i], "one of its scores is not finite");
+        if (method == GPUK_CLR || fits[kept[i]].shape > 0) continue;
+        flags[kept[i]] |= GPUK_GENE_NO_FIT;
+        fitted--;
+    }
+    if (compat)
+        run->report.clr_pairs = ((int64_t)job.kept * (job.kept - 1) - fitted * (fitted - 1)) / 2;
+    return !weights || run->steps.weigh(run, &job);
+}
+
+#endif
+/* ======== src/network/team.h ======== */
+/* What the members of a team exchange: the sparse bins of their genes, and their rows of scores. */
+#ifndef GPUK_NETWORK_TEAM_H
+#define GPUK_NETWORK_TEAM_H
+
+
+static inline bool gpuk_impl_send(gpuk_impl_run *run, const gpuk_team *team, void *bytes,
+                                  uint64_t count, int32_t from, bool to_all) {
+    if (gpuk_impl_running(run->call) &&
+        !team->send(team->user, bytes, (int64_t)count, from, to_all))
+        gpuk_impl_record(run->call, gpuk_impl_error(GPUK_CANCELLED, "cancelled by the team"));
+    return gpuk_impl_running(run->call);
+}
+
+/* Gives every member the genes from `first` on, all but their cells. */
+static inline bool gpuk_impl_share_cuts(gpuk_impl_run *run, const gpuk_team *team, int32_t from,
+                                        int32_t first, int32_t count) {
+    gpuk_impl_gene *genes = run->gene + first;
+    if (!gpuk_impl_send(run, team, genes, GPUK_IMPL_BYTES(gpuk_impl_gene, count), from, true))
+        return false;
+    const int64_t total = gpuk_impl_cuts_of(genes, count);
+    double *cuts = GPUK_IMPL_NEW(run->call, double, total);
+    int32_t *starts = GPUK_IMPL_NEW(run->call, int32_t, total);
+    if (!cuts || !starts) return false;
+    for (int64_t i = 0, place = 0; team->member == from && i < count;
+         place += genes[i++].bins + 1) {
+        memcpy(cuts + place, genes[i].cuts, GPUK_IMPL_BYTES(double, genes[i].bins + 1));
+        memcpy(starts + place, genes[i].starts, GPUK_IMPL_BYTES(int32_t, genes[i].bins + 1));
+    }
+    gpuk_impl_place_cuts(genes, count, cuts, starts);
+    return gpuk_impl_send(run, team, cuts, GPUK_IMPL_BYTES(double, total), from, true) &&
+           gpuk_impl_send(run, team, starts, GPUK_IMPL_BYTES(int32_t, total), from, true);
+}
+
+/* Gives every member the cells of the range that begins at `first`, and returns its genes. */
+static inline int32_t gpuk_impl_share_range(gpuk_impl_run *run, const gpuk_team *team, int32_t from,
+                                            int32_t first) {
+    const gpuk_impl_lists *own = run->binned;
+    while (own && own->first_gene != first) own = own->next;
+    int32_t genes = own ? own->genes : 0;
+    if (!gpuk_impl_send(run, team, &genes, sizeof genes, from, true)) return 0;
+    if (own) {
+        const uint64_t bytes = gpuk_impl_cell_bytes(own);
+        void *cells =
+            gpuk_impl_on_cpu(run) ? own->cells : gpuk_impl_host_copy(run, own->cells, bytes);
+        gpuk_impl_send(run, team, cells, bytes, from, true);
+        if (cells != own->cells) gpuk_impl_release(run->call, cells);
+        return genes;
+    }
+    gpuk_impl_lists *lists = gpuk_impl_new_lists(run->call, first, genes);
+    if (!lists) return 0;
+    for (int32_t i = 0; i < genes; i++)
+        lists->starts[i + 1] = run->cells - run->gene[first + i].zeros;
+    gpuk_impl_sum_starts(lists);
+    lists->cells = (int32_t *)gpuk_impl_allocate(run->call, gpuk_impl_cell_bytes(lists));
+    gpuk_impl_push_lists(&run->binned, lists);
+    gpuk_impl_send(run, team, lists->cells, gpuk_impl_cell_bytes(lists), from, true);
+    return genes;
+}
+
+/* Each member has binned its own genes, and gets the others'. */
+static inline bool gpuk_impl_share_bins(gpuk_impl_run *run, const gpuk_team *team) {
+    for (int32_t from = 0; team->members > 1 && from < team->members; from++) {
+        int32_t first = gpuk_impl_first_of_member(team, from, run->genes);
+        const int32_t end = gpuk_impl_first_of_member(team, from + 1, run->genes);
+        gpuk_impl_share_cuts(run, team, from, first, end - first);
+        while (first < end && gpuk_impl_running(run->call))
+            first += gpuk_impl_share_range(run, team, from, first);
+    }
+    return gpuk_impl_running(run->call);
+}
+
+/* Member 0 has room for every row of a square in work memory, and each other one has its own. */
+static inline bool gpuk_impl_gather_rows(gpuk_impl_run *run, const gpuk_team *team, double *rows) {
+    if (!rows || team->members == 1) return gpuk_impl_running(run->call);
+    const int64_t piece = GPUK_IMPL_MIN((int64_t)run->genes * run->genes, 1 << 23);
+    double *buffer = GPUK_IMPL_NEW(run->call, double, piece);
+    for (int32_t from = 1; from < team->members; from++) {
+        const int64_t first =
+            (int64_t)gpuk_impl_first_of_member(team, from, run->genes) * run->genes;
+        const int64_t end =
+            (int64_t)gpuk_impl_first_of_member(team, from + 1, run->genes) * run->genes;
+        const bool sends = team->member == from, receives = team->member == 0;
+        for (int64_t at = first; at < end; at += piece) {
+            const uint64_t bytes = GPUK_IMPL_BYTES(double, GPUK_IMPL_MIN(piece, end - at));
+            if (sends) gpuk_impl_pass(run, buffer, rows + (at - first), bytes);
+            gpuk_impl_send(run, team, sends || receives ? buffer : NULL, bytes, from, false);
+            if (receives) gpuk_impl_pass(run, rows + at, buffer, bytes);
+        }
+    }
+    gpuk_impl_release(run->call, buffer);
+    return gpuk_impl_running(run->call);
+}
+
+#endif
+
+/* The n x n arrays, in the order of gpuk_infer_args. */
+enum {
+    GPUK_IMPL_WEIGHTS,
+    GPUK_IMPL_MI,
+    GPUK_IMPL_PUC,
+    GPUK_IMPL_RHO,
+    GPUK_IMPL_P,
+    GPUK_IMPL_SQUARES
+};
+
+typedef struct gpuk_impl_network {
+    gpuk_impl_run *run;
+    const gpuk_infer_args *args;
+    gpuk_team team;
+    gpuk_result *result;
+    const int32_t *stratum; /* [the run's cells], from 0; NULL without strata. */
+    int32_t strata;
+
+    double *given[GPUK_IMPL_SQUARES]; /* The caller's arrays. */
+    bool needed[GPUK_IMPL_SQUARES];
+    /* In work memory. The method's own scores are made in the weights, and weighed in place. */
+    double *square[GPUK_IMPL_SQUARES];
+    int scored; /* Which those are. */
+    gpuk_impl_plan plan;
+    gpuk_impl_scores out;
+    gpuk_impl_confidence confidence;
+} gpuk_impl_network;
+
+static inline void gpuk_impl_begin_network(gpuk_impl_network *net, gpuk_impl_run *run,
+                                           const gpuk_infer_args *args, const gpuk_team *team,
+                                           gpuk_result *result) {
+    memset(net, 0, sizeof *net);
+    net->run = run;
+    net->args = args;
+    net->team = *team;
+    net->result = result;
+    double *const given[] = {args->weights, args->mi, args->puc, args->rho, args->p};
+    for (int i = 0; i < GPUK_IMPL_SQUARES; i++) {
+        net->given[i] = team->member == 0 ? given[i] : NULL;
+        net->needed[i] = given[i] != NULL;
+    }
+    net->scored = args->method == GPUK_CORRELATION      ? GPUK_IMPL_WEIGHTS
+                  : gpuk_impl_is_from_puc(args->method) ? GPUK_IMPL_PUC
+                                                        : GPUK_IMPL_MI;
+    net->needed[GPUK_IMPL_WEIGHTS] = net->needed[net->scored] = true;
+    net->needed[GPUK_IMPL_RHO] = gpuk_impl_needs_rho(args);
+    net->needed[GPUK_IMPL_P] =
+        team->member == 0 && (args->p || (!args->no_edges && args->filter.fdr > 0));
+}
+
+/* Whether the run must allocate square i. */
+static inline bool gpuk_impl_allocates(const gpuk_impl_network *net, int i) {
+    return net->needed[i] && (i != net->scored || i == GPUK_IMPL_WEIGHTS) &&
+           !(net->given[i] && net->run->steps.reaches(net->run, net->given[i]));
+}
+
+/* A member other than the first has only its own rows. */
+static inline uint64_t gpuk_impl_rows_bytes(const gpuk_impl_network *net) {
+    const int64_t rows =
+        net->team.member ? net->out.end_target - net->out.first_target : net->run->genes;
+    return GPUK_IMPL_BYTES(double, rows * net->run->genes);
+}
+
+static inline int64_t gpuk_impl_moment_count(const gpuk_impl_network *net) {
+    return net->needed[GPUK_IMPL_RHO] ? (2 * (int64_t)net->plan.table.strata + 1) * net->run->genes
+                                      : 0;
+}
+
+static inline bool gpuk_impl_plan_network(gpuk_impl_network *net) {
+    gpuk_impl_run *run = net->run;
+    const gpuk_infer_args *args = net->args;
+    gpuk_impl_scores *out = &net->out;
+    out->first_target = gpuk_impl_first_of_member(&net->team, net->team.member, run->genes);
+    out->end_target = gpuk_impl_first_of_member(&net->team, net->team.member + 1, run->genes);
+    out->estimator = args->estimator;
+    out->unit = gpuk_impl_unit(run, args->base);
+    /* A plan only asks which outputs there are, so any address will do until they are allocated. */
+    out->mi = net->needed[GPUK_IMPL_MI] ? &out->unit : NULL;
+    out->unique = net->needed[GPUK_IMPL_PUC] ? &out->unit : NULL;
+    if (!gpuk_impl_make_plan(run, out, args->counting, &net->plan)) return false;
+    net->plan.shared_limit = args->shared_limit;
+    if (net->strata <= 1 && !net->needed[GPUK_IMPL_RHO]) return true;
+    const int32_t *stratum =
+        net->stratum ? net->stratum : GPUK_IMPL_ZEROS(run->call, int32_t, run->cells);
+    return stratum &&
+           gpuk_impl_plan_strata(run, &net->plan.table, stratum, GPUK_IMPL_MAX(net->strata, 1));
+}
+
+static inline bool gpuk_impl_check_needs(gpuk_impl_network *net, uint64_t planned) {
+    gpuk_impl_run *run = net->run;
+    gpuk_impl_needs needs;
+    needs.squares = GPUK_IMPL_BYTES(double, gpuk_impl_moment_count(net));
+    for (int i = 0; i < GPUK_IMPL_SQUARES; i++)
+        if (gpuk_impl_allocates(net, i)) needs.squares += gpuk_impl_rows_bytes(net) + 512;
+    needs.scoring = gpuk_impl_scoring_bytes(run, &net->plan, &net->out);
+    needs.selecting = gpuk_impl_selecting_bytes(run->genes);
+    needs.edges = net->team.member ? 0
+                                   : GPUK_IMPL_EDGE_BYTES *
+                                         (uint64_t)gpuk_impl_foreseen_edges(net->args, run->genes);
+    needs.edges_replace_weights = !net->args->weights;
+    return gpuk_impl_check_limit(run, &needs, planned) &&
+           gpuk_impl_check_host(run, &needs, net->args->host_limit);
+}
+
+static inline bool gpuk_impl_allocate_squares(gpuk_impl_network *net) {
+    gpuk_impl_run *run = net->run;
+    gpuk_impl_scores *out = &net->out;
+    for (int i = 0; i < GPUK_IMPL_SQUARES; i++)
+        net->square[i] = gpuk_impl_allocates(net, i)
+                             ? (double *)run->steps.allocate(run, gpuk_impl_rows_bytes(net))
+                             : net->given[i];
+    net->square[net->scored] = net->square[GPUK_IMPL_WEIGHTS];
+    out->mi = net->square[GPUK_IMPL_MI];
+    out->unique = net->square[GPUK_IMPL_PUC];
+    out->products = net->square[GPUK_IMPL_RHO];
+    if (out->products && net->team.member == 0) {
+        out->spread = GPUK_IMPL_WORK(run, double, gpuk_impl_moment_count(net));
+        out->moments = out->spread ? out->spread + run->genes : NULL;
+    }
+    return gpuk_impl_running(run->call);
+}
+
+/* On the CPU, the limit of an object binds from here to the end of the scoring. */
+static inline bool gpuk_impl_score_within_limit(gpuk_impl_network *net, uint64_t planned) {
+    gpuk_impl_run *run = net->run;
+    gpuk_impl_budget *budget = run->budget;
+    const gpuk_impl_budget before = *budget;
+    const bool scratch_only = run->scratch_limit < GPUK_IMPL_NO_LIMIT;
+    if (scratch_only) budget->limit = budget->used - planned + run->scratch_limit;
+    budget->peak = budget->used;
+    gpuk_impl_score(run, &net->plan, &net->out);
+    gpuk_impl_note_scratch(run, 0, budget->peak - before.used + planned);
+    budget->limit = before.limit;
+    budget->peak = GPUK_IMPL_MAX(budget->peak, before.peak);
+    return gpuk_impl_running(run->call);
+}
+
+static inline bool gpuk_impl_pass_square(gpuk_impl_network *net, int i) {
+    gpuk_impl_run *run = net->run;
+    gpuk_impl_pass(run, net->given[i], net->square[i], gpuk_impl_square_bytes(run));
+    gpuk_impl_lap(&run->clock, &run->report.seconds.copy_out);
+    return gpuk_impl_running(run->call);
+}
+
+/* Makes the weights, and every other square that is needed, from the scores of both sides. */
+static inline bool gpuk_impl_finish_squares(gpuk_impl_network *net) {
+    gpuk_impl_run *run = net->run;
+    const gpuk_infer_args *args = net->args;
+    double *weights = net->square[GPUK_IMPL_WEIGHTS];
+    if (!gpuk_impl_fold(run, net->out.mi, 0.5) || !gpuk_impl_fold(run, net->out.unique, 1))
+        return false;
+    gpuk_impl_lap(&run->clock,
+                  net->out.unique ? &run->report.seconds.puc : &run->report.seconds.information);
+    if (!gpuk_impl_pass_square(net, GPUK_IMPL_MI) || !gpuk_impl_pass_square(net, GPUK_IMPL_PUC))
+        return false;
+    if (net->needed[GPUK_IMPL_RHO]) {
+        gpuk_impl_confidence *confidence = &net->confidence;
+        confidence->genes = run->genes;
+        confidence->strata = net->plan.table.strata;
+        confidence->moments = net->out.moments;
+        confidence->spread = net->out.spread;
+        confidence->products = confidence->rho = net->square[GPUK_IMPL_RHO];
+        confidence->p = net->square[GPUK_IMPL_P];
+        confidence->weights = args->method == GPUK_CORRELATION ? weights : NULL;
+        run->steps.correlate(run, confidence);
+    }
+    if (args->method == GPUK_PIDC || args->method == GPUK_CLR)
+        gpuk_impl_weigh(run, weights, weights, args->method, args->compat, net->result->gene_flags);
+    gpuk_impl_lap(&run->clock, &run->report.seconds.context);
+    return gpuk_impl_pass_square(net, GPUK_IMPL_WEIGHTS) &&
+           gpuk_impl_pass_square(net, GPUK_IMPL_RHO) && gpuk_impl_pass_square(net, GPUK_IMPL_P);
+}
+
+static inline bool gpuk_impl_find_edges(gpuk_impl_network *net) {
+    gpuk_impl_run *run = net->run;
+    const gpuk_infer_args *args = net->args;
+    gpuk_impl_selector selector;
+    if (!gpuk_impl_begin_selecting(&selector, run, net->square[GPUK_IMPL_WEIGHTS])) return false;
+    selector.frees_weights = gpuk_impl_allocates(net, GPUK_IMPL_WEIGHTS);
+    if (args->host_limit) {
+        const uint64_t freed =
+            gpuk_impl_on_cpu(run) && selector.frees_weights ? gpuk_impl_square_bytes(run) : 0;
+        selector.host_room =
+            1 + freed + args->host_limit - GPUK_IMPL_MIN(run->call->host.used, args->host_limit);
+    }
+    if (gpuk_impl_apply_filter(&selector, &args->filter, net->result->gene_flags,
+                               net->square[GPUK_IMPL_P]) &&
+        gpuk_impl_select(&selector, args->filter.top, net->result) && args->stats)
+        gpuk_impl_test_edges(run, &net->confidence, net->result);
+    gpuk_impl_lap(&run->clock, &run->report.seconds.top_edges);
+    return gpuk_impl_running(run->call);
+}
+
+/* The run's genes are binned and described in the result, whose arrays stay the run's. */
+static inline bool gpuk_impl_make_network(gpuk_impl_network *net) {
+    gpuk_impl_run *run = net->run;
+    const uint64_t before = run->call->host.used;
+    if (!gpuk_impl_plan_network(net)) return false;
+    const uint64_t planned = run->call->host.used - before;
+    if (!gpuk_impl_check_needs(net, planned) || !gpuk_impl_allocate_squares(net) ||
+        !gpuk_impl_score_within_limit(net, planned) ||
+        !gpuk_impl_gather_rows(run, &net->team, net->out.mi) ||
+        !gpuk_impl_gather_rows(run, &net->team, net->out.unique) ||
+        !gpuk_impl_gather_rows(run, &net->team, net->out.products))
+        return false;
+    return net->team.member != 0 ||
+           (gpuk_impl_finish_squares(net) && (net->args->no_edges || gpuk_impl_find_edges(net)));
+}
+
+#endif
+
+struct gpuk_genes {
+    gpuk_impl_run run;
+    gpuk_impl_store store;
+    gpuk_context context;
+    gpuk_choice choice;
+};
+
+/* Whether the CPU would take longer than CUDA takes to start. docs/performance.md has the rates. */
+static inline bool gpuk_impl_network_wants_gpu(const gpuk_context *context, int64_t genes,
+                                               int64_t cells) {
+    const double n = (double)genes, m = (double)cells;
+    return n * m * 60e-9 + n * n * (120e-9 + m * 50e-12) > 0.35 * gpuk_impl_threads(context);
+}
+
+static inline gpuk_status gpuk_impl_start_cpu(const gpuk_context *context, const void *unused) {
+    (void)unused;
+    return context ? gpuk_impl_check_context(context) : gpuk_impl_ok();
+}
+
+#ifdef GPUK_NETWORK_CUDA
+static inline gpuk_status gpuk_impl_start_gpu(const gpuk_context *context, const void *unused) {
+    (void)unused;
+    gpuk_impl_steps steps;
+    gpuk_impl_run run;
+    gpuk_impl_cuda_steps(&steps);
+    gpuk_impl_begin_run(&run, &steps, context, true);
+    return steps.end(&run);
+}
+#endif
+
+GPUK_API gpuk_status gpuk_genes_choose(const gpuk_context *context, int64_t genes, int64_t cells,
+                                       gpuk_choice *choice) {
+#ifdef GPUK_NETWORK_CUDA
+    gpuk_impl_path *cuda = gpuk_impl_start_gpu;
+#else
+    gpuk_impl_path *cuda = NULL;
+#endif
+    return gpuk_impl_choose(context, NULL, gpuk_impl_start_cpu, cuda, "GPUK_NETWORK_CUDA",
+                            gpuk_impl_network_wants_gpu(context, genes, cells), choice);
+}
+
+static inline void *gpuk_impl_default_allocate(void *user, size_t bytes) {
+    (void)user;
+    return GPUK_MALLOC(bytes);
+}
+
+static inline void gpuk_impl_default_release(void *user, void *block) {
+    (void)user;
+    GPUK_FREE(block);
+}
+
+/* With its allocator spelt out: the kernels' file may have been built with another GPUK_MALLOC. */
+static inline gpuk_context gpuk_impl_whole_context(const gpuk_context *given) {
+    gpuk_context context;
+    memset(&context, 0, sizeof context);
+    if (given) context = *given;
+    if (context.allocate || context.release) return context;
+    context.allocate = gpuk_impl_default_allocate;
+    context.release = gpuk_impl_default_release;
+    return context;
+}
+
+static inline gpuk_status gpuk_impl_out_of_memory(uint64_t bytes) {
+    gpuk_status status =
+        gpuk_impl_error(GPUK_NO_MEMORY, "cannot allocate %llu bytes", (unsigned long long)bytes);
+    status.bytes_needed = bytes;
+    return status;
+}
+
+/* On the CPU the values and the results are not counted against an object's limit. */
+static inline bool gpuk_impl_begin_object_run(gpuk_impl_run *run, const gpuk_impl_steps *steps,
+                                              const gpuk_context *context) {
+    if (!gpuk_impl_begin_run(run, steps, context, true) || !gpuk_impl_on_cpu(run))
+        return gpuk_impl_running(run->call);
+    run->scratch_limit = GPUK_IMPL_MIN(run->budget->limit, GPUK_IMPL_NO_LIMIT - 1);
+    run->budget->limit = GPUK_IMPL_NO_LIMIT;
+    return true;
+}
+
+static inline bool gpuk_impl_enter(gpuk_impl_run *run) {
+    run->clock = gpuk_impl_now();
+    return run->steps.enter ? run->steps.enter(run) : gpuk_impl_running(run->call);
+}
+
+static inline gpuk_status gpuk_impl_leave(gpuk_impl_run *run) {
+    if (run->steps.leave) run->steps.leave(run);
+    return run->call->status;
+}
+
+static inline int64_t gpuk_impl_count_kept(const uint8_t *marks, int64_t count) {
+    int64_t kept = marks ? 0 : count;
+    for (int64_t i = 0; marks && i < count; i++) kept += marks[i] != 0;
+    return kept;
+}
+
+GPUK_API gpuk_status gpuk_genes_create(const gpuk_context *context, const gpuk_genes_args *args,
+                                       gpuk_genes **genes) {
+    GPUK_IMPL_REQUIRE(genes, "genes is NULL");
+    *genes = NULL;
+    GPUK_IMPL_REQUIRE(args, "args is NULL");
+    GPUK_IMPL_TRY(gpuk_impl_check_genes(args));
+    const gpuk_context whole = gpuk_impl_whole_context(context);
+    const int64_t n = gpuk_impl_count_kept(args->kept_genes, args->genes);
+    const int64_t m = gpuk_impl_count_kept(args->kept_cells, args->cells);
+    gpuk_choice choice = {GPUK_CPU, ""};
     double clock = gpuk_impl_now();
+    const gpuk_status started = gpuk_genes_choose(&whole, n, m, &choice);
+    if (args->choice) *args->choice = choice;
+    GPUK_IMPL_TRY(started);
+    gpuk_impl_steps steps;
+    GPUK_IMPL_TRY(gpuk_impl_steps_of(choice.backend, &steps));
+    gpuk_genes *made = (gpuk_genes *)whole.allocate(whole.user, sizeof *made);
+    if (!made) return gpuk_impl_out_of_memory(sizeof *made);
+    made->context = whole;
+    made->choice = choice;
+    gpuk_impl_run *run = &made->run;
+    if (gpuk_impl_begin_object_run(run, &steps, &whole)) {
+        run->report.seconds.start_up = 0;
+        if (!gpuk_impl_on_cpu(run)) gpuk_impl_lap(&clock, &run->report.seconds.start_up);
+        /* What the shapes tell of a card's need: the weights, and room to settle any one row. */
+        run->budget->expected =
+            (uint64_t)(8 * n * n + 256 * GPUK_IMPL_MAX(args->genes, args->cells));
+        gpuk_impl_begin_store(&made->store, run, args);
+    }
+    const gpuk_status status = gpuk_impl_leave(run);
+    if (status.code == GPUK_OK)
+        *genes = made;
+    else
+        gpuk_genes_free(made);
+    return status;
+}
+
+GPUK_API void gpuk_genes_free(gpuk_genes *genes) {
+    if (!genes) return;
+    gpuk_impl_enter(&genes->run);
+    genes->run.steps.end(&genes->run);
+    genes->context.release(genes->context.user, genes);
+}
+
+GPUK_API gpuk_status gpuk_genes_add(gpuk_genes *genes, const gpuk_block *block) {
+    GPUK_IMPL_REQUIRE(genes, "genes is NULL");
+    gpuk_impl_run *run = &genes->run;
+    GPUK_IMPL_TRY(run->call->status);
+    GPUK_IMPL_REQUIRE(!genes->store.finished, "the genes are finished, and take no more blocks");
+    GPUK_IMPL_TRY(gpuk_impl_check_block(&genes->store.stream, block));
+    GPUK_IMPL_REQUIRE(!block->on_device || !gpuk_impl_on_cpu(run),
+                      "the block is on a GPU, but the genes are on the CPU");
+    if (gpuk_impl_enter(run)) gpuk_impl_add_block(&genes->store, block);
+    return gpuk_impl_leave(run);
+}
+
+GPUK_API gpuk_status gpuk_genes_finish(gpuk_genes *genes) {
+    GPUK_IMPL_REQUIRE(genes, "genes is NULL");
+    GPUK_IMPL_TRY(genes->run.call->status);
+    GPUK_IMPL_TRY(gpuk_impl_check_complete(&genes->store.stream));
+    if (gpuk_impl_enter(&genes->run)) gpuk_impl_finish_store(&genes->store);
+    return gpuk_impl_leave(&genes->run);
+}
+
+/* Begins the run of a network. On the object's card, what the object holds counts as used. */
+static inline bool gpuk_impl_begin_beside(gpuk_impl_run *run, const gpuk_genes *genes,
+                                          const gpuk_impl_steps *steps, gpuk_context context) {
+    const gpuk_impl_run *owner = &genes->run;
+    const bool same_card = steps->backend == GPUK_CUDA && !gpuk_impl_on_cpu(owner);
+    if (same_card) context.device = genes->context.device;
+    if (!gpuk_impl_begin_object_run(run, steps, &context)) return false;
+    run->report.seconds.start_up += owner->report.seconds.start_up;
+    run->report.seconds.discretize = owner->report.seconds.discretize;
+    gpuk_impl_note_scratch(run, owner->least_scratch, owner->peak_scratch);
+    if (!same_card) return true;
+    gpuk_impl_budget *budget = run->budget;
+    const uint64_t asked = context.memory_limit ? context.memory_limit : GPUK_IMPL_NO_LIMIT;
+    budget->limit = GPUK_IMPL_MIN(asked, budget->limit + owner->budget->used);
+    budget->peak = owner->budget->peak;
+    budget->expected = owner->budget->expected;
+    return gpuk_impl_record(run->call, gpuk_impl_charge(budget, owner->budget->used));
+}
+
+/* Gives `to` the bins of `from`, which is on the other back end and must outlast it. */
+static inline bool gpuk_impl_move_bins(gpuk_impl_run *from, gpuk_impl_run *to) {
+    to->genes = from->genes;
+    to->cells = from->cells;
+    to->gene = from->gene;
+    to->report.seconds.discretize = from->report.seconds.discretize;
+    for (const gpuk_impl_lists *lists = from->binned; lists; lists = lists->next) {
+        gpuk_impl_lists *moved = GPUK_IMPL_NEW(from->call, gpuk_impl_lists, 1);
+        if (!moved) break;
+        *moved = *lists;
+        if (!gpuk_impl_on_cpu(from))
+            moved->cells =
+                (int32_t *)gpuk_impl_host_copy(from, lists->cells, gpuk_impl_cell_bytes(lists));
+        gpuk_impl_push_lists(&to->binned, moved);
+    }
+    return gpuk_impl_record(to->call, from->call->status);
+}
+
+/* Makes the result's arrays outlast the run. */
+static inline void gpuk_impl_keep_result(gpuk_impl_run *run, gpuk_result *result) {
+    void *const arrays[] = {result->edges,      result->rho,        result->p,
+                            result->gene_flags, result->bin_counts, result->bin_edges};
+    for (size_t i = 0; i < sizeof arrays / sizeof *arrays; i++)
+        gpuk_impl_hand_over(run->call, (gpuk_impl_call *)result->memory, arrays[i]);
+}
+
+static inline void gpuk_impl_infer_from_bins(gpuk_impl_run *run, const gpuk_impl_store *store,
+                                             const gpuk_infer_args *args, gpuk_result *result) {
+    gpuk_impl_network net;
+    gpuk_impl_begin_network(&net, run, args, &store->team, result);
+    if (args->strata)
+        net.stratum = gpuk_impl_number_strata(run, args, store->run->cells, &net.strata);
+    result->genes = run->genes;
+    result->cells = run->cells;
+    result->strata = GPUK_IMPL_MAX(net.strata, 1);
+    if (run->steps.touch_ahead && store->team.member == 0)
+        run->steps.touch_ahead(run, args->weights, gpuk_impl_square_bytes(run));
+    if (gpuk_impl_share_bins(run, &store->team) && gpuk_impl_complete_bins(run, args->compat) &&
+        gpuk_impl_describe_genes(run, result)) {
+        gpuk_impl_lap(&run->clock, &run->report.seconds.discretize);
+        gpuk_impl_make_network(&net);
+    }
+    gpuk_impl_keep_result(run, result);
+}
+
+static inline gpuk_status gpuk_impl_check_inference(const gpuk_context *context,
+                                                    const gpuk_genes *genes,
+                                                    const gpuk_infer_args *args) {
+    GPUK_IMPL_REQUIRE(genes && args, "genes or args is NULL");
+    GPUK_IMPL_TRY(genes->run.call->status);
+    GPUK_IMPL_REQUIRE(genes->store.finished, "call gpuk_genes_finish first");
+    GPUK_IMPL_REQUIRE(!context || (unsigned)context->backend <= GPUK_CUDA,
+                      "backend is not a gpuk_backend");
+    GPUK_IMPL_TRY(gpuk_impl_start_cpu(context, NULL));
+    GPUK_IMPL_REQUIRE(!args->cells || !genes->store.only_bins,
+                      "these genes keep only their bins, which are those of all cells");
+    GPUK_IMPL_TRY(gpuk_impl_check_kept("cell", args->cells, genes->run.cells));
+    return gpuk_impl_check_infer(args, genes->run.genes);
+}
+
+GPUK_API gpuk_status gpuk_infer(const gpuk_context *context, const gpuk_genes *genes,
+                                const gpuk_infer_args *args, gpuk_result *result) {
+    GPUK_IMPL_REQUIRE(result, "result is NULL");
+    memset(result, 0, sizeof *result);
+    GPUK_IMPL_TRY(gpuk_impl_check_inference(context, genes, args));
+    const gpuk_context whole = context ? gpuk_impl_whole_context(context) : genes->context;
+    const bool moves = context && whole.backend && whole.backend != genes->choice.backend;
+    gpuk_impl_steps other_steps;
+    if (moves) GPUK_IMPL_TRY(gpuk_impl_steps_of(whole.backend, &other_steps));
+    result->memory = whole.allocate(whole.user, sizeof(gpuk_impl_call));
+    if (!result->memory) return gpuk_impl_out_of_memory(sizeof(gpuk_impl_call));
+    gpuk_impl_begin((gpuk_impl_call *)result->memory, &whole);
+
+    gpuk_impl_run binning, other, *scoring = &binning;
+    double clock = gpuk_impl_now();
+    if (gpuk_impl_begin_beside(&binning, genes, &genes->run.steps, whole) &&
+        gpuk_impl_bin_store(&binning, &genes->store, args) && moves) {
+        scoring = &other;
+        if (gpuk_impl_begin_beside(&other, genes, &other_steps, whole))
+            gpuk_impl_move_bins(&binning, &other);
+    }
+    if (gpuk_impl_running(scoring->call))
+        gpuk_impl_infer_from_bins(scoring, &genes->store, args, result);
+
+    gpuk_network_report *report = &result->report;
+    *report = scoring->report;
+    report->choice = genes->choice;
+    if (moves) gpuk_impl_explain(&report->choice, whole.backend, "it was asked for", "");
+    report->peak_bytes = gpuk_impl_on_cpu(scoring) ? scoring->peak_scratch : scoring->budget->peak;
+    const gpuk_status status = scoring->steps.end(scoring);
+    if (scoring != &binning) binning.steps.end(&binning);
+    report->seconds.compute = genes->run.report.seconds.discretize;
+    gpuk_impl_lap(&clock, &report->seconds.compute);
+    return status;
+}
+
+GPUK_API void gpuk_result_free(gpuk_result *result) {
+    if (!result || !result->memory) return;
+    gpuk_impl_call *keeper = (gpuk_impl_call *)result->memory;
+    gpuk_impl_end(keeper);
+    keeper->context.release(keeper->context.user, keeper);
+    memset(result, 0, sizeof *result);
+}
+
+#endif
+/* ======== src/network/genes/strata.h ======== */
+/* Strata: each group of cells, cut into levels of depth. */
+#ifndef GPUK_NETWORK_GENES_STRATA_H
+#define GPUK_NETWORK_GENES_STRATA_H
+
+
+#define GPUK_IMPL_MOST_LEVELS 32
+#define GPUK_IMPL_CELLS_PER_LEVEL 20
+
+static inline gpuk_status gpuk_impl_check_strata(const gpuk_strata_args *args) {
+    GPUK_IMPL_REQUIRE(args, "args is NULL");
+    GPUK_IMPL_REQUIRE_RESERVED(args);
+    GPUK_IMPL_TRY(gpuk_impl_check_size("cells", args->cells, 1, GPUK_MAX_CELLS));
+    for (int64_t cell = 0; args->depths && cell < args->cells; cell++)
+        if ((!args->kept_cells || args->kept_cells[cell]) &&
+            !(args->depths[cell] >= 0 && isfinite(args->depths[cell])))
+            return gpuk_impl_bad_cell(cell, "its depth is negative, missing or infinite");
+    return gpuk_impl_ok();
+}
+
+/* Sorts the kept cells by group and then by depth, as records of a group and a cell. `records` has
+ * room for four words a cell. */
+static inline const uint64_t *gpuk_impl_sort_cells(const gpuk_strata_args *args, uint64_t *records,
+                                                   int64_t *count) {
+    for (int64_t cell = 0; cell < args->cells; cell++) {
+        if (args->kept_cells && !args->kept_cells[cell]) continue;
+        records[2 * *count] = args->depths ? gpuk_impl_order_key(args->depths[cell]) : 0;
+        records[2 * (*count)++ + 1] = (uint64_t)cell;
+    }
+    uint64_t *spare = records + 2 * *count,
+             *sorted = gpuk_impl_radix_sort(records, spare, *count, 2, 0);
+    for (int64_t i = 0; i < *count; i++)
+        sorted[2 * i] = args->groups ? (uint32_t)args->groups[sorted[2 * i + 1]] : 0;
+    return gpuk_impl_radix_sort(sorted, sorted == records ? spare : records, *count, 2, 0);
+}
+
+/* Numbers the strata of one group's sorted cells from `strata` on, and returns the next number. */
+static inline int64_t gpuk_impl_cut_group(const gpuk_strata_args *args, const uint64_t *records,
+                                          int64_t cells, int64_t strata) {
+    const int64_t levels =
+        gpuk_impl_clamp(cells / GPUK_IMPL_CELLS_PER_LEVEL, 1, GPUK_IMPL_MOST_LEVELS);
+    for (int64_t rank = 0, level = -1; rank < cells; rank++) {
+        const uint64_t cell = records[2 * rank + 1];
+        const bool deeper =
+            rank == 0 || (args->depths && args->depths[cell] > args->depths[records[2 * rank - 1]]);
+        if (deeper && rank * levels / cells > level) {
+            level = rank * levels / cells;
+            strata++;
+        }
+        if (args->strata) args->strata[cell] = (int32_t)(strata - 1);
+    }
+    return strata;
+}
+
+GPUK_API gpuk_status gpuk_strata(const gpuk_context *context, const gpuk_strata_args *args) {
+    GPUK_IMPL_TRY(gpuk_impl_check_strata(args));
     gpuk_impl_call call;
     gpuk_impl_begin(&call, context);
-    gpuk_network_report made = gpuk_impl_run_stage(&call, &call.host, &steps, stage, args);
-    const gpuk_status status = gpuk_impl_end(&call);
-    gpuk_impl_lap(&clock, &made.seconds.compute);
-    gpuk_impl_explain(&made.choice, GPUK_CPU, "it was asked for", "");
-    if (report) *report = made;
+    call.host.limit = GPUK_IMPL_NO_LIMIT;
+    uint64_t *records = GPUK_IMPL_NEW(&call, uint64_t, 4 * args->cells);
+    if (!records) return gpuk_impl_end(&call);
+    int64_t count = 0, strata = 0;
+    const uint64_t *sorted = gpuk_impl_sort_cells(args, records, &count);
+    for (int64_t cell = 0; args->strata && cell < args->cells; cell++) args->strata[cell] = -1;
+    for (int64_t first = 0, end = 1; first < count; first = end++) {
+        while (end < count && sorted[2 * end] == sorted[2 * first]) end++;
+        strata = gpuk_impl_cut_group(args, sorted + 2 * first, end - first, strata);
+    }
+    if (args->count) *args->count = strata;
+    if (strata > GPUK_MAX_STRATA)
+        gpuk_impl_record(&call,
+                         gpuk_impl_error(GPUK_BAD_VALUE, "%lld strata are past the limit of %d",
+                                         (long long)strata, GPUK_MAX_STRATA));
+    return gpuk_impl_end(&call);
+}
+
+#endif
+/* ======== src/network/genes/survey.h ======== */
+/* gpuk_survey: summarising a matrix and choosing its genes, without keeping its values. */
+#ifndef GPUK_NETWORK_GENES_SURVEY_H
+#define GPUK_NETWORK_GENES_SURVEY_H
+
+/* ======== src/network/genes/recover.h ======== */
+/* Recovering counts from normalised values: which scale they are on, and each cell's factor.
+ *
+ * A cell's least positive value stands for a count of 1, 2 or 3. The cell fits a scale if, for one
+ * of those, all its values come out nearly whole. */
+#ifndef GPUK_NETWORK_GENES_RECOVER_H
+#define GPUK_NETWORK_GENES_RECOVER_H
+
+/* ======== src/network/genes/passes.h ======== */
+/* A survey's passes over the blocks. Each pass has some visitors, which see every nonzero entry.
+ *
+ * Sums of doubles keep their bits by meeting their terms in order: a visitor that adds along the
+ * blocks' columns runs on one thread. Sums of integers are split among the workers. */
+#ifndef GPUK_NETWORK_GENES_PASSES_H
+#define GPUK_NETWORK_GENES_PASSES_H
+
+
+/* A sum with 32 bits after the point, whose value does not depend on the order of its terms. */
+typedef struct gpuk_impl_fixed_sum {
+    int64_t whole, fraction;
+} gpuk_impl_fixed_sum;
+
+typedef struct gpuk_impl_gene_sums {
+    int64_t nonzero;
+    double sum, squares; /* In the order of the cells; only the first worker's are used. */
+    double counts;       /* Whole numbers, so the order does not matter. */
+    gpuk_impl_fixed_sum residuals, squared_residuals;
+} gpuk_impl_gene_sums;
+
+typedef struct gpuk_impl_survey {
+    const gpuk_survey_args *args;
+    gpuk_impl_run run;    /* On the CPU. */
+    gpuk_impl_run device; /* Begun by the first block that is on a GPU. */
+    gpuk_impl_block_stream stream;
+    int workers;
+
+    int32_t genes, cells;      /* That are kept so far. */
+    gpuk_impl_intake chosen;   /* Those genes and cells. */
+    gpuk_impl_gene_sums *sums; /* [workers][the input's genes] */
+
+    /* For each of the input's cells. */
+    double *totals, *least, *depths, *kept_counts;
+    uint16_t *misfits; /* A bit for each scale and least count that the cell's values rule out. */
+    bool negative, fractional;
+    int64_t entries;     /* That a glance has seen. */
+    int64_t fitted_rows; /* Of a matrix by cell: the rows that were fitted with their first pass. */
+    gpuk_recovery recovery;
+
+    /* For each of the input's genes. */
+    double *means;
+    double *zero_squares; /* What its zeros add to its squares; NULL before the means are known. */
+    double *shares;       /* Of all counts. */
+} gpuk_impl_survey;
+
+typedef struct gpuk_impl_visitor {
+    void (*visit)(gpuk_impl_survey *, gpuk_impl_reader *, gpuk_impl_gene_sums *own);
+    gpuk_impl_intake intake;
+    bool orders_genes, orders_cells; /* Whether it has sums for those that one thread must make. */
+    bool (*wants)(gpuk_impl_survey *, const gpuk_impl_slice *); /* May be NULL. */
+} gpuk_impl_visitor;
+
+static inline gpuk_impl_visitor
+gpuk_impl_visitor_of(void (*visit)(gpuk_impl_survey *, gpuk_impl_reader *, gpuk_impl_gene_sums *)) {
+    gpuk_impl_visitor visitor;
+    memset(&visitor, 0, sizeof visitor);
+    visitor.visit = visit;
+    return visitor;
+}
+
+typedef struct gpuk_impl_visit {
+    gpuk_impl_survey *survey;
+    const gpuk_impl_visitor *visitor;
+    gpuk_impl_slice slice;
+    int parts;
+    uint64_t fault;
+} gpuk_impl_visit;
+
+static inline void gpuk_impl_visit_part(void *argument, int64_t part, int worker) {
+    (void)worker;
+    gpuk_impl_visit *job = (gpuk_impl_visit *)argument;
+    gpuk_impl_survey *survey = job->survey;
+    gpuk_impl_gene_sums *own = survey->sums + (job->slice.by_cell ? part * survey->args->genes : 0);
+    gpuk_impl_reader reader;
+    gpuk_impl_begin_reading(&reader, &job->slice, part, job->parts);
+    while (gpuk_impl_next_batch(&reader)) {
+        gpuk_impl_take_in(&reader);
+        job->visitor->visit(survey, &reader, own);
+    }
+    gpuk_impl_pool_fault(&reader, &job->fault);
+}
+
+static inline bool gpuk_impl_visit_slice(gpuk_impl_survey *survey, const gpuk_impl_slice *slice,
+                                         const gpuk_impl_visitor *visitor) {
+    if (visitor->wants && !visitor->wants(survey, slice)) return true;
+    const bool in_order = slice->by_cell ? visitor->orders_genes : visitor->orders_cells;
+    const int64_t useful = in_order ? 1 : gpuk_impl_stored(slice, 0, slice->rows) >> 15;
+    gpuk_impl_visit job = {survey, visitor, *slice,
+                           (int)gpuk_impl_clamp(useful, 1, survey->workers), GPUK_IMPL_NO_FAULT};
+    job.slice.intake = visitor->intake;
+    gpuk_impl_parallel(survey->run.call, NULL, job.parts, job.parts, gpuk_impl_visit_part, &job);
+    return gpuk_impl_check_fault(survey->run.call, slice, job.fault);
+}
+
+/* The run that can copy a block's arrays. */
+static inline gpuk_impl_run *gpuk_impl_run_for(gpuk_impl_survey *survey, const gpuk_block *block) {
+    gpuk_impl_steps steps;
+    if (!block->on_device) return &survey->run;
+    if (!survey->device.call) {
+        if (!gpuk_impl_record(survey->run.call, gpuk_impl_steps_of(GPUK_CUDA, &steps))) return NULL;
+        gpuk_impl_begin_run(&survey->device, &steps, &survey->run.call->context, true);
+    }
+    return &survey->device;
+}
+
+static inline void gpuk_impl_visit_block(gpuk_impl_survey *survey, const gpuk_block *block,
+                                         const gpuk_impl_visitor *visitors, int count) {
+    gpuk_impl_run *run = gpuk_impl_run_for(survey, block);
+    gpuk_impl_slice whole;
+    if (!run) return;
+    const bool glance = survey->args->glance,
+               opened = gpuk_impl_open_block(run, &survey->stream, block, &whole);
+    for (int64_t row = 0; opened && row < whole.rows && gpuk_impl_running(survey->run.call);) {
+        gpuk_impl_slice slice = gpuk_impl_next_slice(&whole, row, glance ? 1 << 20 : 1 << 24);
+        row = glance ? whole.rows : row + slice.rows;
+        if (glance) survey->stream.rows_done = slice.rows;
+        if (block->on_device) {
+            const int64_t span = gpuk_impl_row_start(&slice, slice.rows - 1) +
+                                 gpuk_impl_stored(&slice, slice.rows - 1, slice.rows);
+            slice.values = gpuk_impl_host_copy(run, slice.values,
+                                               (uint64_t)(span * gpuk_impl_type_bytes(slice.type)));
+            slice.indices = gpuk_impl_host_copy(run, slice.indices,
+                                                (uint64_t)(span * gpuk_impl_index_bytes(&slice)));
+            if (!gpuk_impl_running(run->call)) break;
+        }
+        for (int i = 0; i < count && gpuk_impl_visit_slice(survey, &slice, &visitors[i]);) i++;
+        if (block->on_device) {
+            gpuk_impl_release(run->call, (void *)slice.values);
+            gpuk_impl_release(run->call, (void *)slice.indices);
+        }
+        gpuk_impl_progress(survey->run.call, "survey",
+                           (double)(slice.first_row + slice.rows) /
+                               (double)gpuk_impl_all_rows(&survey->stream));
+    }
+    gpuk_impl_release(run->call, (void *)whole.offsets);
+    gpuk_impl_record(survey->run.call, run->call->status);
+}
+
+/* Shows each block to the visitors in turn, and adds the workers' sums into the first's. */
+static inline bool gpuk_impl_make_pass(gpuk_impl_survey *survey, const gpuk_impl_visitor *visitors,
+                                       int count) {
+    const gpuk_survey_args *args = survey->args;
+    gpuk_impl_call *call = survey->run.call;
+    if (!gpuk_impl_running(call)) return false;
+    memset(survey->sums, 0, GPUK_IMPL_BYTES(gpuk_impl_gene_sums, survey->workers * args->genes));
+    for (int64_t gene = 0; survey->zero_squares && gene < args->genes; gene++)
+        survey->sums[gene].squares = survey->zero_squares[gene];
+    survey->stream.rows_done = 0;
+    for (int64_t index = 0; gpuk_impl_running(call) && !(args->glance && index > 0); index++) {
+        gpuk_block block;
+        memset(&block, 0, sizeof block);
+        const gpuk_reading reading = args->read(args->source, index, &block);
+        if (reading == GPUK_READ_END) break;
+        if (reading != GPUK_READ_BLOCK)
+            return gpuk_impl_record(call,
+                                    gpuk_impl_error(GPUK_CANCELLED, "a block could not be read"));
+        if (gpuk_impl_record(call, gpuk_impl_check_block(&survey->stream, &block)))
+            gpuk_impl_visit_block(survey, &block, visitors, count);
+    }
+    for (int64_t at = args->genes; at < survey->workers * args->genes; at++) {
+        gpuk_impl_gene_sums *sums = &survey->sums[at % args->genes], own = survey->sums[at];
+        sums->nonzero += own.nonzero;
+        sums->counts += own.counts;
+        sums->residuals.whole += own.residuals.whole;
+        sums->residuals.fraction += own.residuals.fraction;
+        sums->squared_residuals.whole += own.squared_residuals.whole;
+        sums->squared_residuals.fraction += own.squared_residuals.fraction;
+    }
+    return gpuk_impl_running(call) &&
+           (args->glance || gpuk_impl_record(call, gpuk_impl_check_complete(&survey->stream)));
+}
+
+#endif
+
+#define GPUK_IMPL_LEAST_COUNTS 3
+#define GPUK_IMPL_SCALES 3 /* From GPUK_SCALE_LINEAR on. */
+
+static inline bool gpuk_impl_is_whole(double size) {
+    return size >= 4503599627370496.0 || size == (double)(int64_t)size;
+}
+
+/* Finds each cell's total and least value, and what kinds of values there are. */
+static inline void gpuk_impl_scan_cells(gpuk_impl_survey *survey, gpuk_impl_reader *reader,
+                                        gpuk_impl_gene_sums *unused) {
+    (void)unused;
+    bool negative = false, fractional = false;
+    gpuk_impl_check_values(reader);
+    if (reader->fault != GPUK_IMPL_NO_FAULT) return;
+    if (survey->args->glance) __atomic_fetch_add(&survey->entries, reader->count, __ATOMIC_RELAXED);
+    for (int32_t i = 0, count = reader->count; i < count;) {
+        const int64_t cell = gpuk_impl_cell_at(reader, i);
+        double total = survey->totals[cell], least = survey->least[cell];
+        for (const int32_t end = reader->slice->by_cell ? count : i + 1; i < end; i++) {
+            const double value = reader->values[i];
+            total += value;
+            least = GPUK_IMPL_MIN(least, value);
+            fractional = fractional || !gpuk_impl_is_whole(fabs(value));
+        }
+        survey->totals[cell] = total;
+        survey->least[cell] = least;
+        negative |= least < 0;
+    }
+    if (negative && !__atomic_load_n(&survey->negative, __ATOMIC_RELAXED))
+        __atomic_store_n(&survey->negative, true, __ATOMIC_RELAXED);
+    if (fractional && !__atomic_load_n(&survey->fractional, __ATOMIC_RELAXED))
+        __atomic_store_n(&survey->fractional, true, __ATOMIC_RELAXED);
+}
+
+static inline gpuk_scale gpuk_impl_nth_scale(int n) {
+    return (gpuk_scale)((int)GPUK_SCALE_LINEAR + n);
+}
+
+/* Which of the least counts are still open to a cell on a scale, as bits from count 1 up. */
+static inline unsigned gpuk_impl_open_counts(unsigned misfits, int scale) {
+    return ~misfits >> (GPUK_IMPL_LEAST_COUNTS * scale) & ((1U << GPUK_IMPL_LEAST_COUNTS) - 1);
+}
+
+static inline unsigned gpuk_impl_misfits_of(double value, double least, unsigned misfits) {
+    for (int n = 0; n < GPUK_IMPL_SCALES; n++) {
+        if (!gpuk_impl_open_counts(misfits, n)) continue;
+        const gpuk_scale scale = gpuk_impl_nth_scale(n);
+        const double ratio = gpuk_impl_undo_log(scale, value) / gpuk_impl_undo_log(scale, least);
+        for (int k = 1; k <= GPUK_IMPL_LEAST_COUNTS; k++)
+            if (!(fabs(k * ratio - rint(k * ratio)) <= 0.05 + 0.005 * k * ratio))
+                misfits |= 1U << (GPUK_IMPL_LEAST_COUNTS * n + k - 1);
+    }
+    return misfits;
+}
+
+static inline void gpuk_impl_fit_cells(gpuk_impl_survey *survey, gpuk_impl_reader *reader,
+                                       gpuk_impl_gene_sums *unused) {
+    (void)unused;
+    for (int32_t i = 0; i < reader->count; i++) {
+        double *no_count;
+        if (gpuk_impl_recall(reader, i, &no_count)) continue;
+        const int64_t cell = gpuk_impl_cell_at(reader, i);
+        const unsigned known = __atomic_load_n(&survey->misfits[cell], __ATOMIC_RELAXED);
+        const unsigned found = gpuk_impl_misfits_of(reader->values[i], survey->least[cell], known);
+        if (found != known)
+            __atomic_fetch_or(&survey->misfits[cell], (uint16_t)found, __ATOMIC_RELAXED);
+    }
+}
+
+/* Whole cells can be fitted as soon as they are scanned, unless they may yet prove to be counts. */
+static inline bool gpuk_impl_fits_at_once(gpuk_impl_survey *survey, const gpuk_impl_slice *slice) {
+    if (!slice->by_cell || !survey->fractional || survey->negative) return false;
+    survey->fitted_rows += slice->rows;
+    return true;
+}
+
+/* Takes the first scale that 99% of the first `cells` cells fit. */
+static inline gpuk_recovery gpuk_impl_choose_scale(const gpuk_impl_survey *survey, int64_t cells) {
+    gpuk_recovery recovery = {GPUK_SCALE_OTHER, 0, {0}};
+    for (int n = 0; n < GPUK_IMPL_SCALES && !recovery.scale; n++) {
+        int64_t misfits = 0;
+        for (int64_t cell = 0; cell < cells; cell++)
+            misfits += !gpuk_impl_open_counts(survey->misfits[cell], n);
+        if (100 * misfits > cells) continue;
+        recovery.scale = gpuk_impl_nth_scale(n);
+        recovery.misfits = misfits;
+    }
+    return recovery;
+}
+
+/* After the first pass, finds the scale and the depths. It may take another. */
+static inline bool gpuk_impl_recover(gpuk_impl_survey *survey) {
+    const int64_t cells = survey->stream.by_cell ? survey->stream.rows_done : survey->args->cells;
+    const gpuk_impl_visitor fit = gpuk_impl_visitor_of(gpuk_impl_fit_cells);
+    if (survey->negative || !survey->fractional)
+        survey->recovery.scale = survey->negative ? GPUK_SCALE_NEGATIVE : GPUK_SCALE_COUNTS;
+    else if (survey->fitted_rows == cells || gpuk_impl_make_pass(survey, &fit, 1))
+        survey->recovery = gpuk_impl_choose_scale(survey, cells);
+    /* A few genes can pass for counts by chance: a cell with one value fits any scale. */
+    if (survey->args->glance && survey->recovery.scale > GPUK_SCALE_COUNTS &&
+        survey->entries < 4 * cells)
+        survey->recovery.scale = GPUK_SCALE_OTHER;
+    const gpuk_scale scale = survey->recovery.scale;
+    for (int64_t cell = 0; scale >= GPUK_SCALE_COUNTS && cell < cells; cell++) {
+        if (scale == GPUK_SCALE_COUNTS) {
+            survey->depths[cell] = survey->totals[cell];
+            continue;
+        }
+        const unsigned open =
+            gpuk_impl_open_counts(survey->misfits[cell], (int)scale - (int)GPUK_SCALE_LINEAR);
+        survey->depths[cell] =
+            (open ? __builtin_ctz(open) + 1 : 1) / gpuk_impl_undo_log(scale, survey->least[cell]);
+    }
+    return gpuk_impl_running(survey->run.call);
+}
+
+#endif
+/* ======== src/network/genes/residuals.h ======== */
+/* The variance of each gene's Pearson residuals (Lause, Berens and Kobak 2021), on the counts.
+ *
+ * The sums are those of a gene that is zero everywhere, corrected at each cell where it is not. */
+#ifndef GPUK_NETWORK_GENES_RESIDUALS_H
+#define GPUK_NETWORK_GENES_RESIDUALS_H
+
+
+#define GPUK_IMPL_FIXED_ONE 4294967296.0
+
+static inline void gpuk_impl_add_fixed(gpuk_impl_fixed_sum *sum, double term) {
+    const int64_t units = (int64_t)(term * GPUK_IMPL_FIXED_ONE); /* A term is at most 2^30. */
+    sum->whole += units / (1LL << 32);
+    sum->fraction += units % (1LL << 32);
+}
+
+static inline double gpuk_impl_fixed_value(gpuk_impl_fixed_sum sum) {
+    return (double)sum.whole + (double)sum.fraction / GPUK_IMPL_FIXED_ONE;
+}
+
+/* One over the deviation of a negative binomial with that mean, and an overdispersion of 100. */
+static inline double gpuk_impl_residual_scale(double mean) {
+    return mean > 0 ? 1 / sqrt(mean + mean * mean / 100) : 0;
+}
+
+static inline double gpuk_impl_clip(double residual, double bound) {
+    return GPUK_IMPL_MIN(GPUK_IMPL_MAX(residual, -bound), bound);
+}
+
+static inline void gpuk_impl_add_counts(gpuk_impl_survey *survey, gpuk_impl_reader *reader,
+                                        gpuk_impl_gene_sums *own) {
+    double in_row = 0;
+    for (int32_t i = 0, count = reader->count; i < count; i++) {
+        in_row += reader->values[i];
+        if (reader->slice->by_cell)
+            own[reader->columns[i]].counts += reader->values[i];
+        else
+            survey->kept_counts[reader->columns[i]] += reader->values[i];
+    }
+    const int64_t row = reader->slice->first_row + reader->row;
+    *(reader->slice->by_cell ? &survey->kept_counts[row] : &own[row].counts) += in_row;
+}
+
+static inline void gpuk_impl_add_residuals(gpuk_impl_survey *survey, gpuk_impl_reader *reader,
+                                           gpuk_impl_gene_sums *own) {
+    const double bound = sqrt((double)survey->cells);
+    for (int32_t i = 0, count = reader->count; i < count; i++) {
+        const int64_t gene = gpuk_impl_gene_at(reader, i);
+        const double mean =
+            survey->shares[gene] * survey->kept_counts[gpuk_impl_cell_at(reader, i)];
+        const double scale = gpuk_impl_residual_scale(mean);
+        const double residual = gpuk_impl_clip((reader->values[i] - mean) * scale, bound);
+        const double of_zero = gpuk_impl_clip(-mean * scale, bound);
+        gpuk_impl_add_fixed(&own[gene].residuals, residual - of_zero);
+        gpuk_impl_add_fixed(&own[gene].squared_residuals, residual * residual - of_zero * of_zero);
+    }
+}
+
+typedef struct gpuk_impl_residual_variances {
+    const gpuk_impl_survey *survey;
+    double *totals, *cells; /* [kinds]: each distinct total, and the cells that have it. */
+    int64_t kinds;
+    double *variances;
+} gpuk_impl_residual_variances;
+
+static inline void gpuk_impl_finish_residuals(void *argument, int64_t gene, int worker) {
+    (void)worker;
+    const gpuk_impl_residual_variances *job = (const gpuk_impl_residual_variances *)argument;
+    const gpuk_impl_survey *survey = job->survey;
+    const double cells = survey->cells, bound = sqrt(cells), share = survey->shares[gene];
+    double sum = gpuk_impl_fixed_value(survey->sums[gene].residuals);
+    double squares = gpuk_impl_fixed_value(survey->sums[gene].squared_residuals);
+    for (int64_t i = 0; share > 0 && i < job->kinds; i++) {
+        const double mean = share * job->totals[i];
+        const double of_zero = gpuk_impl_clip(-mean * gpuk_impl_residual_scale(mean), bound);
+        sum += job->cells[i] * of_zero;
+        squares += job->cells[i] * of_zero * of_zero;
+    }
+    job->variances[gene] = GPUK_IMPL_MAX(squares / cells - sum / cells * (sum / cells), 0);
+}
+
+/* Cells of the same total have the same residual for a zero, and there are few totals. */
+static inline bool gpuk_impl_group_totals(gpuk_impl_survey *survey,
+                                          gpuk_impl_residual_variances *job) {
+    gpuk_impl_call *call = survey->run.call;
+    const int64_t cells = survey->args->cells;
+    uint64_t *keys = GPUK_IMPL_NEW(call, uint64_t, 2 * cells);
+    job->totals = GPUK_IMPL_NEW(call, double, cells);
+    job->cells = GPUK_IMPL_ZEROS(call, double, cells);
+    if (!keys || !job->totals || !job->cells) return false;
+    for (int64_t cell = 0; cell < cells; cell++)
+        keys[cell] = gpuk_impl_order_key(survey->kept_counts[cell]);
+    const uint64_t *sorted = gpuk_impl_radix_sort(keys, keys + cells, cells, 1, 0);
+    for (int64_t i = 0; i < cells; i++) {
+        if (i == 0 || sorted[i] != sorted[i - 1])
+            job->totals[job->kinds++] = gpuk_impl_from_order_key(sorted[i]);
+        job->cells[job->kinds - 1]++;
+    }
+    return true;
+}
+
+/* Takes two passes, after the counts have been recovered. */
+static inline bool gpuk_impl_find_residual_variances(gpuk_impl_survey *survey, double *variances) {
+    const gpuk_survey_args *args = survey->args;
+    gpuk_impl_call *call = survey->run.call;
+    if (survey->recovery.scale < GPUK_SCALE_COUNTS)
+        return gpuk_impl_record(
+            call,
+            gpuk_impl_error(
+                GPUK_BAD_VALUE,
+                "highly variable genes are found from counts, and these values are neither counts nor normalised counts"));
+    gpuk_impl_visitor visitor = gpuk_impl_visitor_of(gpuk_impl_add_counts);
+    visitor.intake = survey->chosen;
+    visitor.intake.scale = survey->recovery.scale;
+    visitor.intake.depths = survey->recovery.scale > GPUK_SCALE_COUNTS ? survey->depths : NULL;
+    visitor.orders_cells = true;
+    survey->kept_counts = GPUK_IMPL_ZEROS(call, double, args->cells);
+    survey->shares = GPUK_IMPL_NEW(call, double, args->genes);
+    if (!survey->shares || !gpuk_impl_make_pass(survey, &visitor, 1)) return false;
+    double total = 0;
+    for (int64_t gene = 0; gene < args->genes; gene++) total += survey->sums[gene].counts;
+    if (!isfinite(total))
+        return gpuk_impl_record(
+            call, gpuk_impl_error(GPUK_BAD_VALUE, "the counts are too large to add up"));
+    for (int64_t gene = 0; gene < args->genes; gene++)
+        survey->shares[gene] = total > 0 ? survey->sums[gene].counts / total : 0;
+
+    visitor.visit = gpuk_impl_add_residuals;
+    visitor.orders_cells = false;
+    gpuk_impl_residual_variances job = {survey, NULL, NULL, 0, variances};
+    return gpuk_impl_make_pass(survey, &visitor, 1) && gpuk_impl_group_totals(survey, &job) &&
+           gpuk_impl_parallel(call, NULL, gpuk_impl_workers(call, args->genes * job.kinds >> 16),
+                              args->genes, gpuk_impl_finish_residuals, &job);
+}
+
+#endif
+
+static inline void gpuk_impl_count_nonzero(gpuk_impl_survey *survey, gpuk_impl_reader *reader,
+                                           gpuk_impl_gene_sums *own) {
+    (void)survey;
+    for (int32_t i = 0, count = reader->count; i < count; i++)
+        own[gpuk_impl_gene_at(reader, i)].nonzero++;
+}
+
+/* The squares are about the genes' means, which are 0 until a pass has found them. */
+static inline void gpuk_impl_add_moments(gpuk_impl_survey *survey, gpuk_impl_reader *reader,
+                                         gpuk_impl_gene_sums *own) {
+    for (int32_t i = 0, count = reader->count; i < count; i++) {
+        const int64_t gene = gpuk_impl_gene_at(reader, i);
+        const double gap = reader->values[i] - survey->means[gene];
+        own[gene].nonzero++;
+        own[gene].sum += reader->values[i];
+        own[gene].squares += gap * gap;
+    }
+}
+
+static inline gpuk_impl_visitor gpuk_impl_gene_visitor(const gpuk_impl_survey *survey,
+                                                       bool moments) {
+    gpuk_impl_visitor visitor =
+        gpuk_impl_visitor_of(moments ? gpuk_impl_add_moments : gpuk_impl_count_nonzero);
+    visitor.intake = survey->chosen;
+    visitor.orders_genes = moments;
+    return visitor;
+}
+
+/* Ranks the kept genes by falling score, as records of a key and a gene. A NaN comes first, so that
+ * its gene stays and is reported. */
+static inline const uint64_t *gpuk_impl_rank_genes(gpuk_impl_survey *survey, const uint8_t *kept,
+                                                   const double *scores, int64_t *count) {
+    const int64_t genes = survey->args->genes;
+    uint64_t *records = GPUK_IMPL_NEW(survey->run.call, uint64_t, 4 * genes);
+    if (!records) return NULL;
+    *count = 0;
+    for (int64_t gene = 0; gene < genes; gene++) {
+        if (!kept[gene]) continue;
+        records[2 * *count] =
+            ~gpuk_impl_order_key(isnan(scores[gene]) ? gpuk_impl_infinity() : scores[gene]);
+        records[2 * (*count)++ + 1] = (uint64_t)gene;
+    }
+    return gpuk_impl_radix_sort(records, records + 2 * genes, *count, 2, 0);
+}
+
+static inline bool gpuk_impl_keep_top_genes(gpuk_impl_survey *survey, uint8_t *kept,
+                                            const double *scores, int64_t top) {
+    int64_t count = 0;
+    const uint64_t *ranked = gpuk_impl_rank_genes(survey, kept, scores, &count);
+    for (int64_t i = top; top && i < count; i++) kept[ranked[2 * i + 1]] = 0;
+    return ranked != NULL;
+}
+
+/* Whether sums of squares about 0 tell the top genes apart, whatever they lost to cancelling. */
+static inline bool gpuk_impl_top_is_clear(gpuk_impl_survey *survey, const uint8_t *kept,
+                                          const double *squares) {
+    int64_t count = 0;
+    const uint64_t *ranked = gpuk_impl_rank_genes(survey, kept, squares, &count);
+    double least_kept = gpuk_impl_infinity();
+    for (int64_t i = 0; i < count; i++) {
+        const uint64_t gene = ranked[2 * i + 1];
+        const double error =
+            1e-15 * (double)(survey->sums[gene].nonzero + 8) * survey->sums[gene].squares;
+        if (!isfinite(squares[gene])) return false;
+        if (i < survey->args->top_variable)
+            least_kept = GPUK_IMPL_MIN(least_kept, squares[gene] - error);
+        else if (squares[gene] + error >= least_kept)
+            return false;
+    }
+    return true;
+}
+
+/* Finds each gene's sum of squares about its mean, from the first pass's sums if those will do. */
+static inline bool gpuk_impl_find_squares(gpuk_impl_survey *survey, const uint8_t *kept,
+                                          double *squares) {
+    const gpuk_survey_args *args = survey->args;
+    for (int64_t gene = 0; gene < args->genes; gene++) {
+        survey->means[gene] = survey->sums[gene].sum / survey->cells;
+        squares[gene] = survey->sums[gene].squares - survey->sums[gene].sum * survey->means[gene];
+    }
+    if (!args->variance && gpuk_impl_top_is_clear(survey, kept, squares))
+        return gpuk_impl_running(survey->run.call);
+    /* The zeros' part comes first, so that a near tie falls the same way in every release. */
+    for (int64_t gene = 0; gene < args->genes; gene++)
+        squares[gene] = (double)(survey->cells - survey->sums[gene].nonzero) * survey->means[gene] *
+                        survey->means[gene];
+    survey->zero_squares = squares;
+    const gpuk_impl_visitor visitor = gpuk_impl_gene_visitor(survey, true);
+    if (!gpuk_impl_make_pass(survey, &visitor, 1)) return false;
+    for (int64_t gene = 0; gene < args->genes; gene++) squares[gene] = survey->sums[gene].squares;
+    for (int64_t gene = 0; args->variance && gene < args->genes; gene++)
+        args->variance[gene] = squares[gene] / survey->cells;
+    return true;
+}
+
+static inline bool gpuk_impl_wants_variance(const gpuk_survey_args *args) {
+    return !args->glance && (args->top_variable || args->variance);
+}
+
+static inline bool gpuk_impl_wants_residuals(const gpuk_survey_args *args) {
+    return !args->glance && (args->highly_variable || args->residual_variance);
+}
+
+static inline bool gpuk_impl_wants_counts(const gpuk_survey_args *args) {
+    return args->depths || args->recovery || gpuk_impl_wants_residuals(args);
+}
+
+static inline bool gpuk_impl_survey_first(gpuk_impl_survey *survey) {
+    const gpuk_survey_args *args = survey->args;
+    gpuk_impl_call *call = survey->run.call;
+    gpuk_impl_visitor visitors[3];
+    int count = 0;
+    if (args->totals || gpuk_impl_wants_counts(args)) {
+        survey->totals = GPUK_IMPL_ZEROS(call, double, args->cells);
+        survey->least = GPUK_IMPL_NEW(call, double, args->cells);
+        for (int64_t cell = 0; survey->least && cell < args->cells; cell++)
+            survey->least[cell] = gpuk_impl_infinity();
+        visitors[count] = gpuk_impl_visitor_of(gpuk_impl_scan_cells);
+        visitors[count++].orders_cells = true;
+    }
+    if (gpuk_impl_wants_counts(args)) {
+        survey->depths = GPUK_IMPL_ZEROS(call, double, args->cells);
+        survey->misfits = GPUK_IMPL_ZEROS(call, uint16_t, args->cells);
+        visitors[count] = gpuk_impl_visitor_of(gpuk_impl_fit_cells);
+        visitors[count++].wants = gpuk_impl_fits_at_once;
+    }
+    if (args->min_cells || args->nonzero || gpuk_impl_wants_variance(args))
+        visitors[count++] = gpuk_impl_gene_visitor(survey, gpuk_impl_wants_variance(args));
+    return gpuk_impl_make_pass(survey, visitors, count);
+}
+
+/* Narrows `kept` by the first pass's sums. */
+static inline bool gpuk_impl_choose_by_values(gpuk_impl_survey *survey, uint8_t *kept,
+                                              double *scores) {
+    const gpuk_survey_args *args = survey->args;
+    for (int64_t gene = 0; gene < args->genes; gene++) {
+        kept[gene] = (!args->kept_genes || args->kept_genes[gene]) &&
+                     survey->sums[gene].nonzero >= args->min_cells;
+        if (args->nonzero) args->nonzero[gene] = survey->sums[gene].nonzero;
+    }
+    return !gpuk_impl_wants_variance(args) ||
+           (gpuk_impl_find_squares(survey, kept, scores) &&
+            gpuk_impl_keep_top_genes(survey, kept, scores, args->top_variable));
+}
+
+static inline bool gpuk_impl_run_survey(gpuk_impl_survey *survey) {
+    const gpuk_survey_args *args = survey->args;
+    gpuk_impl_run *run = &survey->run;
+    gpuk_impl_call *call = run->call;
+    /* Each worker has sums for every gene; a few hundred megabytes of them are enough. */
+    survey->workers = gpuk_impl_workers(
+        call, GPUK_IMPL_MIN(args->genes * args->cells >> 15, (4 << 20) / args->genes));
+    survey->sums = GPUK_IMPL_NEW(call, gpuk_impl_gene_sums, survey->workers * args->genes);
+    survey->means = GPUK_IMPL_ZEROS(call, double, args->genes);
+    survey->chosen.gene_place =
+        gpuk_impl_number_kept(call, args->kept_genes, args->genes, &survey->genes);
+    survey->chosen.cell_place =
+        gpuk_impl_number_kept(call, args->kept_cells, args->cells, &survey->cells);
+    uint8_t *kept = GPUK_IMPL_NEW(call, uint8_t, args->genes);
+    double *scores = GPUK_IMPL_NEW(call, double, args->genes);
+    if (!kept || !scores || !gpuk_impl_survey_first(survey) ||
+        !gpuk_impl_choose_by_values(survey, kept, scores) ||
+        (gpuk_impl_wants_counts(args) && !gpuk_impl_recover(survey)))
+        return false;
+    if (args->recovery) *args->recovery = survey->recovery;
+    if (gpuk_impl_wants_residuals(args)) {
+        survey->chosen.gene_place = gpuk_impl_number_kept(call, kept, args->genes, &survey->genes);
+        if (!gpuk_impl_find_residual_variances(survey, scores) ||
+            !gpuk_impl_keep_top_genes(survey, kept, scores, args->highly_variable))
+            return false;
+        gpuk_impl_pass(run, args->residual_variance, scores, GPUK_IMPL_BYTES(double, args->genes));
+    }
+    return args->glance || (gpuk_impl_pass(run, args->kept_genes, kept, (uint64_t)args->genes) &&
+                            gpuk_impl_pass(run, args->totals, survey->totals,
+                                           GPUK_IMPL_BYTES(double, args->cells)) &&
+                            gpuk_impl_pass(run, args->depths, survey->depths,
+                                           GPUK_IMPL_BYTES(double, args->cells)));
+}
+
+static inline gpuk_status gpuk_impl_check_survey(const gpuk_survey_args *args) {
+    GPUK_IMPL_REQUIRE(args && args->read, "args or its read is NULL");
+    GPUK_IMPL_REQUIRE_RESERVED(args);
+    GPUK_IMPL_TRY(gpuk_impl_check_shape(args->genes, args->cells));
+    GPUK_IMPL_REQUIRE(args->min_cells >= 0 && args->top_variable >= 0 && args->highly_variable >= 0,
+                      "min_cells, top_variable and highly_variable cannot be negative");
+    GPUK_IMPL_REQUIRE(args->kept_genes ||
+                          !(args->min_cells || args->top_variable || args->highly_variable),
+                      "choosing genes needs kept_genes");
+    return gpuk_impl_check_kept("cell", args->kept_cells, args->cells);
+}
+
+GPUK_API gpuk_status gpuk_survey(const gpuk_context *context, const gpuk_survey_args *args) {
+    GPUK_IMPL_TRY(gpuk_impl_check_survey(args));
+    gpuk_context own = gpuk_impl_whole_context(context);
+    own.memory_limit = 0; /* It keeps a few numbers for each gene and cell, and no more. */
+    gpuk_impl_survey survey;
+    gpuk_impl_steps steps;
+    memset(&survey, 0, sizeof survey);
+    survey.args = args;
+    survey.stream.genes = args->genes;
+    survey.stream.cells = args->cells;
+    gpuk_impl_cpu_memory_steps(&steps);
+    if (gpuk_impl_begin_run(&survey.run, &steps, &own, false)) gpuk_impl_run_survey(&survey);
+    if (survey.device.call) survey.device.steps.end(&survey.device);
+    return steps.end(&survey.run);
+}
+
+#endif
+/* ======== src/network/stages.h ======== */
+/* The calls that take a whole matrix, or run one stage, for either back end. Each is one run. */
+#ifndef GPUK_NETWORK_STAGES_H
+#define GPUK_NETWORK_STAGES_H
+
+
+/* What the body of each of these calls looks like. */
+typedef bool gpuk_impl_stage(gpuk_impl_run *run, const void *args);
+
+/* Adds to a generous guess at the limit to try next, should memory run out before that is known.
+ */
+static inline void gpuk_impl_guess_memory(gpuk_impl_run *run, const gpuk_block *block,
+                                          int64_t bins) {
+    const bool by_cell = gpuk_impl_is_by_cell(block->layout);
+    int64_t ends[2] = {0, block->rows * (by_cell ? run->genes : run->cells)};
+    for (int i = 0; block->offsets && i < 2; i++)
+        gpuk_impl_pass(run, &ends[i], (const int64_t *)block->offsets + i * block->rows, 8);
+    const int64_t stored = GPUK_IMPL_MAX(ends[1], 0) - GPUK_IMPL_MAX(ends[0], 0);
+    const int64_t one_target = run->genes * bins * (bins + 32) * 4;
+    run->budget->expected +=
+        (uint64_t)stored * (block->offsets ? 36
+                            : by_cell      ? 24
+                                           : 12) +
+        (uint64_t)(one_target + run->cells * 1024LL + run->genes * 32768LL + (4 << 20));
+}
+
+/* Bins a whole matrix as one block. With `bin_counts`, on the host, its values are bin ids. */
+static inline bool gpuk_impl_load(gpuk_impl_run *run, gpuk_block block, int64_t genes,
+                                  int64_t cells, gpuk_binning binning, const int32_t *bin_counts) {
+    gpuk_genes_args args;
+    memset(&args, 0, sizeof args);
+    run->genes = (int32_t)(args.genes = genes);
+    run->cells = (int32_t)(args.cells = cells);
+    args.binning = &binning;
+    block.rows = gpuk_impl_is_by_cell(block.layout) ? cells : genes;
+    int64_t most_bins = binning.bins ? binning.bins : 10;
+    for (int64_t gene = 0; bin_counts && gene < genes; gene++)
+        most_bins = GPUK_IMPL_MAX(most_bins, bin_counts[gene]);
+    gpuk_impl_guess_memory(run, &block, most_bins);
+    gpuk_impl_store store;
+    if (!gpuk_impl_begin_store(&store, run, &args)) return false;
+    for (int64_t gene = 0; bin_counts && gene < genes; gene++)
+        run->gene[gene].bins = bin_counts[gene];
+    store.intake.bin_counts = GPUK_IMPL_INPUT(run, int32_t, bin_counts, genes);
+    return gpuk_impl_add_block(&store, &block) && gpuk_impl_finish_store(&store);
+}
+
+static inline bool gpuk_impl_load_matrix(gpuk_impl_run *run, const gpuk_matrix *matrix,
+                                         gpuk_discretizer discretizer, int32_t bins) {
+    gpuk_block block;
+    memset(&block, 0, sizeof block);
+    block.values = matrix->f32 ? (const void *)matrix->f32 : matrix->f64;
+    block.type = matrix->f32 ? GPUK_FLOAT32 : GPUK_FLOAT64;
+    block.layout = matrix->layout;
+    block.stride = matrix->stride;
+    block.offsets = matrix->offsets;
+    block.indices = matrix->indices;
+    block.wide_offsets = true;
+    return gpuk_impl_record(run->call, gpuk_impl_check_matrix(matrix, discretizer, bins)) &&
+           gpuk_impl_load(run, block, matrix->genes, matrix->cells,
+                          gpuk_impl_binning(discretizer, bins), NULL);
+}
+
+static inline bool gpuk_impl_load_binned(gpuk_impl_run *run, const gpuk_binned *binned,
+                                         int64_t first_target, int64_t targets) {
+    if (!gpuk_impl_record(run->call, gpuk_impl_check_binned(binned, first_target, targets)))
+        return false;
+    const int32_t *bins = (const int32_t *)gpuk_impl_host_copy(
+        run, binned->bin_counts, GPUK_IMPL_BYTES(int32_t, binned->genes));
+    if (!bins) return false;
+    for (int32_t gene = 0; gene < binned->genes; gene++)
+        if (bins[gene] < 1 || bins[gene] > GPUK_MAX_BINS)
+            return gpuk_impl_bad_gene(run, gene, "its bin count is not from 1 to 65535");
+    gpuk_block block;
+    memset(&block, 0, sizeof block);
+    block.values = binned->ids;
+    block.type = GPUK_UINT16;
+    return gpuk_impl_load(run, block, binned->genes, binned->cells,
+                          gpuk_impl_binning(GPUK_IMPL_GIVEN_BINS, 0), bins);
+}
+
+static inline bool gpuk_impl_write_bin_edges(gpuk_impl_run *run, const gpuk_result *result,
+                                             double *bin_edges, int64_t capacity) {
+    const int64_t count = gpuk_impl_cuts_of(run->gene, run->genes);
+    if (bin_edges && count > capacity)
+        return gpuk_impl_record(
+            run->call,
+            gpuk_impl_too_small("bin_edges", GPUK_IMPL_BYTES(double, GPUK_IMPL_MAX(capacity, 0)),
+                                GPUK_IMPL_BYTES(double, count)));
+    return gpuk_impl_pass(run, bin_edges, result->bin_edges, GPUK_IMPL_BYTES(double, count));
+}
+
+static inline bool gpuk_impl_write_genes(gpuk_impl_run *run, const gpuk_result *result,
+                                         uint8_t *flags, int32_t *bin_counts) {
+    return gpuk_impl_pass(run, flags, result->gene_flags, (uint64_t)run->genes) &&
+           gpuk_impl_pass(run, bin_counts, result->bin_counts,
+                          GPUK_IMPL_BYTES(int32_t, run->genes));
+}
+
+static inline gpuk_status gpuk_impl_translate_network(const gpuk_network_args *args, int64_t genes,
+                                                      gpuk_infer_args *infer) {
+    memset(infer, 0, sizeof *infer);
+    infer->method = args->method;
+    infer->estimator = args->estimator;
+    infer->base = args->base;
+    infer->compat = args->compat;
+    infer->counting = args->counting;
+    infer->weights = args->weights;
+    infer->mi = args->mi;
+    infer->puc = args->puc;
+    GPUK_IMPL_TRY(gpuk_impl_check_infer(infer, genes));
+    GPUK_IMPL_REQUIRE(!args->binned.ids || !(args->matrix.f32 || args->matrix.f64),
+                      "give matrix or binned, not both");
+    infer->filter.top = args->top_count;
+    infer->no_edges = !args->top || !args->top_count;
+    return gpuk_impl_check_top(args->top_count, genes);
+}
+
+static inline bool gpuk_impl_network_stage(gpuk_impl_run *run, const void *arguments) {
+    const gpuk_network_args *args = (const gpuk_network_args *)arguments;
+    const int64_t genes = args->binned.ids ? args->binned.genes : args->matrix.genes;
+    const gpuk_team alone = {0, 1, NULL, NULL, {0}};
+    gpuk_infer_args infer;
+    gpuk_result result;
+    gpuk_impl_network net;
+    if (!gpuk_impl_record(run->call, gpuk_impl_translate_network(args, genes, &infer)))
+        return false;
+    memset(&result, 0, sizeof result);
+    gpuk_impl_begin_network(&net, run, &infer, &alone, &result);
+    const uint64_t bytes = GPUK_IMPL_BYTES(double, genes *genes);
+    run->budget->expected = (uint64_t)args->top_count * GPUK_IMPL_EDGE_BYTES;
+    for (int i = 0; i < GPUK_IMPL_SQUARES; i++)
+        run->budget->expected += gpuk_impl_allocates(&net, i) ? bytes : 0;
+    if (run->steps.touch_ahead) run->steps.touch_ahead(run, args->weights, bytes);
+    return (args->binned.ids
+                ? gpuk_impl_load_binned(run, &args->binned, 0, 0)
+                : gpuk_impl_load_matrix(run, &args->matrix, args->discretizer, args->bins)) &&
+           gpuk_impl_complete_bins(run, args->compat) && gpuk_impl_describe_genes(run, &result) &&
+           gpuk_impl_write_bin_edges(run, &result, args->bin_edges, args->bin_edges_capacity) &&
+           gpuk_impl_make_network(&net) &&
+           gpuk_impl_write_genes(run, &result, args->gene_flags, args->bin_counts) &&
+           (infer.no_edges || gpuk_impl_pass(run, args->top, result.edges,
+                                             GPUK_IMPL_BYTES(gpuk_edge, result.edge_count)));
+}
+
+static inline bool gpuk_impl_discretize_stage(gpuk_impl_run *run, const void *arguments) {
+    const gpuk_discretize_args *args = (const gpuk_discretize_args *)arguments;
+    gpuk_result result;
+    return gpuk_impl_load_matrix(run, &args->matrix, args->discretizer, args->bins) &&
+           gpuk_impl_complete_bins(run, false) && gpuk_impl_describe_genes(run, &result) &&
+           gpuk_impl_write_bin_edges(run, &result, args->bin_edges, args->bin_edges_capacity) &&
+           gpuk_impl_write_genes(run, &result, args->gene_flags, args->bin_counts) &&
+           (!args->ids || (gpuk_impl_fetch_cells(run) && run->steps.write_ids(run, args->ids)));
+}
+
+/* What the three stages that score a range of targets have in common. */
+typedef struct gpuk_impl_range_args {
+    const gpuk_binned *binned;
+    int64_t first_target, targets;
+    gpuk_counting counting;
+    bool compat;
+    double base;
+    gpuk_impl_scores wanted; /* The estimator, and the caller's own arrays. */
+} gpuk_impl_range_args;
+
+static inline gpuk_impl_range_args gpuk_impl_range_of(const gpuk_binned *binned,
+                                                      int64_t first_target, int64_t targets,
+                                                      gpuk_counting counting) {
+    gpuk_impl_range_args range;
+    memset(&range, 0, sizeof range);
+    range.binned = binned;
+    range.first_target = first_target;
+    range.targets = targets;
+    range.counting = counting;
+    return range;
+}
+
+static inline bool gpuk_impl_score_range(gpuk_impl_run *run, const gpuk_impl_range_args *args) {
+    const gpuk_impl_scores wanted = args->wanted;
+    if (!gpuk_impl_record(run->call,
+                          gpuk_impl_check_scoring(wanted.estimator, args->base, args->counting,
+                                                  wanted.specific != NULL)) ||
+        !gpuk_impl_load_binned(run, args->binned, args->first_target, args->targets) ||
+        !gpuk_impl_complete_bins(run, args->compat))
+        return false;
+    const int64_t first = args->first_target,
+                  end = args->targets ? first + args->targets : run->genes;
+    const int64_t bins = gpuk_impl_bins_of(run, first, end);
+    const uint64_t count_bytes =
+        GPUK_IMPL_BYTES(uint32_t, bins * gpuk_impl_bins_of(run, 0, run->genes));
+    const uint64_t specific_bytes = GPUK_IMPL_BYTES(double, bins * run->genes);
+    const uint64_t pair_bytes = GPUK_IMPL_BYTES(double, (end - first) * run->genes);
+    gpuk_impl_scores out = wanted;
+    out.first_target = (int32_t)first;
+    out.end_target = (int32_t)end;
+    out.unit = gpuk_impl_unit(run, args->base);
+    out.counts = (uint32_t *)gpuk_impl_open(run, wanted.counts, count_bytes);
+    out.specific = (double *)gpuk_impl_open(run, wanted.specific, specific_bytes);
+    out.mi = (double *)gpuk_impl_open(run, wanted.mi, pair_bytes);
+    out.unique = (double *)gpuk_impl_open(run, wanted.unique, pair_bytes);
+    gpuk_impl_plan plan;
+    if (!gpuk_impl_running(run->call) || !gpuk_impl_make_plan(run, &out, args->counting, &plan))
+        return false;
+    run->budget->expected = run->budget->used + gpuk_impl_scoring_bytes(run, &plan, &out);
+    return gpuk_impl_score(run, &plan, &out) &&
+           gpuk_impl_pass(run, wanted.counts, out.counts, count_bytes) &&
+           gpuk_impl_pass(run, wanted.specific, out.specific, specific_bytes) &&
+           gpuk_impl_pass(run, wanted.mi, out.mi, pair_bytes) &&
+           gpuk_impl_pass(run, wanted.unique, out.unique, pair_bytes);
+}
+
+static inline bool gpuk_impl_joint_counts_stage(gpuk_impl_run *run, const void *arguments) {
+    const gpuk_joint_counts_args *args = (const gpuk_joint_counts_args *)arguments;
+    gpuk_impl_range_args range =
+        gpuk_impl_range_of(&args->binned, args->first_target, args->targets, args->counting);
+    range.compat = true;
+    range.wanted.counts = args->counts;
+    return gpuk_impl_score_range(run, &range);
+}
+
+static inline bool gpuk_impl_information_stage(gpuk_impl_run *run, const void *arguments) {
+    const gpuk_information_args *args = (const gpuk_information_args *)arguments;
+    gpuk_impl_range_args range =
+        gpuk_impl_range_of(&args->binned, args->first_target, args->targets, args->counting);
+    range.compat = args->compat;
+    range.base = args->base;
+    range.wanted.estimator = args->estimator;
+    range.wanted.specific = args->specific;
+    range.wanted.mi = args->mi;
+    return gpuk_impl_score_range(run, &range);
+}
+
+static inline bool gpuk_impl_puc_stage(gpuk_impl_run *run, const void *arguments) {
+    const gpuk_puc_args *args = (const gpuk_puc_args *)arguments;
+    gpuk_impl_range_args range =
+        gpuk_impl_range_of(&args->binned, args->first_target, args->targets, args->counting);
+    range.compat = args->compat;
+    range.wanted.unique = args->unique;
+    return gpuk_impl_score_range(run, &range);
+}
+
+static inline bool gpuk_impl_weigh_stage(gpuk_impl_run *run, const void *arguments) {
+    const gpuk_weigh_args *args = (const gpuk_weigh_args *)arguments;
+    if (args->method != GPUK_PIDC && args->method != GPUK_CLR)
+        return gpuk_impl_record(
+            run->call, gpuk_impl_error(GPUK_BAD_ARGUMENT, "only PIDC and CLR have a context step"));
+    if (!gpuk_impl_record(run->call, gpuk_impl_check_square(args->scores, args->genes)))
+        return false;
+    run->genes = (int32_t)args->genes;
+    const uint64_t bytes = gpuk_impl_square_bytes(run), genes = (uint64_t)args->genes;
+    uint8_t *flags = GPUK_IMPL_ZEROS(run->call, uint8_t, genes);
+    const double *scores = (const double *)gpuk_impl_open_input(run, args->scores, bytes);
+    /* A copy of the scores can become the weights. */
+    double *weights = scores != args->scores && args->weights
+                          ? (double *)scores
+                          : (double *)gpuk_impl_open(run, args->weights, bytes);
+    return flags &&
+           gpuk_impl_pass(run, flags, args->gene_flags ? args->gene_flags : flags, genes) &&
+           gpuk_impl_weigh(run, scores, weights, args->method, args->compat, flags) &&
+           gpuk_impl_pass(run, args->gene_flags, flags, genes) &&
+           gpuk_impl_pass(run, args->weights, weights, bytes);
+}
+
+static inline bool gpuk_impl_top_edges_stage(gpuk_impl_run *run, const void *arguments) {
+    const gpuk_top_edges_args *args = (const gpuk_top_edges_args *)arguments;
+    if (!gpuk_impl_record(run->call, gpuk_impl_check_square(args->weights, args->genes)) ||
+        !gpuk_impl_record(run->call, gpuk_impl_check_top(args->top_count, args->genes)))
+        return false;
+    if (!args->top || !args->top_count) return true;
+    run->genes = (int32_t)args->genes;
+    const double *weights =
+        (const double *)gpuk_impl_open_input(run, args->weights, gpuk_impl_square_bytes(run));
+    gpuk_impl_selector selector;
+    gpuk_result result;
+    memset(&result, 0, sizeof result);
+    return weights && gpuk_impl_begin_selecting(&selector, run, weights) &&
+           gpuk_impl_select(&selector, args->top_count, &result) &&
+           gpuk_impl_pass(run, args->top, result.edges,
+                          GPUK_IMPL_BYTES(gpuk_edge, args->top_count));
+}
+
+static inline gpuk_status gpuk_impl_run_stage(const gpuk_impl_steps *steps,
+                                              const gpuk_context *context, bool select_device,
+                                              gpuk_impl_stage *stage, const void *args,
+                                              gpuk_network_report *report) {
+    gpuk_impl_run run;
+    gpuk_impl_begin_run(&run, steps, context, select_device);
+    double clock = run.clock;
+    if (!args) gpuk_impl_record(run.call, gpuk_impl_error(GPUK_BAD_ARGUMENT, "args is NULL"));
+    if (args && gpuk_impl_running(run.call)) stage(&run, args);
+    run.report.peak_bytes = run.budget->peak;
+    const gpuk_status status = steps->end(&run);
+    gpuk_impl_lap(&clock, &run.report.seconds.compute);
+    gpuk_impl_explain(&run.report.choice, steps->backend, "it was asked for", "");
+    if (report) *report = run.report;
     return status;
+}
+
+#endif
+
+static inline gpuk_status gpuk_impl_run_on_cpu(const gpuk_context *context, gpuk_impl_stage *stage,
+                                               const void *args, gpuk_network_report *report) {
+    gpuk_impl_steps steps;
+    gpuk_impl_cpu_steps(&steps);
+    return gpuk_impl_run_stage(&steps, context, false, stage, args, report);
 }
 
 GPUK_API gpuk_status gpuk_network_cpu(const gpuk_context *context, const gpuk_network_args *args) {
@@ -5036,15 +8808,6 @@ static inline gpuk_status gpuk_impl_network_on_host(const gpuk_context *context,
     return gpuk_network_cpu(context, (const gpuk_network_args *)args);
 }
 
-/* Whether the CPU would take longer than CUDA takes to start. docs/performance.md has the rates. */
-static inline bool gpuk_impl_network_wants_gpu(const gpuk_context *context,
-                                               const gpuk_network_args *args) {
-    const double genes = (double)(args->binned.ids ? args->binned.genes : args->matrix.genes);
-    const double cells = (double)(args->binned.ids ? args->binned.cells : args->matrix.cells);
-    const double core_seconds = genes * cells * 60e-9 + genes * genes * (120e-9 + cells * 50e-12);
-    return core_seconds > 0.35 * gpuk_impl_threads(context);
-}
-
 GPUK_API gpuk_status gpuk_network(const gpuk_context *context, const gpuk_network_args *args) {
 #ifdef GPUK_NETWORK_CUDA
     gpuk_impl_path *cuda = gpuk_impl_network_on_device;
@@ -5053,10 +8816,12 @@ GPUK_API gpuk_status gpuk_network(const gpuk_context *context, const gpuk_networ
 #endif
     GPUK_IMPL_REQUIRE(args, "args is NULL");
     if (args->report) memset(args->report, 0, sizeof *args->report);
+    const int64_t genes = args->binned.ids ? args->binned.genes : args->matrix.genes;
+    const int64_t cells = args->binned.ids ? args->binned.cells : args->matrix.cells;
     gpuk_choice choice = {GPUK_CPU, ""};
     const gpuk_status status =
         gpuk_impl_choose(context, args, gpuk_impl_network_on_host, cuda, "GPUK_NETWORK_CUDA",
-                         gpuk_impl_network_wants_gpu(context, args), &choice);
+                         gpuk_impl_network_wants_gpu(context, genes, cells), &choice);
     if (args->report) args->report->choice = choice;
     return status;
 }

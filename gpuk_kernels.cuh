@@ -764,7 +764,20 @@ static inline gpuk_status gpuk_impl_charge(gpuk_impl_budget *budget, uint64_t by
     return gpuk_impl_ok();
 }
 
-static inline gpuk_status gpuk_impl_link_block(gpuk_impl_call *call, uint64_t bytes, void **array) {
+static inline void gpuk_impl_link(gpuk_impl_call *call, gpuk_impl_block *block) {
+    block->previous = NULL;
+    block->next = call->blocks;
+    if (call->blocks) call->blocks->previous = block;
+    call->blocks = block;
+}
+
+static inline void gpuk_impl_unlink(gpuk_impl_call *call, const gpuk_impl_block *block) {
+    if (block->next) block->next->previous = block->previous;
+    *(block->previous ? &block->previous->next : &call->blocks) = block->next;
+    call->host.used -= block->bytes;
+}
+
+static inline gpuk_status gpuk_impl_new_block(gpuk_impl_call *call, uint64_t bytes, void **array) {
     const gpuk_context *context = &call->context;
     const uint64_t total = bytes + sizeof(gpuk_impl_block) + 63;
     GPUK_IMPL_TRY(gpuk_impl_charge(&call->host, total));
@@ -779,10 +792,9 @@ static inline gpuk_status gpuk_impl_link_block(gpuk_impl_call *call, uint64_t by
     char *start = allocation + sizeof(gpuk_impl_block);
     *array = start + (0 - (uintptr_t)start) % 64;
     gpuk_impl_block *block = (gpuk_impl_block *)*array - 1;
-    const gpuk_impl_block linked = {NULL, call->blocks, allocation, total};
-    *block = linked;
-    if (call->blocks) call->blocks->previous = block;
-    call->blocks = block;
+    block->allocation = allocation;
+    block->bytes = total;
+    gpuk_impl_link(call, block);
     return gpuk_impl_ok();
 }
 
@@ -791,7 +803,7 @@ static inline void *gpuk_impl_allocate(gpuk_impl_call *call, uint64_t bytes) {
     if (!gpuk_impl_running(call)) return NULL;
     void *array = NULL;
     gpuk_impl_lock(call);
-    const gpuk_status status = gpuk_impl_link_block(call, bytes, &array);
+    const gpuk_status status = gpuk_impl_new_block(call, bytes, &array);
     gpuk_impl_unlock(call);
     gpuk_impl_record(call, status);
     return array;
@@ -801,14 +813,29 @@ static inline void *gpuk_impl_allocate(gpuk_impl_call *call, uint64_t bytes) {
 #define GPUK_IMPL_NEW(call, type, count)                                                           \
     ((type *)gpuk_impl_allocate(call, GPUK_IMPL_BYTES(type, count)))
 
+static inline void *gpuk_impl_allocate_zeros(gpuk_impl_call *call, uint64_t bytes) {
+    void *array = gpuk_impl_allocate(call, bytes);
+    return array ? memset(array, 0, bytes) : NULL;
+}
+
+#define GPUK_IMPL_ZEROS(call, type, count)                                                         \
+    ((type *)gpuk_impl_allocate_zeros(call, GPUK_IMPL_BYTES(type, count)))
+
+/* Makes an array outlast its call: it is freed when `keeper` ends. */
+static inline void gpuk_impl_hand_over(gpuk_impl_call *call, gpuk_impl_call *keeper, void *array) {
+    if (!array || keeper == call) return;
+    gpuk_impl_block *block = (gpuk_impl_block *)array - 1;
+    gpuk_impl_unlink(call, block);
+    gpuk_impl_link(keeper, block);
+    keeper->host.used += block->bytes;
+}
+
 /* Frees an array before the call ends. */
 static inline void gpuk_impl_release(gpuk_impl_call *call, void *array) {
     if (!array) return;
     const gpuk_impl_block *block = (gpuk_impl_block *)array - 1;
     gpuk_impl_lock(call);
-    if (block->next) block->next->previous = block->previous;
-    *(block->previous ? &block->previous->next : &call->blocks) = block->next;
-    call->host.used -= block->bytes;
+    gpuk_impl_unlink(call, block);
     if (call->context.release)
         call->context.release(call->context.user, block->allocation);
     else
@@ -938,17 +965,27 @@ struct gpuk_impl_cuda_call : gpuk_impl_call {
     /* Starts CUDA on the current device, or with `select` on the context's until the call ends. */
     bool begin(const gpuk_context *given, bool select) {
         if (!gpuk_impl_begin(this, given) || !check(cudaGetDevice(&ordinal))) return false;
-        if (select) {
-            if (!check(cudaSetDevice(context.device))) return false;
-            ordinal_to_restore = ordinal;
-            ordinal = context.device;
-        }
+        if (select) ordinal = context.device;
         size_t free_bytes = 0, total_bytes = 0;
-        if (!check(cudaMemGetInfo(&free_bytes, &total_bytes))) return false;
+        if (!enter() || !check(cudaMemGetInfo(&free_bytes, &total_bytes))) return false;
         /* The driver rounds allocations up, and needs room of its own. */
         device.limit = GPUK_IMPL_MIN(host.limit, free_bytes - free_bytes / 32);
         host.limit = GPUK_IMPL_NO_LIMIT;
         return wait(); /* The caller's work may still be filling an input. */
+    }
+
+    /* A call that lives in an object is left and entered again, from any thread. */
+    bool enter() {
+        int current = 0;
+        if (!check(cudaGetDevice(&current)) || !check(cudaSetDevice(ordinal))) return false;
+        ordinal_to_restore = current;
+        return running();
+    }
+
+    void leave() {
+        if (ordinal_to_restore >= 0 && ordinal_to_restore != ordinal)
+            cudaSetDevice(ordinal_to_restore);
+        ordinal_to_restore = -1;
     }
 
     gpuk_status end() {
@@ -958,8 +995,7 @@ struct gpuk_impl_cuda_call : gpuk_impl_call {
         if (pinned) cudaFreeHost(pinned);
         for (cudaStream_t stream : copy_streams)
             if (stream) cudaStreamDestroy(stream);
-        if (ordinal_to_restore >= 0 && ordinal_to_restore != ordinal)
-            cudaSetDevice(ordinal_to_restore);
+        leave();
         return gpuk_impl_end(this);
     }
 
@@ -975,6 +1011,15 @@ struct gpuk_impl_cuda_call : gpuk_impl_call {
         int value = 0;
         check(cudaDeviceGetAttribute(&value, which, ordinal));
         return value;
+    }
+
+    /* How many blocks of a kernel one multiprocessor runs at once. */
+    template <class Kernel>
+    int resident_blocks(Kernel *kernel, int threads, int64_t shared_bytes) {
+        int blocks = 0;
+        check(cudaOccupancyMaxActiveBlocksPerMultiprocessor(&blocks, kernel, threads,
+                                                            (size_t)shared_bytes));
+        return GPUK_IMPL_MAX(blocks, 1);
     }
 
     template <class Kernel, class... Arguments>
@@ -2163,14 +2208,19 @@ static gpuk_status gpuk_impl_bce_on_cuda(const gpuk_context *context, const Args
 #ifndef GPUK_NETWORK_KERNELS_CUH
 #define GPUK_NETWORK_KERNELS_CUH
 
-/* ======== src/network/blocks.cuh ======== */
+/* ======== src/network/bins/fastpidc.cuh ======== */
+/* Bayesian-blocks kernels with the names and arguments of FastPIDC's. */
+#ifndef GPUK_NETWORK_BINS_FASTPIDC_CUH
+#define GPUK_NETWORK_BINS_FASTPIDC_CUH
+
+/* ======== src/network/bins/blocks.cuh ======== */
 /* Bayesian blocks on the GPU: a warp takes a gene and each lane one end, and the starts are pruned
  * once for each 32 ends. Loops are unrolled only twice: warps drift apart, and more code would
  * overflow the instruction cache. */
-#ifndef GPUK_NETWORK_BLOCKS_CUH
-#define GPUK_NETWORK_BLOCKS_CUH
+#ifndef GPUK_NETWORK_BINS_BLOCKS_CUH
+#define GPUK_NETWORK_BINS_BLOCKS_CUH
 
-/* ======== src/network/blocks.h ======== */
+/* ======== src/network/bins/blocks.h ======== */
 /* The row math of Bayesian blocks: a block's fitness, and which starts can be forgotten.
  *
  * N ln(N / T) is the maximum over a rate r of N (1 + ln r) - r T. At any one rate, the difference
@@ -2178,11 +2228,11 @@ static gpuk_status gpuk_impl_bce_on_cuda(const gpuk_context *context, const Args
  * rates at which no later start beats it, and a hole of rates at which an earlier one does; when
  * the hole covers the rest, the start can never win (functional pruning; Maidstone et al. 2017).
  * Every bound errs towards keeping a start, so the partition is that of the full scan. */
-#ifndef GPUK_NETWORK_BLOCKS_H
-#define GPUK_NETWORK_BLOCKS_H
+#ifndef GPUK_NETWORK_BINS_BLOCKS_H
+#define GPUK_NETWORK_BINS_BLOCKS_H
 
 
-/* A candidate edge: the cells to its left, its distance from the maximum, and the best total of
+/* A candidate cut: the cells to its left, its distance from the maximum, and the best total of
  * the blocks to its left. */
 typedef struct gpuk_impl_boundary {
     double before, length, best;
@@ -2308,7 +2358,7 @@ GPUK_IMPL_INLINE gpuk_impl_duel gpuk_impl_compare_starts(gpuk_impl_boundary earl
 }
 
 /* Grows a hole by rates that overlap it. */
-GPUK_IMPL_INLINE gpuk_impl_rates gpuk_impl_widen(gpuk_impl_rates hole, gpuk_impl_rates lost) {
+GPUK_IMPL_INLINE gpuk_impl_rates gpuk_impl_widen_hole(gpuk_impl_rates hole, gpuk_impl_rates lost) {
     const bool overlap = GPUK_IMPL_MAX(hole.low, lost.low) <= GPUK_IMPL_MIN(hole.high, lost.high);
     const gpuk_impl_rates wider = {
         gpuk_impl_pick(overlap, GPUK_IMPL_MIN(hole.low, lost.low), hole.low),
@@ -2326,30 +2376,85 @@ GPUK_IMPL_INLINE bool gpuk_impl_can_win(gpuk_impl_start start) {
            (start.rates.low < start.hole.low || start.rates.high > start.hole.high);
 }
 
+/* Values without noise keep thousands of starts alive, nearly all far behind the winner. With more
+ * than a crowd, the starts are narrowed only once in a stretch of ends, and those that cannot win
+ * at any of the next ends sleep through them. Both numbers were tuned on normal scores. */
+#define GPUK_IMPL_CROWD 96
+#define GPUK_IMPL_STRETCH 256
+
+/* A proof that a start loses at every end from `first` to `last`.
+ *
+ * A start's total is convex in the end's (before, length). So it lies above its tangent plane, and
+ * over the ends it is at most its greatest value at the corners of a band round them. If those
+ * values are below a leader's tangent, the start loses to that leader throughout. */
+typedef struct gpuk_impl_screen {
+    gpuk_impl_boundary first, last; /* Their `best` is the leader's tangent, less the margin. */
+    double log_rate;                /* Where the tangent touches. */
+    double wobble;                  /* The band's half width, in cells. */
+} gpuk_impl_screen;
+
+/* How many cells an end is off the line from `first` to `last`, which are not the same. */
+GPUK_IMPL_INLINE double gpuk_impl_wobble(gpuk_impl_boundary first, gpuk_impl_boundary last,
+                                         gpuk_impl_boundary end) {
+    const double along = (first.length - end.length) / (first.length - last.length);
+    return fabs(end.before - first.before - along * (last.before - first.before));
+}
+
+/* The leader is any boundary before `first`, and the wobble the greatest of the ends'. */
+GPUK_IMPL_INLINE gpuk_impl_screen gpuk_impl_make_screen(gpuk_impl_boundary leader,
+                                                        gpuk_impl_boundary first,
+                                                        gpuk_impl_boundary last, double wobble,
+                                                        double margin) {
+    const gpuk_impl_boundary middle = {0.5 * (first.before + last.before),
+                                       0.5 * (first.length + last.length), 0};
+    const double rate = (middle.before - leader.before) / (leader.length - middle.length);
+    gpuk_impl_screen screen = {first, last, gpuk_impl_log_rate(leader, middle), wobble + margin};
+    const double slope = 1 + screen.log_rate, base = leader.best - margin;
+    screen.first.best =
+        base + (first.before - leader.before) * slope - rate * (leader.length - first.length);
+    screen.last.best =
+        base + (last.before - leader.before) * slope - rate * (leader.length - last.length);
+    return screen;
+}
+
+/* Moving a corner by d cells adds at most |d| times the gap in ln r, and d^2 / N, to the lead. */
+GPUK_IMPL_INLINE bool gpuk_impl_loses_at(const gpuk_impl_screen *screen, gpuk_impl_boundary start,
+                                         gpuk_impl_boundary corner) {
+    const double cells = corner.before - start.before, log_rate = gpuk_impl_log_rate(start, corner);
+    const double lead = start.best + cells * log_rate - corner.best +
+                        screen->wobble * fabs(log_rate - screen->log_rate);
+    return (cells > screen->wobble) & (lead * cells + screen->wobble * screen->wobble < 0);
+}
+
+/* A rate that overflows makes a NaN or an infinity here, and then no start sleeps. */
+GPUK_IMPL_INLINE bool gpuk_impl_sleeps(const gpuk_impl_screen *screen, gpuk_impl_boundary start) {
+    const bool at_first = gpuk_impl_loses_at(screen, start, screen->first);
+    const bool at_last = gpuk_impl_loses_at(screen, start, screen->last);
+    return (int)at_first & (int)at_last;
+}
+
+/* In a crowd, the starts that may win in this stretch: from `first` to `end`, and the new ones. */
+typedef struct gpuk_impl_awake {
+    bool crowded;
+    int32_t first, end, first_new;
+} gpuk_impl_awake;
+
+/* The place in the list of the i-th of those. */
+GPUK_IMPL_INLINE int32_t gpuk_impl_awake_place(gpuk_impl_awake awake, int32_t i) {
+    return awake.first + i < awake.end ? awake.first + i
+                                       : awake.first + i - awake.end + awake.first_new;
+}
+
+GPUK_IMPL_INLINE int32_t gpuk_impl_awake_count(gpuk_impl_awake awake, int32_t starts) {
+    return awake.end - awake.first + starts - awake.first_new;
+}
+
 #endif
 
-/* Boundary k has lengths[k]; from k = 1, it has ends, priors, best and last at k - 1. */
-template <class Count, class Index>
-struct gpuk_impl_device_partition {
-    int32_t values;
-    const Count *ends;
-    const double *lengths;
-    const double *priors; /* NULL for the usual ones. */
-    double *best;
-    Index *last;
-
-    __device__ gpuk_impl_boundary at(int32_t k) const {
-        return {k ? (double)ends[k - 1] : 0, lengths[k], k ? best[k - 1] : 0};
-    }
-
-    /* A boundary whose best total is still to be found. */
-    __device__ gpuk_impl_boundary open(int32_t k) const {
-        return {(double)ends[k - 1], lengths[k], -gpuk_impl_infinity()};
-    }
-
-    __device__ double prior(int32_t k) const {
-        return priors ? priors[k - 1] : gpuk_impl_block_prior(k);
-    }
+/* A start carries its boundary, so that no array of totals or lengths is needed. */
+struct alignas(16) gpuk_impl_held_start {
+    gpuk_impl_boundary at;
+    gpuk_impl_start start;
 };
 
 /* The rates that every lane allows. */
@@ -2367,14 +2472,14 @@ static __device__ __forceinline__ gpuk_impl_rates gpuk_impl_warp_intersect(gpuk_
 struct gpuk_impl_lane_state {
     gpuk_impl_boundary end;
     double prior;
-    int32_t from;
+    int32_t from; /* Its place among the starts, or past them for one of the lanes. */
     gpuk_impl_rates hole;
 
-    __device__ __forceinline__ void offer(gpuk_impl_boundary start, int32_t k) {
+    __device__ __forceinline__ void offer(gpuk_impl_boundary start, int32_t place) {
         const double total = gpuk_impl_block_total(start, end, prior);
         if (end.before > start.before && total > end.best) {
             end.best = total;
-            from = k;
+            from = place;
         }
     }
 
@@ -2389,7 +2494,7 @@ struct gpuk_impl_lane_state {
             const gpuk_impl_duel duel = gpuk_impl_compare_starts(start, end, margin);
             const gpuk_impl_rates allowed = gpuk_impl_warp_intersect(duel.outer);
             if (lane == gpuk_impl_lane()) rates = gpuk_impl_intersect(rates, allowed);
-            hole = gpuk_impl_widen(hole, duel.inner);
+            hole = gpuk_impl_widen_hole(hole, duel.inner);
         }
         return rates;
     }
@@ -2410,71 +2515,186 @@ struct gpuk_impl_lane_state {
             if (earlier)
                 rates = gpuk_impl_intersect(rates, duel.outer);
             else
-                hole = gpuk_impl_widen(hole, duel.inner);
+                hole = gpuk_impl_widen_hole(hole, duel.inner);
             if (lane < distance)
                 rates = gpuk_impl_intersect(rates, sent);
             else
-                hole = gpuk_impl_widen(hole, sent);
+                hole = gpuk_impl_widen_hole(hole, sent);
         }
         return rates;
     }
 };
 
-/* Appends the starts that can still win, and returns the new count. */
-static __device__ __forceinline__ int32_t gpuk_impl_keep_starts(gpuk_impl_start *alive,
-                                                                int32_t count,
-                                                                gpuk_impl_start start, bool held) {
-    const bool keep = held && gpuk_impl_can_win(start);
+/* Appends the starts that can still win, and returns which lanes' those were. */
+static __device__ __forceinline__ unsigned gpuk_impl_keep_starts(gpuk_impl_held_start *alive,
+                                                                 int32_t &count,
+                                                                 const gpuk_impl_held_start &own,
+                                                                 bool held) {
+    const bool keep = held && gpuk_impl_can_win(own.start);
     const unsigned kept = __ballot_sync(GPUK_IMPL_WHOLE_WARP, keep);
     __syncwarp(); /* Every lane has read the entries that these replace. */
-    if (keep) alive[count + gpuk_impl_lanes_before(kept)] = start;
-    return count + __popc(kept);
+    if (keep) alive[count + gpuk_impl_lanes_before(kept)] = own;
+    count += __popc(kept);
+    return kept;
 }
 
-/* Fills best and last. Returns false if more than `capacity` starts were alive at once. */
+/* One gene's search. A Partition has `values` boundaries after its origin(), gives each one's
+ * open(k) and prior(k), and is told by close(k, best, from) what was found. */
 template <class Partition>
-__device__ bool gpuk_impl_pruned_partition(const Partition &p, gpuk_impl_start *alive,
-                                           int32_t capacity) {
-    const int lane = gpuk_impl_lane();
-    const double margin = gpuk_impl_prune_margin((double)p.ends[p.values - 1]);
+struct gpuk_impl_warp_search {
+    const Partition &p;
+    gpuk_impl_held_start *alive;
+    double margin = gpuk_impl_prune_margin(p.open(p.values).before);
     int32_t starts = 1;
-    if (lane == 0) alive[0] = gpuk_impl_new_start(0);
-    for (int32_t first = 1;; first += 32) {
-        __syncwarp();
-        const int32_t k = first + GPUK_IMPL_MIN(lane, p.values - first);
-        gpuk_impl_lane_state own = {p.open(k), p.prior(k), 0, {}};
+    gpuk_impl_awake awake = {};
+    gpuk_impl_boundary winner = {}; /* The best start of this lane's last end. */
+
+    __device__ __forceinline__ gpuk_impl_screen screen_ends(int32_t first, int32_t count) const {
+        const int32_t last = GPUK_IMPL_MIN(first + count - 1, p.values);
+        const gpuk_impl_boundary from = p.open(first), to = p.open(last);
+        double wobble = 0;
+#pragma unroll 1
+        for (int32_t k = first + 1 + gpuk_impl_lane(); k < last; k += 32)
+            wobble = fmax(wobble, gpuk_impl_wobble(from, to, p.open(k)));
+        wobble = gpuk_impl_warp_reduce(wobble, [](double a, double b) { return fmax(a, b); });
+        return gpuk_impl_make_screen(gpuk_impl_from_lane(winner, 31), from, to, wobble, margin);
+    }
+
+    /* Begins a crowded stretch at boundary `first`: narrows every start by the boundary before it,
+     * drops those that can never win, and finds those that may win in the stretch. */
+    __device__ __forceinline__ void sweep(int32_t first, gpuk_impl_boundary challenger) {
+        const gpuk_impl_screen screen = screen_ends(first, GPUK_IMPL_STRETCH);
+        awake = {true, 0, 0, 0};
+#pragma unroll 1
         for (int32_t base = 0; base < starts; base += 32) {
-            const int32_t held = alive[GPUK_IMPL_MIN(base + lane, starts - 1)].boundary;
-            const gpuk_impl_boundary start = p.at(held);
+            gpuk_impl_held_start own = alive[GPUK_IMPL_MIN(base + gpuk_impl_lane(), starts - 1)];
+            own.start.rates = gpuk_impl_intersect(
+                own.start.rates, gpuk_impl_compare_starts(own.at, challenger, margin).outer);
+            const int32_t before = awake.first_new;
+            const unsigned kept = gpuk_impl_keep_starts(alive, awake.first_new, own,
+                                                        base + gpuk_impl_lane() < starts);
+            if (!(kept & __ballot_sync(GPUK_IMPL_WHOLE_WARP, !gpuk_impl_sleeps(&screen, own.at))))
+                continue;
+            if (awake.end == 0) awake.first = before;
+            awake.end = awake.first_new;
+        }
+        starts = awake.first_new;
+        __syncwarp();
+    }
+
+    __device__ __forceinline__ void offer_crowd(int32_t first, gpuk_impl_lane_state &own) const {
+        const gpuk_impl_screen screen = screen_ends(first, 32);
+        const int32_t count = gpuk_impl_awake_count(awake, starts);
+#pragma unroll 1
+        for (int32_t base = 0; base < count; base += 32) {
+            const int32_t i = base + gpuk_impl_lane();
+            const gpuk_impl_boundary start =
+                alive[gpuk_impl_awake_place(awake, GPUK_IMPL_MIN(i, count - 1))].at;
+            unsigned rivals =
+                __ballot_sync(GPUK_IMPL_WHOLE_WARP, i < count && !gpuk_impl_sleeps(&screen, start));
+            for (; rivals; rivals &= rivals - 1) {
+                const int lane = __ffs((int)rivals) - 1;
+                own.offer(gpuk_impl_from_lane(start, lane),
+                          gpuk_impl_awake_place(awake, base + lane));
+            }
+        }
+    }
+
+    __device__ __forceinline__ void offer_all(gpuk_impl_lane_state &own) const {
+        for (int32_t base = 0; base < starts; base += 32) {
+            const gpuk_impl_boundary start =
+                alive[GPUK_IMPL_MIN(base + gpuk_impl_lane(), starts - 1)].at;
 #pragma unroll 2
             for (int from = 0; from < GPUK_IMPL_MIN(32, starts - base); from++)
-                own.offer(gpuk_impl_from_lane(start, from), gpuk_impl_from_lane(held, from));
+                own.offer(gpuk_impl_from_lane(start, from), base + from);
         }
+    }
+
+    /* Offers the lanes' ends to each other, and returns the boundary of this lane's winner. */
+    __device__ __forceinline__ int32_t decide(int32_t first, gpuk_impl_lane_state &own) {
 #pragma unroll 2
         for (int from = 0; from < 31; from++)
-            own.offer(gpuk_impl_from_lane(own.end, from), first + from);
-        if (k == first + lane) {
-            p.best[k - 1] = own.end.best;
-            p.last[k - 1] = own.from;
-        }
-        if (p.values - first < 32) return true;
-        if (starts + 32 > capacity) return false;
-
-        __syncwarp();
-        own.hole = gpuk_impl_compare_starts(p.at(own.from), own.end, margin).inner;
-        int32_t kept = 0;
-        for (int32_t base = 0; base < starts; base += 32) {
-            gpuk_impl_start start = alive[GPUK_IMPL_MIN(base + lane, starts - 1)];
-            start.rates = own.challenge(p.at(start.boundary), start.rates,
-                                        GPUK_IMPL_MIN(32, starts - base), margin);
-            kept = gpuk_impl_keep_starts(alive, kept, start, base + lane < starts);
-        }
-        gpuk_impl_start start = gpuk_impl_new_start(k);
-        start.rates = own.challenge_neighbours(start.rates, margin);
-        start.hole = own.hole;
-        starts = gpuk_impl_keep_starts(alive, kept, start, true);
+            own.offer(gpuk_impl_from_lane(own.end, from), starts + from);
+        winner = gpuk_impl_from_lane(own.end, GPUK_IMPL_MAX(own.from - starts, 0));
+        if (own.from >= starts) return first + own.from - starts;
+        winner = alive[own.from].at;
+        return alive[own.from].start.boundary;
     }
-}
+
+    /* Adds the lanes' ends to the starts. A crowd is left to the next sweep. */
+    __device__ __forceinline__ void prune(int32_t k, gpuk_impl_lane_state &own) {
+        own.hole = gpuk_impl_compare_starts(winner, own.end, margin).inner;
+        int32_t kept = awake.crowded ? starts : 0;
+        for (int32_t base = kept; base < starts; base += 32) {
+            gpuk_impl_held_start old = alive[GPUK_IMPL_MIN(base + gpuk_impl_lane(), starts - 1)];
+            old.start.rates =
+                own.challenge(old.at, old.start.rates, GPUK_IMPL_MIN(32, starts - base), margin);
+            gpuk_impl_keep_starts(alive, kept, old, base + gpuk_impl_lane() < starts);
+        }
+        gpuk_impl_held_start added = {own.end, gpuk_impl_new_start(k)};
+        added.start.rates = own.challenge_neighbours(added.start.rates, margin);
+        added.start.hole = own.hole;
+        gpuk_impl_keep_starts(alive, kept, added, true);
+        starts = kept;
+    }
+
+    /* Returns false if more than `capacity` starts were alive at once. */
+    __device__ __forceinline__ bool run(int32_t capacity) {
+        if (gpuk_impl_lane() == 0) alive[0] = {p.origin(), gpuk_impl_new_start(0)};
+        gpuk_impl_lane_state own = {};
+        for (int32_t first = 1;; first += 32) {
+            __syncwarp();
+            if (first % GPUK_IMPL_STRETCH == 1) {
+                awake.crowded = starts > GPUK_IMPL_CROWD;
+                if (awake.crowded) sweep(first, gpuk_impl_from_lane(own.end, 31));
+            }
+            const int32_t k = first + GPUK_IMPL_MIN(gpuk_impl_lane(), p.values - first);
+            own = {p.open(k), p.prior(k), 0, {}};
+            if (awake.crowded)
+                offer_crowd(first, own);
+            else
+                offer_all(own);
+            const int32_t from = decide(first, own);
+            if (k == first + gpuk_impl_lane()) p.close(k, own.end.best, from);
+            if (p.values - first < 32) return true;
+            if (starts + 32 > capacity) return false;
+            prune(k, own);
+        }
+    }
+};
+
+#endif
+
+/* Boundary k has lengths[k]; from k = 1, it has ends, priors, best and last at k - 1. */
+template <class Count, class Index>
+struct gpuk_impl_packed_gene {
+    int32_t values;
+    const Count *ends;
+    const double *lengths;
+    const double *priors; /* NULL for the usual ones. */
+    double *best;
+    Index *last;
+
+    __device__ gpuk_impl_boundary at(int32_t k) const {
+        return {k ? (double)ends[k - 1] : 0, lengths[k], k ? best[k - 1] : 0};
+    }
+
+    __device__ gpuk_impl_boundary origin() const { return at(0); }
+
+    /* A boundary whose best total is still to be found. */
+    __device__ gpuk_impl_boundary open(int32_t k) const {
+        return {(double)ends[k - 1], lengths[k], -gpuk_impl_infinity()};
+    }
+
+    __device__ double prior(int32_t k) const {
+        return priors ? priors[k - 1] : gpuk_impl_block_prior(k);
+    }
+
+    __device__ void close(int32_t k, double total, int64_t from) const {
+        best[k - 1] = total;
+        last[k - 1] = (Index)from;
+    }
+};
 
 /* The full scan, by a whole block. */
 template <class Partition>
@@ -2493,29 +2713,23 @@ __device__ void gpuk_impl_scanned_partition(const Partition &p) {
         for (int64_t from = threadIdx.x; from < k; from += blockDim.x)
             best = better(best, {gpuk_impl_block_total(p.at((int32_t)from), end, prior), from});
         best = gpuk_impl_block_reduce(best, better);
-        if (threadIdx.x == 0) {
-            p.best[k - 1] = best.total;
-            p.last[k - 1] = best.from;
-        }
+        if (threadIdx.x == 0) p.close(k, best.total, best.from);
         __syncthreads();
     }
 }
 
 template <class Count, class Index>
-__device__ void gpuk_impl_packed_partition(gpuk_impl_device_partition<Count, Index> p,
+__device__ void gpuk_impl_packed_partition(gpuk_impl_packed_gene<Count, Index> p,
                                            double *objective) {
     /* These kernels are given no scratch memory, so a gene with more starts alive is scanned. */
     constexpr int32_t capacity = 256;
-    __shared__ gpuk_impl_start alive[capacity];
+    __shared__ gpuk_impl_held_start alive[capacity];
     bool overflowed = false;
     if (p.values > 1 && threadIdx.x < 32)
-        overflowed = !gpuk_impl_pruned_partition(p, alive, capacity);
+        overflowed = !gpuk_impl_warp_search<decltype(p)>{p, alive}.run(capacity);
     if (__syncthreads_or(overflowed)) gpuk_impl_scanned_partition(p);
     if (threadIdx.x != 0) return;
-    if (p.values == 1) {
-        p.best[0] = 0;
-        p.last[0] = 0;
-    }
+    if (p.values == 1) p.close(1, 0, 0);
     *objective = p.best[p.values - 1];
 }
 
@@ -2536,31 +2750,31 @@ __device__ void gpuk_impl_packed_partition(gpuk_impl_device_partition<Count, Ind
 #endif
 
 #ifndef __CUDACC_RTC__
-/* ======== src/network/discretize.cuh ======== */
-/* Discretising on the GPU: the entries of many genes are sorted together, then cut into bins. */
-#ifndef GPUK_NETWORK_DISCRETIZE_CUH
-#define GPUK_NETWORK_DISCRETIZE_CUH
-
-/* ======== src/network/gather.cuh ======== */
-/* Reading the input on the GPU: any layout becomes a dense tile of a few genes, and each gene of a
- * tile becomes a list of entries. */
-#ifndef GPUK_NETWORK_GATHER_CUH
-#define GPUK_NETWORK_GATHER_CUH
+/* ======== src/network/bins/cells.cuh ======== */
+/* Listing the cells of the genes' bins on the GPU: those of a bin with zeros, or all as ids. */
+#ifndef GPUK_NETWORK_BINS_CELLS_CUH
+#define GPUK_NETWORK_BINS_CELLS_CUH
 
 /* ======== src/network/run.cuh ======== */
 /* What the network's CUDA steps share. */
 #ifndef GPUK_NETWORK_RUN_CUH
 #define GPUK_NETWORK_RUN_CUH
 
-/* ======== src/network/stages.h ======== */
-/* The bodies of the public calls, for either back end. */
-#ifndef GPUK_NETWORK_STAGES_H
-#define GPUK_NETWORK_STAGES_H
+/* ======== src/network/genes/store.h ======== */
+/* The life of the resident genes, for either back end: slices become pieces, and the pieces of a
+ * range of genes *settle*: they are joined, sorted and, if only bins are kept, cut. */
+#ifndef GPUK_NETWORK_GENES_STORE_H
+#define GPUK_NETWORK_GENES_STORE_H
 
-/* ======== src/network/finish.h ======== */
-/* The stages on the n x n matrix, around the back end's own steps: context and top edges. */
-#ifndef GPUK_NETWORK_FINISH_H
-#define GPUK_NETWORK_FINISH_H
+/* ======== src/network/bins/bins.h ======== */
+/* The genes' bins, around the back end's own cut: completing them, and writing them out. */
+#ifndef GPUK_NETWORK_BINS_BINS_H
+#define GPUK_NETWORK_BINS_BINS_H
+
+/* ======== src/network/genes/memory.h ======== */
+/* Where lists are kept: in work memory, or parked on the host. */
+#ifndef GPUK_NETWORK_GENES_MEMORY_H
+#define GPUK_NETWORK_GENES_MEMORY_H
 
 /* ======== src/network/run.h ======== */
 /* One network call, and the steps that each back end supplies to it.
@@ -2569,45 +2783,134 @@ __device__ void gpuk_impl_packed_partition(gpuk_impl_device_partition<Count, Ind
 #ifndef GPUK_NETWORK_RUN_H
 #define GPUK_NETWORK_RUN_H
 
-/* ======== src/network/edges.h ======== */
-/* The row math of discretising: from a gene's sorted values to its bin edges. */
-#ifndef GPUK_NETWORK_EDGES_H
-#define GPUK_NETWORK_EDGES_H
+/* ======== src/network/bins/cuts.h ======== */
+/* The row math of discretising: from a gene's sorted values to its cuts, the bounds of its bins. */
+#ifndef GPUK_NETWORK_BINS_CUTS_H
+#define GPUK_NETWORK_BINS_CUTS_H
+
+/* ======== src/network/genes/lists.h ======== */
+/* How values are kept: for a range of genes, each gene's nonzero values and their cells. */
+#ifndef GPUK_NETWORK_GENES_LISTS_H
+#define GPUK_NETWORK_GENES_LISTS_H
 
 
-/* Beyond this, a width times a bin count could overflow. */
-#define GPUK_IMPL_LARGEST_VALUE 1e300
+#define GPUK_IMPL_MOST_ENTRIES 0x7FE00000 /* In one range, so that its places fit 31 bits. */
 
-/* A gene's entries by rising value. Where most cells are zero, one entry stands for all of those,
- * and `hidden` counts the others. */
+/* A slice of the input becomes *pieces*, in no order. The pieces of a range of genes are then
+ * joined and *sorted* by value, and after the cut only their cells are needed. Arrays that the card
+ * has no room for are *parked* in host memory. */
+typedef struct gpuk_impl_lists {
+    struct gpuk_impl_lists *next;
+    int32_t first_gene, genes;
+    int32_t *starts; /* [genes + 1], on the host. */
+    int32_t *cells;
+    void *values;
+    bool wide; /* Doubles, because a float would change one of them. */
+} gpuk_impl_lists;
+
+/* Lists with zeroed starts, and no entries yet. */
+static inline gpuk_impl_lists *gpuk_impl_new_lists(gpuk_impl_call *call, int32_t first_gene,
+                                                   int32_t genes) {
+    gpuk_impl_lists *lists = (gpuk_impl_lists *)gpuk_impl_allocate_zeros(
+        call, sizeof *lists + GPUK_IMPL_BYTES(int32_t, genes + 1));
+    if (!lists) return NULL;
+    lists->first_gene = first_gene;
+    lists->genes = genes;
+    lists->starts = (int32_t *)(lists + 1);
+    return lists;
+}
+
+static inline void gpuk_impl_push_lists(gpuk_impl_lists **chain, gpuk_impl_lists *lists) {
+    lists->next = *chain;
+    *chain = lists;
+}
+
+static inline int32_t gpuk_impl_end_gene(const gpuk_impl_lists *lists) {
+    return lists->first_gene + lists->genes;
+}
+
+static inline int32_t gpuk_impl_entries_of(const gpuk_impl_lists *lists) {
+    return lists->starts[lists->genes];
+}
+
+static inline int32_t gpuk_impl_longest_list(const gpuk_impl_lists *lists) {
+    int32_t longest = 0;
+    for (int32_t i = 0; i < lists->genes; i++)
+        longest = GPUK_IMPL_MAX(longest, lists->starts[i + 1] - lists->starts[i]);
+    return longest;
+}
+
+/* Turns starts that hold each gene's length, one place late, into starts. */
+static inline void gpuk_impl_sum_starts(gpuk_impl_lists *lists) {
+    for (int32_t i = 0; i < lists->genes; i++) lists->starts[i + 1] += lists->starts[i];
+}
+
+static inline uint64_t gpuk_impl_cell_bytes(const gpuk_impl_lists *lists) {
+    return GPUK_IMPL_BYTES(int32_t, gpuk_impl_entries_of(lists));
+}
+
+static inline uint64_t gpuk_impl_value_bytes(const gpuk_impl_lists *lists) {
+    return gpuk_impl_cell_bytes(lists) << lists->wide;
+}
+
+GPUK_IMPL_INLINE double gpuk_impl_listed_value(const gpuk_impl_lists *lists, int64_t at) {
+    return lists->wide ? ((const double *)lists->values)[at] : ((const float *)lists->values)[at];
+}
+
+GPUK_IMPL_INLINE void gpuk_impl_set_entry(const gpuk_impl_lists *lists, int64_t at, int32_t cell,
+                                          double value) {
+    lists->cells[at] = cell;
+    if (lists->wide)
+        ((double *)lists->values)[at] = value;
+    else
+        ((float *)lists->values)[at] = (float)value;
+}
+
+#endif
+
+/* A discretised gene. Its cells are kept by bin and not as ids, so a sparse gene stays small. */
+typedef struct gpuk_impl_gene {
+    int32_t bins, fullest;
+    int32_t zeros, zero_bin; /* The cells that are zero are in that bin, but are not listed. */
+    uint8_t flags;
+    double *cuts;         /* [bins + 1], on the host. */
+    int32_t *starts;      /* [bins + 1], on the host: where each bin is in `cells`. */
+    const int32_t *cells; /* In work memory. */
+} gpuk_impl_gene;
+
+/* The cut of one range of genes. */
+typedef struct gpuk_impl_cutting {
+    gpuk_impl_lists *lists;
+    gpuk_binning binning;
+    void *scratch; /* The GPU's, from the start of the cut to its finish. */
+} gpuk_impl_cutting;
+
+/* The caller's own bin ids go through the same steps as values do, under this discretiser. */
+#define GPUK_IMPL_GIVEN_BINS ((gpuk_discretizer)(GPUK_ZERO_AS_OWN_BIN + 1))
+
+/* Asks for all cells of the bin that holds a gene's zeros: those that no other bin lists. */
+typedef struct gpuk_impl_zero_list {
+    const int32_t *listed;
+    int32_t count, own_first, own_end; /* Of `listed`, and the bin's part of it. */
+    int32_t *cells;
+} gpuk_impl_zero_list;
+
+/* A gene's nonzero values in rising order. Its zeros stand between the two signs. */
 typedef struct gpuk_impl_sorted {
-    const float *f32;
-    const double *f64;
-    int32_t entries, hidden;
+    const void *values;
+    bool wide; /* Doubles, and not floats. */
+    int32_t nonzeros, negatives, zeros;
 } gpuk_impl_sorted;
 
-GPUK_IMPL_INLINE int32_t gpuk_impl_hidden_zeros(int32_t nonzeros, int32_t cells) {
-    return cells - nonzeros > nonzeros ? cells - nonzeros - 1 : 0;
+GPUK_IMPL_INLINE double gpuk_impl_nonzero(gpuk_impl_sorted sorted, int32_t at) {
+    return sorted.wide ? ((const double *)sorted.values)[at] : ((const float *)sorted.values)[at];
 }
 
-GPUK_IMPL_INLINE bool gpuk_impl_zero_has_bin(gpuk_discretizer discretizer) {
-    return discretizer == GPUK_BINARIZE || discretizer == GPUK_ZERO_AS_OWN_BIN;
-}
-
-/* What a zero is sorted as, so that the entries of every bin end up side by side. */
-GPUK_IMPL_INLINE double gpuk_impl_zero_key(gpuk_discretizer discretizer) {
-    return gpuk_impl_zero_has_bin(discretizer) ? -gpuk_impl_infinity() : 0;
-}
-
-GPUK_IMPL_INLINE double gpuk_impl_entry(gpuk_impl_sorted sorted, int32_t entry) {
-    return sorted.f32 ? sorted.f32[entry] : sorted.f64[entry];
-}
-
-GPUK_IMPL_INLINE int32_t gpuk_impl_entries_below(gpuk_impl_sorted sorted, double value) {
-    int32_t low = 0, high = sorted.entries;
+GPUK_IMPL_INLINE int32_t gpuk_impl_nonzeros_below(gpuk_impl_sorted sorted, double value) {
+    int32_t low = 0, high = sorted.nonzeros;
     while (low < high) {
         const int32_t middle = low + (high - low) / 2;
-        if (gpuk_impl_entry(sorted, middle) < value)
+        if (gpuk_impl_nonzero(sorted, middle) < value)
             low = middle + 1;
         else
             high = middle;
@@ -2615,146 +2918,388 @@ GPUK_IMPL_INLINE int32_t gpuk_impl_entries_below(gpuk_impl_sorted sorted, double
     return low;
 }
 
-/* Ranks count cells, hidden ones too. */
-GPUK_IMPL_INLINE int32_t gpuk_impl_rank_of(gpuk_impl_sorted sorted, int32_t entry) {
-    return entry + (gpuk_impl_entry(sorted, entry) > 0 ? sorted.hidden : 0);
+/* The `count` entries of sorted lists from `first` on, as one gene of `cells` cells. */
+GPUK_IMPL_INLINE gpuk_impl_sorted gpuk_impl_sorted_gene(const gpuk_impl_lists *lists, int32_t first,
+                                                        int32_t count, int32_t cells) {
+    const char *values = (const char *)lists->values + ((int64_t)first << (2 + lists->wide));
+    gpuk_impl_sorted sorted = {values, lists->wide, count, 0, cells - count};
+    if (count > 0 && gpuk_impl_nonzero(sorted, 0) < 0)
+        sorted.negatives = gpuk_impl_nonzeros_below(sorted, 0);
+    return sorted;
 }
 
+GPUK_IMPL_INLINE int32_t gpuk_impl_cells_of(gpuk_impl_sorted sorted) {
+    return sorted.nonzeros + sorted.zeros;
+}
+
+/* The value of the cell that has `rank` cells before it. */
 GPUK_IMPL_INLINE double gpuk_impl_value_at(gpuk_impl_sorted sorted, int32_t rank) {
-    if (rank < sorted.entries && gpuk_impl_entry(sorted, rank) < 0)
-        return gpuk_impl_entry(sorted, rank);
-    const double value = rank >= sorted.hidden ? gpuk_impl_entry(sorted, rank - sorted.hidden) : 0;
-    return value > 0 ? value : 0;
+    if (rank < sorted.negatives) return gpuk_impl_nonzero(sorted, rank);
+    return rank - sorted.zeros < sorted.negatives ? 0
+                                                  : gpuk_impl_nonzero(sorted, rank - sorted.zeros);
+}
+
+GPUK_IMPL_INLINE double gpuk_impl_highest(gpuk_impl_sorted sorted) {
+    return gpuk_impl_value_at(sorted, gpuk_impl_cells_of(sorted) - 1);
+}
+
+/* To visit a gene's values, all its zeros count as one entry. */
+GPUK_IMPL_INLINE int32_t gpuk_impl_entries(gpuk_impl_sorted sorted) {
+    return sorted.nonzeros + (sorted.zeros > 0);
+}
+
+GPUK_IMPL_INLINE int32_t gpuk_impl_rank_of(gpuk_impl_sorted sorted, int32_t entry) {
+    return entry + (entry > sorted.negatives && sorted.zeros ? sorted.zeros - 1 : 0);
 }
 
 GPUK_IMPL_INLINE double gpuk_impl_midpoint(double a, double b) {
     return gpuk_impl_mul(0.5, a + b);
 }
 
-GPUK_IMPL_INLINE double gpuk_impl_edge_before(gpuk_impl_sorted sorted, int32_t rank) {
+GPUK_IMPL_INLINE double gpuk_impl_cut_before(gpuk_impl_sorted sorted, int32_t rank) {
     return gpuk_impl_midpoint(gpuk_impl_value_at(sorted, rank - 1),
                               gpuk_impl_value_at(sorted, rank));
 }
 
-/* The functions below write a gene's edges and return its number of bins. */
+/* The next three write a gene's cuts and return its number of bins. */
 
 GPUK_IMPL_INLINE int32_t gpuk_impl_uniform_width(gpuk_impl_sorted sorted, int32_t bins,
-                                                 double *edges) {
-    const double low = gpuk_impl_entry(sorted, 0),
-                 high = gpuk_impl_entry(sorted, sorted.entries - 1);
+                                                 double *cuts) {
+    const double low = gpuk_impl_value_at(sorted, 0), high = gpuk_impl_highest(sorted);
     if (low == high) bins = 1;
-    for (int32_t bin = 0; bin < bins; bin++) edges[bin] = low + (high - low) * bin / bins;
-    edges[bins] = high;
+    for (int32_t bin = 0; bin < bins; bin++) cuts[bin] = low + (high - low) * bin / bins;
+    cuts[bins] = high;
     return bins;
 }
 
 GPUK_IMPL_INLINE int32_t gpuk_impl_uniform_count(gpuk_impl_sorted sorted, int32_t bins,
-                                                 double *edges, uint8_t *flags) {
-    const int32_t cells = sorted.entries + sorted.hidden;
+                                                 double *cuts, uint8_t *flags) {
+    const int32_t cells = gpuk_impl_cells_of(sorted);
     bool distinct = cells >= bins;
-    edges[0] = gpuk_impl_entry(sorted, 0);
+    cuts[0] = gpuk_impl_value_at(sorted, 0);
     for (int32_t bin = 1; bin <= bins && distinct; bin++) {
         const int32_t rank = bin * (cells / bins) + GPUK_IMPL_MIN(bin, cells % bins);
-        edges[bin] =
-            bin < bins ? gpuk_impl_edge_before(sorted, rank) : gpuk_impl_value_at(sorted, rank - 1);
-        distinct = edges[bin] != edges[bin - 1];
+        cuts[bin] = bin < bins ? gpuk_impl_cut_before(sorted, rank) : gpuk_impl_highest(sorted);
+        distinct = cuts[bin] != cuts[bin - 1];
     }
     if (distinct) return bins;
     *flags |= GPUK_GENE_UNIFORM_WIDTH;
-    return gpuk_impl_uniform_width(sorted, bins, edges);
+    return gpuk_impl_uniform_width(sorted, bins, cuts);
 }
 
-GPUK_IMPL_INLINE int32_t gpuk_impl_zero_and_rest(gpuk_impl_sorted sorted, int32_t bins,
-                                                 double *edges, uint8_t *flags) {
-    const int32_t zeros = gpuk_impl_entries_below(sorted, -GPUK_IMPL_LARGEST_VALUE);
-    const gpuk_impl_sorted rest = {sorted.f32 ? sorted.f32 + zeros : sorted.f32,
-                                   sorted.f64 ? sorted.f64 + zeros : sorted.f64,
-                                   sorted.entries - zeros, 0};
-    edges[0] = edges[1] = edges[2] = 0;
-    if (rest.entries == 0) return 2;
-    if (bins == 2 || rest.entries < bins - 1)
-        return 1 + gpuk_impl_uniform_width(rest, 1, edges + 1);
-    return 1 + gpuk_impl_uniform_count(rest, bins - 1, edges + 1, flags);
+GPUK_IMPL_INLINE int32_t gpuk_impl_zero_and_rest(gpuk_impl_sorted rest, int32_t bins, double *cuts,
+                                                 uint8_t *flags) {
+    rest.zeros = 0;
+    cuts[0] = cuts[1] = cuts[2] = 0;
+    if (rest.nonzeros == 0) return 2;
+    if (bins == 2 || rest.nonzeros < bins - 1)
+        return 1 + gpuk_impl_uniform_width(rest, 1, cuts + 1);
+    return 1 + gpuk_impl_uniform_count(rest, bins - 1, cuts + 1, flags);
 }
 
-/* The caller's own bin ids go through the same steps as values do, under this discretiser. */
-#define GPUK_IMPL_GIVEN_BINS ((gpuk_discretizer)(GPUK_ZERO_AS_OWN_BIN + 1))
+/* What Bayesian blocks found. Boundary k > 0 has ends[k - 1] cells to its left, and its best last
+ * block starts at boundary last[k - 1]. Boundary `values` is the gene's maximum. */
+typedef struct gpuk_impl_blocks {
+    int32_t values;
+    const int32_t *ends, *last;
+} gpuk_impl_blocks;
 
-/* Every discretiser but Bayesian blocks. */
-GPUK_IMPL_INLINE int32_t gpuk_impl_plain_edges(gpuk_discretizer discretizer,
-                                               gpuk_impl_sorted sorted, int32_t bins, double *edges,
-                                               uint8_t *flags) {
-    if (discretizer == GPUK_UNIFORM_WIDTH) return gpuk_impl_uniform_width(sorted, bins, edges);
-    if (discretizer == GPUK_UNIFORM_COUNT)
-        return gpuk_impl_uniform_count(sorted, bins, edges, flags);
-    if (gpuk_impl_zero_has_bin(discretizer))
-        return gpuk_impl_zero_and_rest(sorted, discretizer == GPUK_BINARIZE ? 2 : bins, edges,
-                                       flags);
-    for (int32_t bin = 0; bin <= bins; bin++) edges[bin] = bin;
-    return bins;
+GPUK_IMPL_INLINE int32_t gpuk_impl_count_blocks(gpuk_impl_blocks blocks) {
+    int32_t count = 0;
+    for (int32_t k = blocks.values; k > 0; k = blocks.last[k - 1]) count++;
+    return count;
 }
 
-/* Follows the back-pointers of Bayesian blocks. Boundary k > 0 has ends[k - 1] cells to its left,
- * and its best last block starts at boundary last[k - 1]. */
-GPUK_IMPL_INLINE int32_t gpuk_impl_block_edges(gpuk_impl_sorted sorted, int32_t values,
-                                               const int32_t *ends, const int32_t *last,
-                                               double *edges) {
-    int32_t bins = 0;
-    for (int32_t k = values; k > 0; k = last[k - 1]) bins++;
-    edges[0] = gpuk_impl_entry(sorted, 0);
-    edges[bins] = gpuk_impl_entry(sorted, sorted.entries - 1);
-    for (int32_t k = last[values - 1], bin = bins - 1; k > 0; k = last[k - 1], bin--)
-        edges[bin] = gpuk_impl_edge_before(sorted, ends[k - 1]);
-    return bins;
+/* Sets the most bins that a gene can get, and so the room for its cuts. It has `blocks` Bayesian
+ * blocks, if those were asked for. */
+static inline void gpuk_impl_plan_bins(gpuk_impl_gene *gene, gpuk_binning binning, int32_t blocks) {
+    if (binning.discretizer == GPUK_BAYESIAN_BLOCKS) {
+        const bool capped = binning.max_bins && blocks > binning.max_bins;
+        gene->bins = capped ? binning.max_bins : blocks;
+        gene->flags = (uint8_t)(capped ? GPUK_GENE_CAPPED : 0);
+    } else if (binning.discretizer != GPUK_IMPL_GIVEN_BINS) {
+        gene->bins = binning.discretizer == GPUK_BINARIZE ? 2 : binning.bins ? binning.bins : 10;
+    }
 }
 
-/* The first entry of a bin, or the end of the entries for bin = bins. */
-GPUK_IMPL_INLINE int32_t gpuk_impl_bin_start(gpuk_impl_sorted sorted, const double *edges,
-                                             int32_t bins, int32_t bin) {
+/* Fills in a gene whose bins are planned, all but its fullest bin and its cells. */
+GPUK_IMPL_INLINE void gpuk_impl_cut_gene(gpuk_impl_gene *gene, gpuk_discretizer discretizer,
+                                         gpuk_impl_sorted sorted, gpuk_impl_blocks blocks) {
+    double *cuts = gene->cuts;
+    int32_t bins = gene->bins;
+    const bool zero_has_bin = discretizer == GPUK_BINARIZE || discretizer == GPUK_ZERO_AS_OWN_BIN ||
+                              (gene->flags & GPUK_GENE_CAPPED);
+    if (zero_has_bin) {
+        bins = gpuk_impl_zero_and_rest(sorted, bins, cuts, &gene->flags);
+    } else if (discretizer == GPUK_UNIFORM_WIDTH) {
+        bins = gpuk_impl_uniform_width(sorted, bins, cuts);
+    } else if (discretizer == GPUK_UNIFORM_COUNT) {
+        bins = gpuk_impl_uniform_count(sorted, bins, cuts, &gene->flags);
+    } else if (discretizer == GPUK_BAYESIAN_BLOCKS) {
+        cuts[0] = gpuk_impl_value_at(sorted, 0);
+        cuts[bins] = gpuk_impl_highest(sorted);
+        for (int32_t k = blocks.last[blocks.values - 1], bin = bins; k > 0; k = blocks.last[k - 1])
+            cuts[--bin] = gpuk_impl_cut_before(sorted, blocks.ends[k - 1]);
+    } else {
+        for (int32_t bin = 0; bin <= bins; bin++) cuts[bin] = bin;
+    }
+    gene->bins = bins;
+    gene->zeros = sorted.zeros;
+    gene->zero_bin = 0;
+    while (!zero_has_bin && gene->zero_bin + 1 < bins && cuts[gene->zero_bin + 1] <= 0)
+        gene->zero_bin++;
+}
+
+/* Where a bin starts among the nonzero values, or their end for bin = bins. */
+GPUK_IMPL_INLINE int32_t gpuk_impl_bin_start(const gpuk_impl_gene *gene, gpuk_impl_sorted sorted,
+                                             int32_t bin) {
     if (bin == 0) return 0;
-    return bin == bins ? sorted.entries : gpuk_impl_entries_below(sorted, edges[bin]);
+    return bin == gene->bins ? sorted.nonzeros : gpuk_impl_nonzeros_below(sorted, gene->cuts[bin]);
+}
+
+GPUK_IMPL_INLINE int32_t gpuk_impl_bin_size(const gpuk_impl_gene *gene, int32_t bin) {
+    return gene->starts[bin + 1] - gene->starts[bin] + (bin == gene->zero_bin ? gene->zeros : 0);
 }
 
 #endif
-/* ======== src/network/weights.h ======== */
-/* The row math of the context step: each gene's distribution of scores, and a pair's weight. */
-#ifndef GPUK_NETWORK_WEIGHTS_H
-#define GPUK_NETWORK_WEIGHTS_H
-
-/* ======== src/network/information.h ======== */
-/* The row math of information: from a table of joint counts to specific information and MI. */
-#ifndef GPUK_NETWORK_INFORMATION_H
-#define GPUK_NETWORK_INFORMATION_H
+/* ======== src/network/genes/slice.h ======== */
+/* The row math of reading the input: a slice of a block, its values, and what can be wrong. */
+#ifndef GPUK_NETWORK_GENES_SLICE_H
+#define GPUK_NETWORK_GENES_SLICE_H
 
 
-#define GPUK_IMPL_MI_FLOOR 1e-12
+/* Beyond this, a width times a bin count could overflow. */
+#define GPUK_IMPL_LARGEST_VALUE 1e300
 
-/* Where each bin stands in a row of joint counts.
+/* What is kept of each entry. The arrays are in work memory. */
+typedef struct gpuk_impl_intake {
+    /* What each of the input's genes and cells is numbered once kept, or -1. NULL keeps all. */
+    const int32_t *gene_place, *cell_place;
+    gpuk_scale scale;
+    const double *depths;      /* By the input's cells. NULL keeps the values as they are. */
+    const int32_t *bin_counts; /* Only where the values are the caller's own bin ids. */
+} gpuk_impl_intake;
+
+/* Some rows of a block. `values` and `indices` begin with those of its first row. */
+typedef struct gpuk_impl_slice {
+    const void *values, *indices;
+    const int64_t *offsets; /* Sparse: [rows + 1], of which only the differences count. */
+    gpuk_type type;
+    bool wide_indices, by_cell;
+    int64_t first_row, rows, columns, stride;
+
+    gpuk_impl_intake intake;
+    int32_t first_gene, genes; /* The kept genes that it has values of. */
+} gpuk_impl_slice;
+
+GPUK_IMPL_INLINE int64_t gpuk_impl_type_bytes(gpuk_type type) {
+    if (type >= GPUK_INT8) return (int64_t)1 << ((int)type - (int)GPUK_INT8) / 2;
+    return type == GPUK_FLOAT32 ? 4 : type == GPUK_FLOAT64 ? 8 : 2;
+}
+
+GPUK_IMPL_INLINE int64_t gpuk_impl_index_bytes(const gpuk_impl_slice *slice) {
+    return !slice->offsets ? 0 : slice->wide_indices ? 8 : 4;
+}
+
+GPUK_IMPL_INLINE int64_t gpuk_impl_row_start(const gpuk_impl_slice *slice, int64_t row) {
+    return slice->offsets ? slice->offsets[row] - slice->offsets[0] : row * slice->stride;
+}
+
+/* How many values the rows from `first` to `end` store. */
+GPUK_IMPL_INLINE int64_t gpuk_impl_stored(const gpuk_impl_slice *slice, int64_t first,
+                                          int64_t end) {
+    return slice->offsets ? slice->offsets[end] - slice->offsets[first]
+                          : (end - first) * slice->columns;
+}
+
+/* A 16-bit float with `fraction` bits after the point: 10 for float16 and 7 for bfloat16. */
+GPUK_IMPL_INLINE double gpuk_impl_short_float(uint16_t bits, int fraction) {
+    const uint64_t size = bits & 0x7FFFU, top = 0x7FFFU >> fraction;
+    const uint64_t exponent = size >> fraction, bias = top / 2;
+    /* A subnormal is read as if it had the leading 1 of the least exponent, and then loses it. */
+    const uint64_t lifted = size + ((uint64_t)(exponent == 0) << fraction);
+    double value = gpuk_impl_from_bits((lifted << (52 - fraction)) + ((1023 - bias) << 52));
+    if (exponent == 0) value -= gpuk_impl_from_bits((1024 - bias) << 52);
+    if (exponent == top) value = gpuk_impl_nan(); /* Infinity is refused just the same. */
+    return bits >> 15 ? -value : value;
+}
+
+GPUK_IMPL_INLINE double gpuk_impl_typed_value(const void *values, gpuk_type type, int64_t at) {
+    switch (type) {
+    case GPUK_FLOAT32: return ((const float *)values)[at];
+    case GPUK_FLOAT64: return ((const double *)values)[at];
+    case GPUK_FLOAT16: return gpuk_impl_short_float(((const uint16_t *)values)[at], 10);
+    case GPUK_BFLOAT16: return gpuk_impl_short_float(((const uint16_t *)values)[at], 7);
+    case GPUK_INT8: return ((const signed char *)values)[at];
+    case GPUK_UINT8: return ((const uint8_t *)values)[at];
+    case GPUK_INT16: return ((const short *)values)[at];
+    case GPUK_UINT16: return ((const uint16_t *)values)[at];
+    case GPUK_INT32: return ((const int32_t *)values)[at];
+    case GPUK_UINT32: return ((const uint32_t *)values)[at];
+    case GPUK_INT64: return (double)((const int64_t *)values)[at];
+    default: return (double)((const uint64_t *)values)[at];
+    }
+}
+
+GPUK_IMPL_INLINE int64_t gpuk_impl_sparse_index(const gpuk_impl_slice *slice, int64_t at) {
+    return slice->wide_indices ? ((const int64_t *)slice->indices)[at]
+                               : ((const int32_t *)slice->indices)[at];
+}
+
+GPUK_IMPL_INLINE int32_t gpuk_impl_place_of(const int32_t *places, int64_t index) {
+    return places ? places[index] : (int32_t)index;
+}
+
+/* Whether a value that is not zero has a meaning. */
+GPUK_IMPL_INLINE bool gpuk_impl_is_allowed(const gpuk_impl_intake *intake, int64_t gene,
+                                           double value) {
+    return fabs(value) <=
+           (intake->bin_counts ? intake->bin_counts[gene] - 1 : GPUK_IMPL_LARGEST_VALUE);
+}
+
+GPUK_IMPL_INLINE bool gpuk_impl_needs_double(double value) {
+    return fabs(value) > 3.4e38 || (float)value != value;
+}
+
+/* A count over its cell's factor. */
+GPUK_IMPL_INLINE double gpuk_impl_undo_log(gpuk_scale scale, double value) {
+    if (scale == GPUK_SCALE_LOG) return expm1(value);
+    return scale == GPUK_SCALE_LOG2 ? expm1(value * GPUK_IMPL_LN2) : value;
+}
+
+/* The count behind a value that is not zero. */
+GPUK_IMPL_INLINE double gpuk_impl_recover_count(gpuk_scale scale, double value, double depth) {
+    const double count = rint(gpuk_impl_undo_log(scale, value) * depth);
+    return count < 1 ? 1 : count;
+}
+
+/* Faults are numbered so that the least is the first by gene, and then by cell. */
+typedef enum gpuk_impl_fault {
+    GPUK_IMPL_BAD_NUMBER,
+    GPUK_IMPL_BAD_INDEX,
+    GPUK_IMPL_REPEATED_INDEX
+} gpuk_impl_fault;
+
+#define GPUK_IMPL_NO_FAULT (~0ULL)
+
+/* For a bad index, give the column as 0. */
+GPUK_IMPL_INLINE uint64_t gpuk_impl_fault_at(const gpuk_impl_slice *slice, gpuk_impl_fault fault,
+                                             int64_t row, int64_t column) {
+    const int64_t own = slice->first_row + row;
+    const int64_t gene = slice->by_cell ? column : own, cell = slice->by_cell ? own : column;
+    return (uint64_t)(gene << 34 | cell << 2 | (int64_t)fault);
+}
+
+#endif
+/* ======== src/network/score/adjusted.h ======== */
+/* The row math of scores within strata: a table is compared with the counts that its cells' strata
+ * alone would give, E(u, v) = the sum over s of n_s(u) n_s(v) / n_s.
  *
- * The genes that take part are the sources, numbered by falling bin count. A source's bins are its
+ * E has the marginals of the counts. So it too is made for the counted slots only, as rows of the
+ * same shape, and the last slots follow by subtraction. */
+#ifndef GPUK_NETWORK_SCORE_ADJUSTED_H
+#define GPUK_NETWORK_SCORE_ADJUSTED_H
+
+/* ======== src/network/score/information.h ======== */
+/* The row math of information: from a table of joint counts to specific information and MI. */
+#ifndef GPUK_NETWORK_SCORE_INFORMATION_H
+#define GPUK_NETWORK_SCORE_INFORMATION_H
+
+/* ======== src/network/score/table.h ======== */
+/* The table of joint counts: where each bin stands in it, and what is to be made of it. */
+#ifndef GPUK_NETWORK_SCORE_TABLE_H
+#define GPUK_NETWORK_SCORE_TABLE_H
+
+
+/* The genes that take part are the sources, numbered by falling bin count. A source's bins are its
  * slots, with the fullest moved to the end: that one is never counted, since the marginals give it.
- * Slot u of source x is column diagonal[u] + x, so neighbouring sources are neighbours in memory,
- * and no gene is padded to another's size. */
+ *
+ * Each other slot is a column. The sources go in panels, and a panel's columns are slot 0 of each
+ * of its sources, then slot 1 of those that have one, and so on: its diagonals. So neighbouring
+ * sources are neighbours in memory, and no gene is padded to another's size. */
 typedef struct gpuk_impl_table {
-    int32_t genes, cells, sources, columns, diagonals;
+    int32_t genes, cells, sources, columns;
+    int32_t panel_bits;       /* A panel has 2^panel_bits sources. */
+    int32_t diagonals;        /* Entries in `diagonal`: each panel's, and then where it ends. */
     bool narrow;              /* Whether the counts are uint16_t and not uint32_t. */
     int64_t stride;           /* From one row of counts to the next. */
     const int32_t *gene;      /* [sources] */
     const int32_t *bins;      /* [sources] */
     const int32_t *fullest;   /* [sources] */
     const int32_t *first_bin; /* [genes + 1]: the bins of the genes before. */
-    const int32_t *diagonal;  /* [diagonals + 1] */
+    const int32_t *panel;     /* [panels]: where its diagonals begin in `diagonal`. */
+    const int32_t *diagonal;  /* What to add to a source's number to get its column. */
     const int32_t *size; /* [columns + sources]: cells in each column, then in each last slot. */
     const double *log_share;       /* [columns + sources]: ln(size / cells). */
     const double *c_log_c;         /* [largest column + 1] */
     const int32_t *const *members; /* [columns]: the cells themselves. */
+
+    /* For scores within strata, and for correlations. With neither, `strata` is 0. */
+    int32_t strata;
+    const int32_t *stratum;      /* [cells] */
+    const int32_t *stratum_size; /* [strata] */
+    const double *rank;          /* [columns]: its mid-rank, less that of its source's last slot. */
+    int32_t *by_stratum;         /* Each column's cells in each stratum; see adjusted.h. */
 } gpuk_impl_table;
 
-/* Target z's rows of counts, one for each counted slot, as source x sees them. */
+/* The sources that are targets, in order, and their rows of counts. */
+typedef struct gpuk_impl_targets {
+    int32_t count;
+    const int32_t *source;    /* [count] */
+    const int32_t *first_row; /* [count + 1] */
+    const int32_t *column;    /* [rows]: the same slot, as a column. */
+} gpuk_impl_targets;
+
+typedef struct gpuk_impl_plan {
+    gpuk_impl_table table; /* In host memory. */
+    gpuk_impl_targets targets;
+    int64_t members;      /* Cells in all columns. */
+    int64_t zero_members; /* Of those, the ones in columns that hold a gene's zeros. */
+    int32_t largest_column, shared_limit;
+    gpuk_counting counting; /* What was asked for, and then what was chosen. */
+    double counting_seconds;
+} gpuk_impl_plan;
+
+/* What a back end would take to score a plan. It counts with one of two indices. */
+typedef struct gpuk_impl_scoring_costs {
+    int64_t other_bytes; /* The least that it needs besides: the table, and one target's scratch. */
+    int64_t dense_bytes, sparse_bytes;
+    double dense_seconds, sparse_seconds;
+    gpuk_counting dense; /* The dense way that it would take. */
+} gpuk_impl_scoring_costs;
+
+/* What to make of a range of targets. Outputs are laid out as the public stages give them. */
+typedef struct gpuk_impl_scores {
+    int32_t first_target, end_target;
+    gpuk_estimator estimator;
+    double unit; /* From nats times cells to the base that was asked for. */
+    uint32_t *counts;
+    double *specific, *mi, *unique;
+    double *products; /* [targets][genes]: T, the sum of the products of centred ranks. */
+    double *moments;  /* With `products`: [genes][strata][2] and [genes], */
+    double *spread;   /* as gpuk_impl_confidence has them. */
+} gpuk_impl_scores;
+
+/* Whether the specific information of each slot is needed. */
+GPUK_IMPL_INLINE bool gpuk_impl_needs_specific(const gpuk_impl_scores *out) {
+    return !out->estimator && (out->specific || out->mi || out->unique);
+}
+
+/* Target z's rows of counts, one for each counted slot, as source x sees them. If it is mirrored,
+ * the rows are x's and z sees them. */
 typedef struct gpuk_impl_pair {
     const void *counts;
     int32_t x, z;
+    bool mirrored;
 } gpuk_impl_pair;
+
+GPUK_IMPL_INLINE const int32_t *gpuk_impl_diagonals_of(const gpuk_impl_table *table, int32_t x) {
+    return table->diagonal + table->panel[x >> table->panel_bits];
+}
+
+GPUK_IMPL_INLINE int32_t gpuk_impl_column(const gpuk_impl_table *table, int32_t x, int32_t slot) {
+    return gpuk_impl_diagonals_of(table, x)[slot] + x;
+}
 
 GPUK_IMPL_INLINE int32_t gpuk_impl_bin_of_slot(const gpuk_impl_table *table, int32_t x,
                                                int32_t slot) {
@@ -2764,12 +3309,14 @@ GPUK_IMPL_INLINE int32_t gpuk_impl_bin_of_slot(const gpuk_impl_table *table, int
 
 GPUK_IMPL_INLINE int32_t gpuk_impl_slot_size(const gpuk_impl_table *table, int32_t x,
                                              int32_t slot) {
-    return table->size[(slot == table->bins[x] - 1 ? table->columns : table->diagonal[slot]) + x];
+    return table
+        ->size[slot == table->bins[x] - 1 ? table->columns + x : gpuk_impl_column(table, x, slot)];
 }
 
 GPUK_IMPL_INLINE uint32_t gpuk_impl_stored_count(const gpuk_impl_table *table, gpuk_impl_pair pair,
                                                  int32_t u, int32_t v) {
-    const int64_t at = v * table->stride + table->diagonal[u] + pair.x;
+    const int64_t at = pair.mirrored ? u * table->stride + gpuk_impl_column(table, pair.z, v)
+                                     : v * table->stride + gpuk_impl_column(table, pair.x, u);
     return table->narrow ? ((const uint16_t *)pair.counts)[at]
                          : ((const uint32_t *)pair.counts)[at];
 }
@@ -2792,6 +3339,10 @@ GPUK_IMPL_INLINE uint32_t gpuk_impl_joint_count(const gpuk_impl_table *table, gp
         rest -= gpuk_impl_count_in_row(table, pair, u, other);
     return rest;
 }
+
+#endif
+
+#define GPUK_IMPL_MI_FLOOR 1e-12
 
 /* Sums of information are kept in nats times cells until they are written out. */
 
@@ -2852,15 +3403,6 @@ GPUK_IMPL_INLINE double gpuk_impl_smoothed_mi(const gpuk_impl_table *table, gpuk
                 kept * gpuk_impl_slot_size(table, pair.z, v) + spread / z_bins, table->cells);
     return GPUK_IMPL_MAX(sum, 0);
 }
-
-/* What to make of a range of targets. Outputs are laid out as the public stages give them. */
-typedef struct gpuk_impl_scores {
-    int32_t first_target, end_target;
-    gpuk_estimator estimator;
-    double unit; /* From nats times cells to the base that was asked for. */
-    uint32_t *counts;
-    double *specific, *mi, *unique;
-} gpuk_impl_scores;
 
 GPUK_IMPL_INLINE int64_t gpuk_impl_pair_index(const gpuk_impl_table *table,
                                               const gpuk_impl_scores *out, gpuk_impl_pair pair) {
@@ -2923,6 +3465,231 @@ GPUK_IMPL_INLINE uint32_t gpuk_impl_specific_key(double specific, bool is_target
 }
 
 #endif
+
+#define GPUK_IMPL_STRATA_LANES 32 /* Neighbouring columns whose strata are interleaved. */
+
+/* n_s(u), for a column. */
+GPUK_IMPL_INLINE int32_t *gpuk_impl_in_stratum(const gpuk_impl_table *table, int64_t column,
+                                               int64_t stratum) {
+    const int64_t lane = column % GPUK_IMPL_STRATA_LANES;
+    return table->by_stratum + (column - lane) * table->strata + stratum * GPUK_IMPL_STRATA_LANES +
+           lane;
+}
+
+/* O ln(O / E) - O + E. The last two add up to 0 over a slot. With them no term is negative, and an
+ * error in E hardly counts where it is close to O. E is at least 2^-30 wherever O is not 0. */
+GPUK_IMPL_INLINE double gpuk_impl_adjusted_term(double observed, double expected) {
+    const double tiny = 1e-30;
+    return observed * gpuk_impl_log_ratio(observed + tiny, fabs(expected) + tiny) -
+           (observed - expected);
+}
+
+/* Writes the moments of a source's ranks about their mean in each stratum. Each is scaled by the
+ * root of its weight in V or K, so that those are plain products. */
+GPUK_IMPL_INLINE void gpuk_impl_write_moments(const gpuk_impl_table *table,
+                                              const gpuk_impl_scores *out, int32_t x) {
+    const int32_t last = table->bins[x] - 1;
+    double *moments = out->moments + 2 * (int64_t)table->gene[x] * table->strata, spread = 0;
+    for (int32_t stratum = 0; stratum < table->strata; stratum++) {
+        const double n = table->stratum_size[stratum];
+        double sum = 0, rest = n;
+        for (int32_t u = 0; u < last; u++) {
+            const int32_t column = gpuk_impl_column(table, x, u);
+            sum += *gpuk_impl_in_stratum(table, column, stratum) * table->rank[column];
+            rest -= *gpuk_impl_in_stratum(table, column, stratum);
+        }
+        const double mean = sum / n;
+        double squares = rest * mean * mean, cubes = -squares * mean;
+        for (int32_t u = 0; u < last; u++) {
+            const int32_t column = gpuk_impl_column(table, x, u);
+            const double gap = table->rank[column] - mean;
+            const double square = *gpuk_impl_in_stratum(table, column, stratum) * gap * gap;
+            squares += square;
+            cubes += square * gap;
+        }
+        spread += squares;
+        *moments++ = squares / sqrt(GPUK_IMPL_MAX(n - 1, 1));
+        *moments++ = cubes * sqrt(n / GPUK_IMPL_MAX((n - 1) * (n - 2), 1));
+    }
+    out->spread[table->gene[x]] = spread;
+}
+
+#endif
+/* ======== src/network/select/confidence.h ======== */
+/* The row math of sign and confidence: a pair's rank correlation within strata, and its p-value. */
+#ifndef GPUK_NETWORK_SELECT_CONFIDENCE_H
+#define GPUK_NETWORK_SELECT_CONFIDENCE_H
+
+
+/* Below this, rho is what rounding left of 0, and has no sign. */
+#define GPUK_IMPL_RHO_FLOOR 1e-12
+
+typedef struct gpuk_impl_confidence {
+    int32_t genes, strata;
+    /* [genes][strata][2]: the sums of the squares and cubes of a gene's centred ranks, weighted. */
+    const double *moments;
+    const double *spread;   /* [genes]: the plain sum of those squares. */
+    const double *products; /* [genes][genes]: T, once from each side. */
+    double *rho;            /* [genes][genes]; may be `products`. */
+    double *p, *weights;    /* [genes][genes] each, or NULL; a weight is |rho|. */
+} gpuk_impl_confidence;
+
+/* The chance of so large a |T| if cells were shuffled within strata, from its variance and third
+ * moment by Wilson and Hilferty's transform. */
+GPUK_IMPL_INLINE double gpuk_impl_p_value(const gpuk_impl_confidence *job, int64_t a, int64_t b,
+                                          double rho) {
+    if (rho == 0) return 1;
+    const int64_t count = 2 * (int64_t)job->strata, whole = count - count % 8;
+    const double *first = job->moments + a * count, *second = job->moments + b * count;
+    double sums[8] = {0};
+    for (int64_t i = 0; i < whole; i += 8)
+        for (int lane = 0; lane < 8; lane++) sums[lane] += first[i + lane] * second[i + lane];
+    double variance = sums[0] + sums[2] + sums[4] + sums[6];
+    double third = sums[1] + sums[3] + sums[5] + sums[7];
+    for (int64_t i = whole; i < count; i += 2) {
+        variance += first[i] * second[i];
+        third += first[i + 1] * second[i + 1];
+    }
+    if (variance == 0) return 1;
+    const double z = fabs(rho) * sqrt(job->spread[a] * job->spread[b] / variance);
+    const double skew = (rho < 0 ? -third : third) / (variance * sqrt(variance));
+    const double w = cbrt(1 + GPUK_IMPL_MAX(skew, 0) * z / 2);
+    return erfc(3 * z / (w * w + w + 1) * 0.70710678118654752);
+}
+
+/* Writes both entries of the pair a <= b. */
+GPUK_IMPL_INLINE void gpuk_impl_correlate_pair(const gpuk_impl_confidence *job, int64_t a,
+                                               int64_t b) {
+    const int64_t upper = a * job->genes + b, lower = b * job->genes + a;
+    const double scale = sqrt(job->spread[a] * job->spread[b]);
+    const double product = 0.5 * (job->products[upper] + job->products[lower]);
+    double rho = a != b && scale > 0 ? product / scale : 0;
+    rho = fabs(rho) < GPUK_IMPL_RHO_FLOOR ? 0 : GPUK_IMPL_MIN(GPUK_IMPL_MAX(rho, -1), 1);
+    job->rho[upper] = job->rho[lower] = rho;
+    if (job->weights) job->weights[upper] = job->weights[lower] = fabs(rho);
+    if (job->p) job->p[upper] = job->p[lower] = gpuk_impl_p_value(job, a, b, rho);
+}
+
+/* Gives some edges their rho and p. */
+typedef struct gpuk_impl_edge_tests {
+    gpuk_impl_confidence confidence;
+    const gpuk_edge *edges;
+    int64_t count;
+    double *rho, *p;
+} gpuk_impl_edge_tests;
+
+GPUK_IMPL_INLINE void gpuk_impl_test_edge(const gpuk_impl_edge_tests *job, int64_t i) {
+    const gpuk_impl_confidence *all = &job->confidence;
+    const int64_t a = job->edges[i].a, b = job->edges[i].b, at = a * all->genes + b;
+    job->rho[i] = all->rho[at];
+    job->p[i] = all->p ? all->p[at] : gpuk_impl_p_value(all, a, b, all->rho[at]);
+}
+
+#endif
+/* ======== src/network/select/filter.h ======== */
+/* The row math of choosing edges: which pairs may be one, and how a pair stands to the threshold.
+ *
+ * Pairs are compared by key: an integer that sorts as the weight does, and is 0 for a pair that
+ * the filters rule out. */
+#ifndef GPUK_NETWORK_SELECT_FILTER_H
+#define GPUK_NETWORK_SELECT_FILTER_H
+
+
+#define GPUK_IMPL_SELECT_BITS 11 /* Of the threshold, that one histogram settles. */
+
+/* One of a gene's partners. Of two with the same key, the earlier gene ranks higher. */
+typedef struct gpuk_impl_partner {
+    uint64_t key;
+    int64_t gene;
+} gpuk_impl_partner;
+
+/* How a row's pairs with later genes stand to the threshold. */
+typedef struct gpuk_impl_row_tally {
+    int64_t first; /* Where the row's edges go. */
+    int32_t above, equal, not_a_number;
+} gpuk_impl_row_tally;
+
+/* The arrays are in work memory, and a filter that is NULL lets every pair pass. */
+typedef struct gpuk_impl_selection {
+    const double *weights;
+    int32_t genes;
+
+    const double *p;
+    double max_p, min_weight;
+    const uint8_t *regulators;
+    const uint8_t *flags;                   /* Rules out the genes that are set aside. */
+    const gpuk_impl_partner *last_partners; /* [genes]: the lowest that each one keeps. */
+
+    uint64_t threshold;  /* The key of the lightest edge that is taken, as far as it is known. */
+    int32_t known_bits;  /* Of the threshold, from the top. */
+    uint64_t *histogram; /* Of the bits after those, where the known ones match. */
+    gpuk_impl_row_tally *tallies; /* [genes] */
+} gpuk_impl_selection;
+
+GPUK_IMPL_INLINE bool gpuk_impl_ranks_below(gpuk_impl_partner a, gpuk_impl_partner b) {
+    return a.key < b.key || (a.key == b.key && a.gene > b.gene);
+}
+
+GPUK_IMPL_INLINE uint64_t gpuk_impl_pair_key(const gpuk_impl_selection *job, int64_t a, int64_t b) {
+    const double weight = job->weights[a * job->genes + b];
+    if (a == b || weight < job->min_weight || (job->p && job->p[a * job->genes + b] > job->max_p) ||
+        (job->regulators && !job->regulators[a] && !job->regulators[b]) ||
+        (job->flags && (job->flags[a] | job->flags[b]) & GPUK_GENE_SET_ASIDE))
+        return 0;
+    const uint64_t key = gpuk_impl_order_key(weight);
+    const gpuk_impl_partner of_a = {key, b}, of_b = {key, a};
+    return job->last_partners && gpuk_impl_ranks_below(of_a, job->last_partners[a]) &&
+                   gpuk_impl_ranks_below(of_b, job->last_partners[b])
+               ? 0
+               : key;
+}
+
+GPUK_IMPL_INLINE int gpuk_impl_select_width(const gpuk_impl_selection *job) {
+    return GPUK_IMPL_MIN(GPUK_IMPL_SELECT_BITS, 64 - job->known_bits);
+}
+
+/* A key's place in the histogram; -1 if it is 0, or differs from the threshold's known bits. */
+GPUK_IMPL_INLINE int gpuk_impl_select_digit(const gpuk_impl_selection *job, uint64_t key) {
+    const int width = gpuk_impl_select_width(job);
+    const uint64_t digit = (key ^ job->threshold) >> (64 - job->known_bits - width);
+    return digit >> width || key == 0 ? -1 : (int)digit;
+}
+
+GPUK_IMPL_INLINE void gpuk_impl_tally_pair(const gpuk_impl_selection *job,
+                                           gpuk_impl_row_tally *tally, int64_t a, int64_t b) {
+    const uint64_t key = gpuk_impl_pair_key(job, a, b);
+    const double weight = job->weights[a * job->genes + b];
+    tally->above += key > job->threshold;
+    tally->equal += key == job->threshold && key != 0;
+    tally->not_a_number += weight != weight;
+}
+
+/* Where the edges of some rows are written, in order, each as two words that sort as edges do: the
+ * complement of its key, and a << 32 | b. Edge i of all goes to (i - first_edge) * step. */
+typedef struct gpuk_impl_collection {
+    int32_t first_row, end_row, step;
+    int64_t first_edge;
+    uint64_t *keys, *pairs;
+} gpuk_impl_collection;
+
+GPUK_IMPL_INLINE void gpuk_impl_pack_edge(const gpuk_impl_collection *to, int64_t edge,
+                                          uint64_t key, int64_t a, int64_t b) {
+    to->keys[(edge - to->first_edge) * to->step] = ~key;
+    to->pairs[(edge - to->first_edge) * to->step] = (uint64_t)(a << 32 | b);
+}
+
+GPUK_IMPL_INLINE gpuk_edge gpuk_impl_unpack_edge(uint64_t key, uint64_t pair) {
+    const gpuk_edge edge = {(int32_t)(pair >> 32), (int32_t)(uint32_t)pair,
+                            gpuk_impl_from_order_key(~key)};
+    return edge;
+}
+
+#endif
+/* ======== src/network/select/weights.h ======== */
+/* The row math of the context step: each gene's distribution of scores, and a pair's weight. */
+#ifndef GPUK_NETWORK_SELECT_WEIGHTS_H
+#define GPUK_NETWORK_SELECT_WEIGHTS_H
+
 
 #define GPUK_IMPL_PUC_FLOOR 1e-6
 #define GPUK_IMPL_EQUAL_SPREAD 1e-6
@@ -3112,9 +3879,9 @@ GPUK_IMPL_INLINE gpuk_impl_series gpuk_impl_add_terms(gpuk_impl_series s) {
     return next;
 }
 
-/* F: one gene's share of a pair's PIDC weight, given the sum of its series. */
-GPUK_IMPL_INLINE double gpuk_impl_gamma_share(const gpuk_impl_fit *fit, double score, double gap,
-                                              double series) {
+/* F: one gene's part of a pair's PIDC weight, given the sum of its series. */
+GPUK_IMPL_INLINE double gpuk_impl_gamma_cdf(const gpuk_impl_fit *fit, double score, double gap,
+                                            double series) {
     const double a = fit->shape;
     if (a == 0) return 0.5;
     if (gpuk_impl_in_gamma_tail(fit, score, gap)) return score > fit->gamma_mean;
@@ -3129,9 +3896,9 @@ GPUK_IMPL_INLINE double gpuk_impl_clr_term(const gpuk_impl_fit *fit, double scor
     return excess * excess * fit->precision;
 }
 
-/* Writes both entries of the pair a <= b. `shares` is the sum of its genes' F. */
+/* Writes both entries of the pair a <= b. `cdfs` is the sum of its genes' F. */
 GPUK_IMPL_INLINE void gpuk_impl_weigh_pair(const gpuk_impl_weighing *job, int64_t a, int64_t b,
-                                           double shares) {
+                                           double cdfs) {
     const int64_t upper = a * job->genes + b, lower = b * job->genes + a;
     const double score = job->scores[upper];
     double weight = 0;
@@ -3142,115 +3909,124 @@ GPUK_IMPL_INLINE void gpuk_impl_weigh_pair(const gpuk_impl_weighing *job, int64_
         if (job->method == GPUK_CLR || (job->compat && !(first->shape > 0 && second->shape > 0)))
             weight = sqrt(gpuk_impl_clr_term(first, score) + gpuk_impl_clr_term(second, score));
         else if (gpuk_impl_is_fitted(job, score))
-            weight = shares;
+            weight = cdfs;
     }
     job->weights[upper] = job->weights[lower] = weight;
 }
 
 #endif
 
-/* A matrix or the caller's bin ids, and how to cut it. */
-typedef struct gpuk_impl_input {
-    gpuk_matrix matrix;
-    const uint16_t *ids;
-    const int64_t *host_offsets;
-    gpuk_discretizer discretizer;
-} gpuk_impl_input;
-
-/* A discretised gene. Its cells are kept by bin and not as ids, so a sparse gene stays small. */
-typedef struct gpuk_impl_gene {
-    int32_t bins; /* Before discretising: how many were asked for. */
-    int32_t hidden, fullest;
-    uint8_t flags;
-    const double *edges;   /* [bins + 1] */
-    const int32_t *starts; /* [bins + 1]: where each bin is in `cells`. */
-    const int32_t *cells; /* In work memory. Hidden zeros are in the fullest bin, and not listed. */
-} gpuk_impl_gene;
-
-/* The sources that are targets, in gene order, and their rows of counts. */
-typedef struct gpuk_impl_targets {
-    int32_t count;
-    const int32_t *source;    /* [count] */
-    const int32_t *first_row; /* [count + 1] */
-    const int32_t *column;    /* [rows]: the same slot, as a column. */
-} gpuk_impl_targets;
-
-typedef struct gpuk_impl_plan {
-    gpuk_impl_table table; /* In host memory. */
-    gpuk_impl_targets targets;
-    int64_t members; /* Cells in all columns. */
-    int32_t largest_column;
-    gpuk_counting counting;
-} gpuk_impl_plan;
-
-/* Choosing the top edges by the order keys of their weights. */
-#define GPUK_IMPL_SELECT_BITS 11
-
-typedef struct gpuk_impl_share {
-    int64_t first; /* Where the row's edges go. */
-    int32_t above, equal, not_a_number;
-} gpuk_impl_share;
-
-typedef struct gpuk_impl_selection {
-    const double *weights;
-    int32_t genes, known_bits;
-    uint64_t cut;            /* The lightest edge that is taken, as far as it is known. */
-    uint64_t *histogram;     /* Of the bits after those, where the known ones match. */
-    gpuk_impl_share *shares; /* [genes]: how each row stands to the cut. */
-    gpuk_edge *top;
-    int64_t count;
-} gpuk_impl_selection;
-
 typedef struct gpuk_impl_run gpuk_impl_run;
 
+/* Steps return false once the call has failed. Those marked optional may be NULL. */
 typedef struct gpuk_impl_steps {
+    gpuk_backend backend;
+    void (*begin)(gpuk_impl_run *, const gpuk_context *, bool select_device);
+    gpuk_status (*end)(gpuk_impl_run *);
+    bool (*enter)(gpuk_impl_run *); /* Optional: round each use of a run that lives in an object. */
+    void (*leave)(gpuk_impl_run *);
+
     void *(*allocate)(gpuk_impl_run *, uint64_t bytes);
+    void (*release)(gpuk_impl_run *, const void *);
     bool (*reaches)(gpuk_impl_run *, const void *); /* Whether a pointer is to work memory. */
     bool (*copy)(gpuk_impl_run *, void *to, const void *from, uint64_t bytes);
     bool (*clear)(gpuk_impl_run *, void *, uint64_t bytes);
-    void (*touch_ahead)(gpuk_impl_run *, void *result, uint64_t bytes); /* May be NULL. */
+    void (*touch_ahead)(gpuk_impl_run *, void *result, uint64_t bytes); /* Optional. */
 
-    bool (*discretize)(gpuk_impl_run *, const gpuk_impl_input *);
+    /* genes/ */
+    bool (*upload)(gpuk_impl_run *, gpuk_impl_slice *); /* Optional; may overlap a cut. */
+    bool (*add)(gpuk_impl_run *, const gpuk_impl_slice *, gpuk_impl_lists **pieces);
+    bool (*sort)(gpuk_impl_run *, gpuk_impl_lists *pieces, gpuk_impl_lists *sorted);
+    bool (*filter)(gpuk_impl_run *, const gpuk_impl_lists *, const int32_t *cell_place,
+                   gpuk_impl_lists *kept);
+
+    /* bins/ */
+    bool (*start_cut)(gpuk_impl_run *, gpuk_impl_cutting *); /* Optional; does not wait. */
+    bool (*finish_cut)(gpuk_impl_run *, gpuk_impl_cutting *);
+    bool (*list_zeros)(gpuk_impl_run *, const gpuk_impl_zero_list *, int32_t count);
     bool (*write_ids)(gpuk_impl_run *, uint16_t *ids);
+
+    /* score/ */
+    int32_t panel_bits; /* As in gpuk_impl_table. */
+    gpuk_impl_scoring_costs (*measure)(gpuk_impl_run *, const gpuk_impl_plan *,
+                                       const gpuk_impl_scores *);
     bool (*score)(gpuk_impl_run *, const gpuk_impl_plan *, const gpuk_impl_scores *);
+
+    /* select/ */
     bool (*fit)(gpuk_impl_run *, const gpuk_impl_weighing *);
     bool (*weigh)(gpuk_impl_run *, const gpuk_impl_weighing *);
+    bool (*correlate)(gpuk_impl_run *, const gpuk_impl_confidence *);
+    bool (*test_edges)(gpuk_impl_run *, const gpuk_impl_edge_tests *);
+    bool (*find_partners)(gpuk_impl_run *, const gpuk_impl_selection *, int32_t count,
+                          gpuk_impl_partner *last_partners);
     bool (*histogram)(gpuk_impl_run *, const gpuk_impl_selection *);
-    bool (*share)(gpuk_impl_run *, const gpuk_impl_selection *);
-    bool (*collect)(gpuk_impl_run *, const gpuk_impl_selection *);
+    bool (*tally)(gpuk_impl_run *, const gpuk_impl_selection *);
+    bool (*collect)(gpuk_impl_run *, const gpuk_impl_selection *, const gpuk_impl_collection *);
+    /* Optional. `words` holds the keys, the pairs, and room for as much again. */
+    const gpuk_edge *(*sort_edges)(gpuk_impl_run *, uint64_t *words, int64_t count);
 } gpuk_impl_steps;
 
 struct gpuk_impl_run {
-    gpuk_impl_call *call;
+    gpuk_impl_steps steps;
+    gpuk_impl_call *call;     /* In `room`. */
     gpuk_impl_budget *budget; /* Of work memory. */
-    const gpuk_impl_steps *steps;
+    /* For an object on the CPU, the limit bounds the scratch alone and not the budget. */
+    uint64_t scratch_limit, least_scratch, peak_scratch;
+    uint64_t stored_on_card, stored_on_host; /* Bytes of the sorted lists that a GPU run reads. */
+
     int32_t genes, cells;
-    gpuk_impl_gene *gene;
+    gpuk_impl_gene *gene;    /* [genes] */
+    gpuk_impl_lists *binned; /* The cells that the genes' bins point into. */
     gpuk_network_report report;
     double clock; /* When the current stage began. */
+
+    union {
+        gpuk_impl_call plain;
+        char cuda[sizeof(gpuk_impl_call) + 512];
+    } room;
 };
 
-/* What the body of each public call looks like. */
-typedef bool gpuk_impl_stage(gpuk_impl_run *run, const void *args);
+/* Always pair with steps.end. The run must not move afterwards. */
+static inline bool gpuk_impl_begin_run(gpuk_impl_run *run, const gpuk_impl_steps *steps,
+                                       const gpuk_context *context, bool select_device) {
+    memset(run, 0, sizeof *run);
+    run->steps = *steps;
+    run->scratch_limit = GPUK_IMPL_NO_LIMIT;
+    run->clock = gpuk_impl_now();
+    steps->begin(run, context, select_device);
+    if (steps->backend == GPUK_CUDA) gpuk_impl_lap(&run->clock, &run->report.seconds.start_up);
+    return gpuk_impl_running(run->call);
+}
+
+static inline bool gpuk_impl_on_cpu(const gpuk_impl_run *run) {
+    return run->steps.backend == GPUK_CPU;
+}
 
 #define GPUK_IMPL_WORK(run, type, count)                                                           \
-    ((type *)(run)->steps->allocate(run, GPUK_IMPL_BYTES(type, count)))
+    ((type *)(run)->steps.allocate(run, GPUK_IMPL_BYTES(type, count)))
 
-/* Notes that a limit below `bytes` will not do, in case the call has to name one that will. */
-static inline void gpuk_impl_expect(gpuk_impl_run *run, uint64_t bytes) {
-    run->budget->expected = GPUK_IMPL_MAX(run->budget->expected, bytes);
+/* Frees an array of either memory. After a failure that is left to the end of the call. */
+static inline void gpuk_impl_discard(gpuk_impl_run *run, const void *array) {
+    if (array && run->steps.reaches(run, array))
+        run->steps.release(run, array);
+    else if (gpuk_impl_running(run->call))
+        gpuk_impl_release(run->call, (void *)array);
 }
 
 /* Work memory that stands for one of the caller's arrays: the array itself, where possible. */
 static inline void *gpuk_impl_open(gpuk_impl_run *run, const void *array, uint64_t bytes) {
-    if (!array || run->steps->reaches(run, array)) return (void *)array;
-    return run->steps->allocate(run, bytes);
+    if (!array || run->steps.reaches(run, array)) return (void *)array;
+    return run->steps.allocate(run, bytes);
+}
+
+static inline void gpuk_impl_close(gpuk_impl_run *run, const void *opened, const void *array) {
+    if (opened != array) gpuk_impl_discard(run, opened);
 }
 
 /* Copies between an array and what stands for it, unless they are the same. */
 static inline bool gpuk_impl_pass(gpuk_impl_run *run, void *to, const void *from, uint64_t bytes) {
     if (!gpuk_impl_running(run->call)) return false;
-    return !to || to == from || run->steps->copy(run, to, from, bytes);
+    return !to || to == from || run->steps.copy(run, to, from, bytes);
 }
 
 static inline void *gpuk_impl_host_copy(gpuk_impl_run *run, const void *array, uint64_t bytes) {
@@ -3264,26 +4040,25 @@ static inline const void *gpuk_impl_open_input(gpuk_impl_run *run, const void *a
     return gpuk_impl_pass(run, view, array, bytes) ? view : NULL;
 }
 
-/* What can be wrong with one entry of the input. */
-enum { GPUK_IMPL_BAD_NUMBER, GPUK_IMPL_BAD_INDEX, GPUK_IMPL_REPEATED_INDEX };
+#define GPUK_IMPL_INPUT(run, type, array, count)                                                   \
+    ((const type *)gpuk_impl_open_input(run, array, GPUK_IMPL_BYTES(type, count)))
 
-static inline bool gpuk_impl_bad_entry(gpuk_impl_run *run, const gpuk_impl_input *input, int fault,
-                                       int64_t gene, int64_t cell) {
-    const bool by_cell = input->matrix.layout == GPUK_CSC;
-    const char *cause = fault == GPUK_IMPL_REPEATED_INDEX
-                            ? "the sparse matrix has two entries for it"
-                        : input->ids ? "the bin id is outside the gene's range"
-                                     : "the value is NaN, infinite or beyond 1e300";
-    gpuk_status status =
-        fault == GPUK_IMPL_BAD_INDEX
-            ? gpuk_impl_error(GPUK_BAD_VALUE, "%s %lld: a sparse index is outside 0 to %d",
-                              by_cell ? "cell" : "gene", (long long)(by_cell ? cell : gene),
-                              (by_cell ? run->genes : run->cells) - 1)
-            : gpuk_impl_error(GPUK_BAD_VALUE, "gene %lld, cell %lld: %s", (long long)gene,
-                              (long long)cell, cause);
-    status.row = fault == GPUK_IMPL_BAD_INDEX && by_cell ? -1 : gene;
-    status.column = fault == GPUK_IMPL_BAD_INDEX && !by_cell ? -1 : cell;
-    return gpuk_impl_record(run->call, status);
+static inline void gpuk_impl_note_scratch(gpuk_impl_run *run, uint64_t least, uint64_t taken) {
+    run->least_scratch = GPUK_IMPL_MAX(run->least_scratch, least);
+    run->peak_scratch = GPUK_IMPL_MAX(run->peak_scratch, taken);
+}
+
+/* How many CPU workers to start if each takes `bytes`, with most of the memory left for lists. */
+static inline int gpuk_impl_afford_workers(gpuk_impl_run *run, int64_t useful, int64_t bytes) {
+    const int64_t room =
+        GPUK_IMPL_MIN(gpuk_impl_available(run->budget) / 8, (int64_t)run->scratch_limit);
+    const int workers = gpuk_impl_workers(run->call, GPUK_IMPL_MIN(useful, room / (bytes + 1)));
+    gpuk_impl_note_scratch(run, (uint64_t)bytes, (uint64_t)(workers * bytes));
+    return workers;
+}
+
+static inline uint64_t gpuk_impl_square_bytes(const gpuk_impl_run *run) {
+    return GPUK_IMPL_BYTES(double, (int64_t)run->genes * run->genes);
 }
 
 static inline bool gpuk_impl_bad_gene(gpuk_impl_run *run, int64_t gene, const char *cause) {
@@ -3294,149 +4069,173 @@ static inline bool gpuk_impl_bad_gene(gpuk_impl_run *run, int64_t gene, const ch
 
 #endif
 
-static inline uint64_t gpuk_impl_square_bytes(const gpuk_impl_run *run) {
-    return GPUK_IMPL_BYTES(double, (int64_t)run->genes * run->genes);
+/* Allocates the entries of lists whose starts are known. */
+static inline bool gpuk_impl_make_room(gpuk_impl_run *run, gpuk_impl_lists *lists) {
+    lists->cells = (int32_t *)run->steps.allocate(run, gpuk_impl_cell_bytes(lists));
+    lists->values = run->steps.allocate(run, gpuk_impl_value_bytes(lists));
+    return lists->values != NULL;
 }
 
-/* Gives both entries of each pair `factor` times their sum. */
-static inline bool gpuk_impl_fold(gpuk_impl_run *run, double *matrix, double factor) {
-    const gpuk_impl_weighing job = {matrix,   matrix, run->genes, 0,    factor,
-                                    GPUK_PUC, false,  NULL,       NULL, NULL};
-    return !matrix || run->steps->weigh(run, &job);
+static inline bool gpuk_impl_overlap(const gpuk_impl_lists *a, const gpuk_impl_lists *b) {
+    return a->first_gene < gpuk_impl_end_gene(b) && b->first_gene < gpuk_impl_end_gene(a);
 }
 
-/* Turns scores into weights, both in work memory, and marks the genes without a fit in `flags`. */
-static inline bool gpuk_impl_weigh(gpuk_impl_run *run, const double *scores, double *weights,
-                                   gpuk_method method, bool compat, uint8_t *flags) {
-    gpuk_impl_weighing job = {scores, weights, run->genes, 0, 0, method, compat, NULL, NULL, NULL};
-    int32_t *kept = GPUK_IMPL_NEW(run->call, int32_t, run->genes);
-    if (!kept) return false;
-    for (int32_t gene = 0; gene < run->genes; gene++) {
-        flags[gene] &= (uint8_t) ~(GPUK_GENE_NO_FIT | (compat ? GPUK_GENE_SET_ASIDE : 0));
-        if (!(flags[gene] & GPUK_GENE_SET_ASIDE)) kept[job.kept++] = gene;
+static inline void gpuk_impl_drop_values(gpuk_impl_run *run, gpuk_impl_lists *lists) {
+    gpuk_impl_discard(run, lists->values);
+    lists->values = NULL;
+}
+
+static inline void gpuk_impl_drop_lists(gpuk_impl_run *run, gpuk_impl_lists *lists) {
+    gpuk_impl_discard(run, lists->values);
+    gpuk_impl_discard(run, lists->cells);
+    gpuk_impl_release(run->call, lists);
+}
+
+static inline void *gpuk_impl_park_array(gpuk_impl_run *run, void *array, uint64_t bytes) {
+    if (!array || gpuk_impl_on_cpu(run) || !run->steps.reaches(run, array)) return array;
+    void *parked = gpuk_impl_host_copy(run, array, bytes);
+    gpuk_impl_discard(run, array);
+    return parked;
+}
+
+/* Moves the run's own lists off the card. */
+static inline bool gpuk_impl_park(gpuk_impl_run *run, gpuk_impl_lists *lists) {
+    lists->cells = (int32_t *)gpuk_impl_park_array(run, lists->cells, gpuk_impl_cell_bytes(lists));
+    lists->values = gpuk_impl_park_array(run, lists->values, gpuk_impl_value_bytes(lists));
+    return gpuk_impl_running(run->call);
+}
+
+/* Parks them if less than `fraction` of the limit is free. */
+static inline bool gpuk_impl_keep_free(gpuk_impl_run *run, gpuk_impl_lists *lists,
+                                       double fraction) {
+    return (double)gpuk_impl_available(run->budget) >= fraction * (double)run->budget->limit
+               ? gpuk_impl_running(run->call)
+               : gpuk_impl_park(run, lists);
+}
+
+/* Numbers the marked items from 0, and the others -1. Without marks it returns NULL. */
+static inline int32_t *gpuk_impl_number_kept(gpuk_impl_call *call, const uint8_t *marks,
+                                             int64_t count, int32_t *kept) {
+    int32_t *places = marks ? GPUK_IMPL_NEW(call, int32_t, count) : NULL;
+    *kept = places ? 0 : (int32_t)count;
+    for (int64_t i = 0; places && i < count; i++) places[i] = marks[i] ? (*kept)++ : -1;
+    return places;
+}
+
+#endif
+
+/* The most that one entry takes while its range is sorted or cut: itself and a copy, or on the GPU
+ * itself, two indices and a sixteenth of a start. */
+static inline int64_t gpuk_impl_settling_bytes(bool wide) {
+    return wide ? 24 : 19;
+}
+
+/* The starts that each gene has besides on the GPU, as a number of such entries. */
+static inline int64_t gpuk_impl_settling_overhead(int64_t entries) {
+    return GPUK_IMPL_MIN(3 * entries + 128, 1400);
+}
+
+static inline bool gpuk_impl_new_genes(gpuk_impl_run *run) {
+    run->gene = GPUK_IMPL_ZEROS(run->call, gpuk_impl_gene, run->genes);
+    return run->gene != NULL;
+}
+
+/* The cuts of some genes; each has one more than it has bins. */
+static inline int64_t gpuk_impl_cuts_of(const gpuk_impl_gene *genes, int64_t count) {
+    int64_t cuts = 0;
+    for (int64_t i = 0; i < count; i++) cuts += genes[i].bins + 1;
+    return cuts;
+}
+
+static inline int64_t gpuk_impl_bins_of(const gpuk_impl_run *run, int64_t first, int64_t end) {
+    return gpuk_impl_cuts_of(run->gene + first, end - first) - (end - first);
+}
+
+/* Points some genes into arrays that hold their cuts and starts, gene after gene. */
+static inline void gpuk_impl_place_cuts(gpuk_impl_gene *genes, int64_t count, double *cuts,
+                                        int32_t *starts) {
+    for (int64_t i = 0, place = 0; i < count; place += genes[i++].bins + 1) {
+        genes[i].cuts = cuts + place;
+        genes[i].starts = starts + place;
     }
-    job.kept_genes =
-        (const int32_t *)gpuk_impl_open_input(run, kept, GPUK_IMPL_BYTES(int32_t, job.kept));
-    job.flags = (const uint8_t *)gpuk_impl_open_input(run, flags, (uint64_t)run->genes);
-    job.fits = GPUK_IMPL_WORK(run, gpuk_impl_fit, run->genes);
-    if (!job.fits ||
-        !run->steps->clear(run, job.fits, GPUK_IMPL_BYTES(gpuk_impl_fit, run->genes)) ||
-        !run->steps->fit(run, &job))
-        return false;
-    const gpuk_impl_fit *fits = (const gpuk_impl_fit *)gpuk_impl_host_copy(
-        run, job.fits, GPUK_IMPL_BYTES(gpuk_impl_fit, run->genes));
-    if (!fits) return false;
-    int64_t fitted = job.kept;
-    for (int32_t i = 0; i < job.kept; i++) {
-        if (!isfinite(fits[kept[i]].mean))
-            return gpuk_impl_bad_gene(run, kept[i], "one of its scores is not finite");
-        if (method == GPUK_CLR || fits[kept[i]].shape > 0) continue;
-        flags[kept[i]] |= GPUK_GENE_NO_FIT;
-        fitted--;
+}
+
+/* Finds each gene's fullest bin, and sets those aside that have no other. */
+static inline bool gpuk_impl_complete_bins(gpuk_impl_run *run, bool compat) {
+    for (int32_t index = 0; index < run->genes; index++) {
+        gpuk_impl_gene *gene = &run->gene[index];
+        if (gene->bins > GPUK_MAX_BINS)
+            return gpuk_impl_bad_gene(run, index, "it has more than 65535 bins");
+        gene->fullest = 0;
+        for (int32_t bin = 1; bin < gene->bins; bin++)
+            if (gpuk_impl_bin_size(gene, bin) > gpuk_impl_bin_size(gene, gene->fullest))
+                gene->fullest = bin;
+        if (compat || gpuk_impl_bin_size(gene, gene->fullest) < run->cells) continue;
+        gene->flags |= GPUK_GENE_SET_ASIDE;
+        run->report.set_aside++;
     }
-    if (compat)
-        run->report.clr_pairs = ((int64_t)job.kept * (job.kept - 1) - fitted * (fitted - 1)) / 2;
-    return !weights || run->steps->weigh(run, &job);
+    return gpuk_impl_running(run->call);
 }
 
-GPUK_IMPL_INLINE int gpuk_impl_select_width(const gpuk_impl_selection *job) {
-    return GPUK_IMPL_MIN(GPUK_IMPL_SELECT_BITS, 64 - job->known_bits);
+static inline uint64_t gpuk_impl_parked_bytes(gpuk_impl_run *run) {
+    uint64_t bytes = 0;
+    for (const gpuk_impl_lists *lists = run->binned; lists; lists = lists->next)
+        if (!run->steps.reaches(run, lists->cells)) bytes += gpuk_impl_cell_bytes(lists) + 512;
+    return bytes;
 }
 
-/* The histogram bin of a weight, or -1 if it differs from the cut in the bits that are known. */
-GPUK_IMPL_INLINE int gpuk_impl_select_digit(const gpuk_impl_selection *job, double weight) {
-    const int width = gpuk_impl_select_width(job);
-    const uint64_t digit =
-        (gpuk_impl_order_key(weight) ^ job->cut) >> (64 - job->known_bits - width);
-    return digit >> width ? -1 : (int)digit;
+/* Points each gene at its cells, and brings those that are parked to work memory. */
+static inline bool gpuk_impl_fetch_cells(gpuk_impl_run *run) {
+    for (const gpuk_impl_lists *lists = run->binned; lists; lists = lists->next) {
+        const int32_t *cells =
+            GPUK_IMPL_INPUT(run, int32_t, lists->cells, gpuk_impl_entries_of(lists));
+        for (int32_t i = 0; cells && i < lists->genes; i++)
+            run->gene[lists->first_gene + i].cells = cells + lists->starts[i];
+    }
+    return gpuk_impl_running(run->call);
 }
 
-GPUK_IMPL_INLINE void gpuk_impl_add_to_share(const gpuk_impl_selection *job, gpuk_impl_share *share,
-                                             double weight) {
-    share->above += gpuk_impl_order_key(weight) > job->cut;
-    share->equal += gpuk_impl_order_key(weight) == job->cut;
-    share->not_a_number += weight != weight;
-}
-
-/* Edges are sorted as the complement of their order key, and a << 32 | b. */
-GPUK_IMPL_INLINE gpuk_edge gpuk_impl_unpack_edge(uint64_t key, uint64_t pair) {
-    const gpuk_edge edge = {(int32_t)(pair >> 32), (int32_t)(uint32_t)pair,
-                            gpuk_impl_from_order_key(~key)};
-    return edge;
-}
-
-/* Finds the key of the lightest edge to take, a digit at a time. */
-static inline bool gpuk_impl_find_cut(gpuk_impl_run *run, gpuk_impl_selection *job) {
-    const uint64_t bytes = GPUK_IMPL_BYTES(uint64_t, 1 << GPUK_IMPL_SELECT_BITS);
-    uint64_t *histogram = (uint64_t *)gpuk_impl_allocate(run->call, bytes);
-    job->histogram = (uint64_t *)gpuk_impl_open(run, histogram, bytes);
-    if (!job->histogram) return false;
-    uint64_t wanted = (uint64_t)job->count;
-    while (job->known_bits < 64) {
-        if (!run->steps->clear(run, job->histogram, bytes) || !run->steps->histogram(run, job) ||
-            !gpuk_impl_pass(run, histogram, job->histogram, bytes))
-            return false;
-        uint64_t digit = (1U << GPUK_IMPL_SELECT_BITS) - 1;
-        while (histogram[digit] < wanted) wanted -= histogram[digit--];
-        job->known_bits += gpuk_impl_select_width(job);
-        job->cut |= digit << (64 - job->known_bits);
-        if (histogram[digit] == wanted) break; /* All from this digit up are taken. */
+/* Fills the parts of a result that describe the genes. */
+static inline bool gpuk_impl_describe_genes(gpuk_impl_run *run, gpuk_result *result) {
+    uint8_t *flags = GPUK_IMPL_NEW(run->call, uint8_t, run->genes);
+    int32_t *bins = GPUK_IMPL_NEW(run->call, int32_t, run->genes);
+    double *cuts = GPUK_IMPL_NEW(run->call, double, gpuk_impl_cuts_of(run->gene, run->genes));
+    if (!flags || !bins || !cuts) return false;
+    result->gene_flags = flags;
+    result->bin_counts = bins;
+    result->bin_edges = cuts;
+    for (const gpuk_impl_gene *gene = run->gene; gene < run->gene + run->genes; gene++) {
+        *flags++ = gene->flags;
+        *bins++ = gene->bins;
+        for (int32_t i = 0; i <= gene->bins; i++) *cuts++ = gene->cuts[i] + 0.0; /* Never -0. */
     }
     return true;
 }
 
-/* Writes the heaviest edges of `weights`, which is in work memory, to the caller's array. */
-static inline bool gpuk_impl_select(gpuk_impl_run *run, const double *weights, gpuk_edge *top,
-                                    int64_t count) {
-    if (!top || count == 0) return true;
-    const uint64_t share_bytes = GPUK_IMPL_BYTES(gpuk_impl_share, run->genes);
-    gpuk_impl_selection job = {weights, run->genes, 0, 0, NULL, NULL, NULL, count};
-    gpuk_impl_share *shares = (gpuk_impl_share *)gpuk_impl_allocate(run->call, share_bytes);
-    job.shares = (gpuk_impl_share *)gpuk_impl_open(run, shares, share_bytes);
-    job.top = (gpuk_edge *)gpuk_impl_open(run, top, GPUK_IMPL_BYTES(gpuk_edge, count));
-    if (!gpuk_impl_find_cut(run, &job) || !run->steps->share(run, &job) ||
-        !gpuk_impl_pass(run, shares, job.shares, share_bytes))
-        return false;
-    int64_t ties = count, first = 0;
-    for (int32_t gene = 0; gene < run->genes; gene++) {
-        if (shares[gene].not_a_number)
-            return gpuk_impl_bad_gene(run, gene, "one of its weights is NaN");
-        ties -= shares[gene].above;
-    }
-    for (int32_t gene = 0; gene < run->genes; gene++) { /* The first rows get the ties. */
-        shares[gene].equal = (int32_t)GPUK_IMPL_MIN(shares[gene].equal, ties);
-        shares[gene].first = first;
-        ties -= shares[gene].equal;
-        first += shares[gene].above + shares[gene].equal;
-    }
-    return gpuk_impl_pass(run, job.shares, shares, share_bytes) && run->steps->collect(run, &job) &&
-           gpuk_impl_pass(run, top, job.top, GPUK_IMPL_BYTES(gpuk_edge, count));
-}
-
 #endif
-/* ======== src/network/plan.h ======== */
-/* The scoring stage, around the back end's own step: it lays out the table of joint counts. */
-#ifndef GPUK_NETWORK_PLAN_H
-#define GPUK_NETWORK_PLAN_H
-
-/* ======== src/network/genes.h ======== */
-/* The discretising stage, around the back end's own step. */
-#ifndef GPUK_NETWORK_GENES_H
-#define GPUK_NETWORK_GENES_H
+/* ======== src/network/genes/block.h ======== */
+/* Checking a block, cutting it into slices, and naming a fault in one. */
+#ifndef GPUK_NETWORK_GENES_BLOCK_H
+#define GPUK_NETWORK_GENES_BLOCK_H
 
 /* ======== src/network/check.h ======== */
-/* The argument checks of the network calls. They read no array. */
+/* The argument checks of the network calls. They read no values. */
 #ifndef GPUK_NETWORK_CHECK_H
 #define GPUK_NETWORK_CHECK_H
 
 
-static inline bool gpuk_impl_is_sparse(const gpuk_matrix *matrix) {
-    return matrix->layout == GPUK_CSR || matrix->layout == GPUK_CSC;
+static inline bool gpuk_impl_is_by_cell(gpuk_layout layout) {
+    return layout == GPUK_CELL_MAJOR || layout == GPUK_CSC;
 }
 
-static inline bool gpuk_impl_is_by_cell(const gpuk_matrix *matrix) {
-    return matrix->layout == GPUK_CELL_MAJOR || matrix->layout == GPUK_CSC;
+static inline bool gpuk_impl_all_zero(const void *bytes, size_t count) {
+    while (count > 0 && ((const char *)bytes)[count - 1] == 0) count--;
+    return count == 0;
 }
+
+#define GPUK_IMPL_REQUIRE_RESERVED(pointer)                                                        \
+    GPUK_IMPL_REQUIRE(gpuk_impl_all_zero((pointer)->reserved, sizeof(pointer)->reserved),          \
+                      "a reserved word is not zero; was this built for a later gpuk?")
 
 static inline gpuk_status gpuk_impl_check_size(const char *what, int64_t size, int64_t least,
                                                int64_t most) {
@@ -3446,35 +4245,58 @@ static inline gpuk_status gpuk_impl_check_size(const char *what, int64_t size, i
     return gpuk_impl_ok();
 }
 
+static inline gpuk_status gpuk_impl_check_shape(int64_t genes, int64_t cells) {
+    GPUK_IMPL_TRY(gpuk_impl_check_size("genes", genes, 1, GPUK_MAX_GENES));
+    return gpuk_impl_check_size("cells", cells, 1, GPUK_MAX_CELLS);
+}
+
+static inline gpuk_status gpuk_impl_check_layout(gpuk_layout layout, const void *offsets,
+                                                 const void *indices, int64_t stride,
+                                                 int64_t columns) {
+    GPUK_IMPL_REQUIRE((unsigned)layout <= GPUK_CSC, "layout is not a gpuk_layout");
+    if (layout == GPUK_CSR || layout == GPUK_CSC) {
+        GPUK_IMPL_REQUIRE(offsets, "a sparse matrix needs offsets and indices");
+        return gpuk_impl_ok();
+    }
+    GPUK_IMPL_REQUIRE(!offsets && !indices,
+                      "a matrix with offsets or indices needs the layout GPUK_CSR or GPUK_CSC");
+    GPUK_IMPL_REQUIRE(stride == 0 || stride >= columns, "the stride, %lld, is shorter than a row",
+                      (long long)stride);
+    return gpuk_impl_ok();
+}
+
+static inline gpuk_binning gpuk_impl_binning(gpuk_discretizer discretizer, int32_t bins) {
+    const gpuk_binning binning = {discretizer, bins, 0, {0}};
+    return binning;
+}
+
+static inline gpuk_status gpuk_impl_check_binning(gpuk_binning binning) {
+    GPUK_IMPL_REQUIRE_RESERVED(&binning);
+    GPUK_IMPL_REQUIRE((unsigned)binning.discretizer <= GPUK_ZERO_AS_OWN_BIN,
+                      "discretizer is not a gpuk_discretizer");
+    GPUK_IMPL_REQUIRE(!binning.max_bins ||
+                          (binning.max_bins >= 2 && binning.max_bins <= GPUK_MAX_BINS),
+                      "max_bins is %d, but must be from 2 to 65535", binning.max_bins);
+    const int least = binning.discretizer == GPUK_ZERO_AS_OWN_BIN ? 2 : 1;
+    return binning.bins ? gpuk_impl_check_size("bins", binning.bins, least, GPUK_MAX_BINS)
+                        : gpuk_impl_ok();
+}
+
 static inline gpuk_status gpuk_impl_check_matrix(const gpuk_matrix *matrix,
                                                  gpuk_discretizer discretizer, int32_t bins) {
-    GPUK_IMPL_TRY(gpuk_impl_check_size("genes", matrix->genes, 1, GPUK_MAX_GENES));
-    GPUK_IMPL_TRY(gpuk_impl_check_size("cells", matrix->cells, 1, GPUK_MAX_CELLS));
+    GPUK_IMPL_TRY(gpuk_impl_check_shape(matrix->genes, matrix->cells));
     GPUK_IMPL_REQUIRE(!matrix->f32 != !matrix->f64, "the matrix needs exactly one of f32 and f64");
-    GPUK_IMPL_REQUIRE((unsigned)matrix->layout <= GPUK_CSC, "layout is not a gpuk_layout");
-    if (gpuk_impl_is_sparse(matrix)) {
-        GPUK_IMPL_REQUIRE(matrix->offsets && matrix->indices,
-                          "a sparse matrix needs offsets and indices");
-    } else {
-        GPUK_IMPL_REQUIRE(!matrix->offsets && !matrix->indices,
-                          "a matrix with offsets or indices needs the layout GPUK_CSR or GPUK_CSC");
-        GPUK_IMPL_REQUIRE(matrix->stride == 0 ||
-                              matrix->stride >=
-                                  (gpuk_impl_is_by_cell(matrix) ? matrix->genes : matrix->cells),
-                          "the stride, %lld, is shorter than a row", (long long)matrix->stride);
-    }
-    GPUK_IMPL_REQUIRE((unsigned)discretizer <= GPUK_ZERO_AS_OWN_BIN,
-                      "discretizer is not a gpuk_discretizer");
-    return bins == 0
-               ? gpuk_impl_ok()
-               : gpuk_impl_check_size("bins", bins, discretizer == GPUK_ZERO_AS_OWN_BIN ? 2 : 1,
-                                      GPUK_MAX_BINS);
+    GPUK_IMPL_TRY(gpuk_impl_check_layout(
+        matrix->layout, matrix->offsets, matrix->indices, matrix->stride,
+        gpuk_impl_is_by_cell(matrix->layout) ? matrix->genes : matrix->cells));
+    GPUK_IMPL_REQUIRE(!matrix->offsets || matrix->indices,
+                      "a sparse matrix needs offsets and indices");
+    return gpuk_impl_check_binning(gpuk_impl_binning(discretizer, bins));
 }
 
 static inline gpuk_status gpuk_impl_check_binned(const gpuk_binned *binned, int64_t first_target,
                                                  int64_t targets) {
-    GPUK_IMPL_TRY(gpuk_impl_check_size("genes", binned->genes, 1, GPUK_MAX_GENES));
-    GPUK_IMPL_TRY(gpuk_impl_check_size("cells", binned->cells, 1, GPUK_MAX_CELLS));
+    GPUK_IMPL_TRY(gpuk_impl_check_shape(binned->genes, binned->cells));
     GPUK_IMPL_REQUIRE(binned->ids && binned->bin_counts, "binned needs ids and bin_counts");
     GPUK_IMPL_REQUIRE(first_target >= 0 && first_target < binned->genes,
                       "the first target, %lld, is not one of the %lld genes",
@@ -3504,515 +4326,430 @@ static inline gpuk_status gpuk_impl_check_top(int64_t top_count, int64_t genes) 
     return gpuk_impl_check_size("top edges", top_count, 0, genes * (genes - 1) / 2);
 }
 
-static inline bool gpuk_impl_needs_puc(const gpuk_network_args *args) {
-    return args->method == GPUK_PIDC || args->method == GPUK_PUC || args->puc;
+static inline bool gpuk_impl_is_from_puc(gpuk_method method) {
+    return method == GPUK_PIDC || method == GPUK_PUC;
 }
 
-static inline gpuk_status gpuk_impl_check_network(const gpuk_network_args *args) {
-    const int64_t genes = args->binned.ids ? args->binned.genes : args->matrix.genes;
-    GPUK_IMPL_REQUIRE((unsigned)args->method <= GPUK_CLR, "method is not a gpuk_method");
-    GPUK_IMPL_TRY(
-        gpuk_impl_check_size("genes", genes, gpuk_impl_needs_puc(args) ? 3 : 2, GPUK_MAX_GENES));
-    GPUK_IMPL_REQUIRE(!args->binned.ids || !(args->matrix.f32 || args->matrix.f64),
-                      "give matrix or binned, not both");
-    GPUK_IMPL_TRY(args->binned.ids
-                      ? gpuk_impl_check_binned(&args->binned, 0, 0)
-                      : gpuk_impl_check_matrix(&args->matrix, args->discretizer, args->bins));
-    GPUK_IMPL_TRY(gpuk_impl_check_scoring(args->estimator, args->base, args->counting,
-                                          gpuk_impl_needs_puc(args)));
-    return gpuk_impl_check_top(args->top_count, genes);
+static inline bool gpuk_impl_needs_rho(const gpuk_infer_args *args) {
+    return args->method == GPUK_CORRELATION || args->rho || args->p ||
+           (!args->no_edges && (args->stats || args->filter.fdr > 0));
+}
+
+static inline gpuk_status gpuk_impl_check_filter(const gpuk_edge_filter *filter) {
+    GPUK_IMPL_REQUIRE_RESERVED(filter);
+    GPUK_IMPL_REQUIRE(filter->fdr >= 0 && filter->fdr <= 1, "fdr is %g, but must be from 0 to 1",
+                      filter->fdr);
+    GPUK_IMPL_REQUIRE(!filter->min_weight || !isnan(*filter->min_weight), "min_weight is NaN");
+    GPUK_IMPL_REQUIRE(filter->top >= 0 && filter->top_per_gene >= 0,
+                      "top and top_per_gene cannot be negative");
+    return gpuk_impl_ok();
+}
+
+static inline gpuk_status gpuk_impl_check_infer(const gpuk_infer_args *args, int64_t genes) {
+    const bool needs_puc = gpuk_impl_is_from_puc(args->method) || args->puc;
+    GPUK_IMPL_REQUIRE_RESERVED(args);
+    GPUK_IMPL_REQUIRE((unsigned)args->method <= GPUK_CORRELATION, "method is not a gpuk_method");
+    GPUK_IMPL_TRY(gpuk_impl_check_size("genes", genes, needs_puc ? 3 : 2, GPUK_MAX_GENES));
+    GPUK_IMPL_TRY(gpuk_impl_check_binning(args->binning));
+    GPUK_IMPL_TRY(gpuk_impl_check_scoring(args->estimator, args->base, args->counting, needs_puc));
+    GPUK_IMPL_REQUIRE(!args->strata || args->estimator == GPUK_MAXIMUM_LIKELIHOOD,
+                      "strata need the maximum-likelihood estimator");
+    GPUK_IMPL_REQUIRE(args->shared_limit == 0 || args->shared_limit >= 8192,
+                      "shared_limit is %d, but must be at least 8192", args->shared_limit);
+    return gpuk_impl_check_filter(&args->filter);
+}
+
+static inline gpuk_status gpuk_impl_check_kept(const char *what, const uint8_t *marks,
+                                               int64_t count) {
+    GPUK_IMPL_REQUIRE(!marks || !gpuk_impl_all_zero(marks, (size_t)count), "no %s is kept", what);
+    return gpuk_impl_ok();
+}
+
+static inline gpuk_status gpuk_impl_check_genes(const gpuk_genes_args *args) {
+    const gpuk_team *team = &args->team;
+    GPUK_IMPL_REQUIRE_RESERVED(args);
+    GPUK_IMPL_REQUIRE_RESERVED(team);
+    GPUK_IMPL_TRY(gpuk_impl_check_shape(args->genes, args->cells));
+    GPUK_IMPL_TRY(gpuk_impl_check_kept("gene", args->kept_genes, args->genes));
+    GPUK_IMPL_TRY(gpuk_impl_check_kept("cell", args->kept_cells, args->cells));
+    GPUK_IMPL_REQUIRE((unsigned)args->scale <= GPUK_SCALE_LOG2, "scale is not a gpuk_scale");
+    GPUK_IMPL_REQUIRE(args->scale <= GPUK_SCALE_COUNTS || args->depths,
+                      "recovering counts needs the depths");
+    GPUK_IMPL_REQUIRE(team->member >= 0 && team->member < GPUK_IMPL_MAX(team->members, 1) &&
+                          (team->members <= 1 || team->send),
+                      "a team needs send, and a member below the number of members");
+    return args->binning ? gpuk_impl_check_binning(*args->binning) : gpuk_impl_ok();
 }
 
 #endif
 
-static inline int32_t gpuk_impl_bin_size(const gpuk_impl_gene *gene, int32_t bin) {
-    return gene->starts[bin + 1] - gene->starts[bin] + (bin == gene->fullest ? gene->hidden : 0);
+/* How much of a matrix has come. */
+typedef struct gpuk_impl_block_stream {
+    int64_t genes, cells, rows_done;
+    bool by_cell; /* Known from the first block on. */
+} gpuk_impl_block_stream;
+
+static inline int64_t gpuk_impl_all_rows(const gpuk_impl_block_stream *stream) {
+    return stream->by_cell ? stream->cells : stream->genes;
 }
 
-static inline int32_t gpuk_impl_fullest_bin(const gpuk_impl_gene *gene,
-                                            gpuk_discretizer discretizer) {
-    const int32_t *starts = gene->starts;
-    int32_t fullest = 0;
-    for (int32_t bin = 1; bin < gene->bins; bin++)
-        if (gene->hidden ? gene->edges[bin] <= gpuk_impl_zero_key(discretizer)
-                         : starts[bin + 1] - starts[bin] > starts[fullest + 1] - starts[fullest])
-            fullest = bin;
-    return fullest;
+static inline gpuk_status gpuk_impl_check_block(const gpuk_impl_block_stream *stream,
+                                                const gpuk_block *block) {
+    GPUK_IMPL_REQUIRE(block, "the block is NULL");
+    GPUK_IMPL_REQUIRE_RESERVED(block);
+    GPUK_IMPL_REQUIRE((unsigned)block->type <= GPUK_UINT64, "type is not a gpuk_type");
+    const bool by_cell = gpuk_impl_is_by_cell(block->layout);
+    GPUK_IMPL_TRY(gpuk_impl_check_layout(block->layout, block->offsets, block->indices,
+                                         block->stride, by_cell ? stream->genes : stream->cells));
+    GPUK_IMPL_REQUIRE(stream->rows_done == 0 || by_cell == stream->by_cell,
+                      "the blocks of a matrix must be all of genes or all of cells");
+    return gpuk_impl_check_size("rows in this block", block->rows, 0,
+                                (by_cell ? stream->cells : stream->genes) - stream->rows_done);
 }
 
-static inline int64_t gpuk_impl_bins_of(const gpuk_impl_run *run, int64_t first, int64_t end) {
-    int64_t bins = 0;
-    for (int64_t gene = first; gene < end; gene++) bins += run->gene[gene].bins;
-    return bins;
-}
-
-static inline int32_t gpuk_impl_most_bins(const gpuk_impl_run *run) {
-    int32_t bins = 0;
-    for (int32_t gene = 0; gene < run->genes; gene++)
-        bins = GPUK_IMPL_MAX(bins, run->gene[gene].bins);
-    return bins;
-}
-
-/* The length of the scratch arrays that hold a gene's entries, and then its edges. */
-static inline int64_t gpuk_impl_places(int32_t entries, int32_t bins) {
-    return (int64_t)GPUK_IMPL_MAX(entries, bins) + 2;
-}
-
-static inline int64_t gpuk_impl_most_places(const gpuk_impl_run *run) {
-    return gpuk_impl_places(run->cells, gpuk_impl_most_bins(run));
-}
-
-static inline gpuk_status gpuk_impl_check_offsets(const int64_t *offsets, int64_t rows) {
-    for (int64_t row = 0; row <= rows; row++)
-        if (offsets[row] < (row ? offsets[row - 1] : 0))
-            return gpuk_impl_error(GPUK_BAD_VALUE,
-                                   "sparse offset %lld is negative or below the one before",
-                                   (long long)row);
+static inline gpuk_status gpuk_impl_check_complete(const gpuk_impl_block_stream *stream) {
+    GPUK_IMPL_REQUIRE(stream->rows_done == gpuk_impl_all_rows(stream),
+                      "the blocks hold %lld of the %lld %s", (long long)stream->rows_done,
+                      (long long)gpuk_impl_all_rows(stream), stream->by_cell ? "cells" : "genes");
     return gpuk_impl_ok();
 }
 
-/* A generous guess at the memory that the entries and bins take, for the message if discretising
- * runs out. */
-static inline uint64_t gpuk_impl_guess_memory(const gpuk_impl_run *run, int64_t stored,
-                                              bool sparse) {
-    const int64_t one_target =
-        gpuk_impl_bins_of(run, 0, run->genes) * (gpuk_impl_most_bins(run) + 32) * 4;
-    return (uint64_t)(stored * (sparse ? 36 : 12) + one_target);
+/* A checked copy of a sparse block's offsets, in host memory. */
+static inline int64_t *gpuk_impl_read_offsets(gpuk_impl_run *run, const gpuk_block *block,
+                                              int64_t first_row) {
+    const int64_t count = block->rows + 1;
+    int64_t *offsets = GPUK_IMPL_NEW(run->call, int64_t, count);
+    if (!gpuk_impl_pass(run, offsets, block->offsets, (uint64_t)count << (2 + block->wide_offsets)))
+        return NULL;
+    for (int64_t row = count; !block->wide_offsets && row-- > 0;) { /* Widens them in place. */
+        int32_t narrow;
+        memcpy(&narrow, (const char *)offsets + 4 * row, sizeof narrow);
+        offsets[row] = narrow;
+    }
+    for (int64_t row = 0; row < count; row++)
+        if (offsets[row] < (row ? offsets[row - 1] : 0)) {
+            gpuk_impl_record(
+                run->call, gpuk_impl_error(GPUK_BAD_VALUE,
+                                           "sparse offset %lld is negative or below the one before",
+                                           (long long)first_row + row));
+            return NULL;
+        }
+    return offsets;
 }
 
-/* Discretises every gene, given in run->gene how many bins each was asked to have. */
-static inline bool gpuk_impl_discretize_genes(gpuk_impl_run *run, gpuk_impl_input input,
-                                              bool compat) {
-    gpuk_matrix *matrix = &input.matrix;
-    const bool by_cell = gpuk_impl_is_by_cell(matrix), sparse = gpuk_impl_is_sparse(matrix);
-    const int64_t rows = by_cell ? matrix->cells : matrix->genes;
-    if (!matrix->stride) matrix->stride = by_cell ? matrix->genes : matrix->cells;
-    if (sparse) {
-        input.host_offsets = (const int64_t *)gpuk_impl_host_copy(
-            run, matrix->offsets, GPUK_IMPL_BYTES(int64_t, rows + 1));
-        if (!input.host_offsets ||
-            !gpuk_impl_record(run->call, gpuk_impl_check_offsets(input.host_offsets, rows)))
+static inline void gpuk_impl_skip_stored(gpuk_impl_slice *slice, int64_t count) {
+    if (count == 0) return;
+    slice->values = (const char *)slice->values + count * gpuk_impl_type_bytes(slice->type);
+    if (slice->offsets)
+        slice->indices = (const char *)slice->indices + count * gpuk_impl_index_bytes(slice);
+}
+
+/* Makes a checked block the next rows of the stream. The caller releases whole->offsets. */
+static inline bool gpuk_impl_open_block(gpuk_impl_run *run, gpuk_impl_block_stream *stream,
+                                        const gpuk_block *block, gpuk_impl_slice *whole) {
+    memset(whole, 0, sizeof *whole);
+    whole->values = block->values;
+    whole->indices = block->indices;
+    whole->type = block->type;
+    whole->wide_indices = block->wide_indices;
+    whole->by_cell = stream->by_cell = gpuk_impl_is_by_cell(block->layout);
+    whole->first_row = stream->rows_done;
+    whole->rows = block->rows;
+    whole->columns = whole->by_cell ? stream->genes : stream->cells;
+    whole->stride = block->stride ? block->stride : whole->columns;
+    stream->rows_done += block->rows;
+    if (block->offsets) whole->offsets = gpuk_impl_read_offsets(run, block, whole->first_row);
+    if (!gpuk_impl_running(run->call)) return false;
+    if (gpuk_impl_stored(whole, 0, whole->rows) > 0 &&
+        (!block->values || (block->offsets && !block->indices)))
+        return gpuk_impl_record(
+            run->call, gpuk_impl_error(GPUK_BAD_VALUE, "the block's values or indices are NULL"));
+    if (whole->offsets) gpuk_impl_skip_stored(whole, whole->offsets[0]);
+    return true;
+}
+
+/* The last row, from `first` to `end`, before which at most `stored` values lie since `first`. */
+static inline int64_t gpuk_impl_row_after(const gpuk_impl_slice *slice, int64_t first, int64_t end,
+                                          int64_t stored) {
+    int64_t low = first;
+    while (low < end) {
+        const int64_t middle = end - (end - low) / 2;
+        if (gpuk_impl_stored(slice, first, middle) <= stored)
+            low = middle;
+        else
+            end = middle - 1;
+    }
+    return low;
+}
+
+/* The rows from `first` on that store at most `most` values, or else one row. What is left of the
+ * block goes in slices of about the same size. */
+static inline gpuk_impl_slice gpuk_impl_next_slice(const gpuk_impl_slice *whole, int64_t first,
+                                                   int64_t most) {
+    const int64_t left = gpuk_impl_stored(whole, first, whole->rows);
+    const int64_t even = left / (left / (most + 1) + 1) + whole->columns;
+    const int64_t end = gpuk_impl_row_after(whole, first, whole->rows, GPUK_IMPL_MIN(even, most));
+    gpuk_impl_slice slice = *whole;
+    gpuk_impl_skip_stored(&slice, gpuk_impl_row_start(whole, first));
+    if (slice.offsets) slice.offsets += first;
+    slice.first_row += first;
+    slice.rows = GPUK_IMPL_MAX(end - first, 1);
+    return slice;
+}
+
+/* Fails the call with what gpuk_impl_fault_at made, unless that is GPUK_IMPL_NO_FAULT. */
+static inline bool gpuk_impl_check_fault(gpuk_impl_call *call, const gpuk_impl_slice *slice,
+                                         uint64_t fault) {
+    if (fault == GPUK_IMPL_NO_FAULT) return gpuk_impl_running(call);
+    const long long gene = (long long)(fault >> 34), cell = (uint32_t)(fault >> 2);
+    const bool bad_index = (fault & 3) == GPUK_IMPL_BAD_INDEX, by_cell = slice->by_cell;
+    const char *cause = (fault & 3) == GPUK_IMPL_REPEATED_INDEX
+                            ? "the sparse matrix has two entries for it"
+                        : slice->intake.bin_counts ? "the bin id is outside the gene's range"
+                                                   : "the value is NaN, infinite or beyond 1e300";
+    gpuk_status status =
+        bad_index ? gpuk_impl_error(GPUK_BAD_VALUE, "%s %lld: a sparse index is outside 0 to %lld",
+                                    by_cell ? "cell" : "gene", by_cell ? cell : gene,
+                                    (long long)slice->columns - 1)
+                  : gpuk_impl_error(GPUK_BAD_VALUE, "gene %lld, cell %lld: %s", gene, cell, cause);
+    status.row = bad_index && by_cell ? -1 : gene;
+    status.column = bad_index && !by_cell ? -1 : cell;
+    return gpuk_impl_record(call, status);
+}
+
+#endif
+
+typedef struct gpuk_impl_store {
+    gpuk_impl_run *run; /* Owns everything here. Its genes and cells are those that are kept. */
+    gpuk_impl_block_stream stream;
+    gpuk_impl_intake intake;
+    const int32_t *gene_place; /* The intake's, on the host. */
+    gpuk_team team;
+    bool only_bins, finished;
+
+    int32_t first_gene, end_gene; /* This member's. */
+    int32_t added, settled;       /* The genes before these are whole, and have settled. */
+    int64_t *lengths;             /* [genes]: entries so far. */
+    int64_t waiting;              /* Entries in pieces. */
+    bool wide;                    /* Whether any piece has been. */
+    gpuk_impl_lists *pieces;
+    gpuk_impl_lists *sorted;   /* With `only_bins` they are in run->binned instead. */
+    gpuk_impl_cutting cutting; /* Its lists are NULL unless a cut is under way. */
+} gpuk_impl_store;
+
+static inline int32_t gpuk_impl_first_of_member(const gpuk_team *team, int32_t member,
+                                                int32_t genes) {
+    return (int32_t)((int64_t)genes * member / team->members);
+}
+
+/* Fills the intake. A member of a team drops the others' genes as well. */
+static inline bool gpuk_impl_plan_intake(gpuk_impl_store *store, const gpuk_genes_args *args) {
+    gpuk_impl_run *run = store->run;
+    const gpuk_team *team = &store->team;
+    int32_t *genes = gpuk_impl_number_kept(run->call, args->kept_genes, args->genes, &run->genes);
+    int32_t *cells = gpuk_impl_number_kept(run->call, args->kept_cells, args->cells, &run->cells);
+    store->first_gene = gpuk_impl_first_of_member(team, team->member, run->genes);
+    store->end_gene = gpuk_impl_first_of_member(team, team->member + 1, run->genes);
+    int32_t *own = team->members > 1 ? GPUK_IMPL_NEW(run->call, int32_t, args->genes) : NULL;
+    for (int64_t gene = 0; own && gene < args->genes; gene++) {
+        const int32_t place = gpuk_impl_place_of(genes, gene);
+        own[gene] = place >= store->first_gene && place < store->end_gene ? place : -1;
+    }
+    store->gene_place = own ? own : genes;
+    store->intake.gene_place = GPUK_IMPL_INPUT(run, int32_t, store->gene_place, args->genes);
+    store->intake.cell_place = GPUK_IMPL_INPUT(run, int32_t, cells, args->cells);
+    if (args->scale > GPUK_SCALE_COUNTS) {
+        double *depths = GPUK_IMPL_WORK(run, double, args->cells);
+        gpuk_impl_pass(run, depths, args->depths, GPUK_IMPL_BYTES(double, args->cells));
+        store->intake.scale = args->scale;
+        store->intake.depths = depths;
+    }
+    return gpuk_impl_running(run->call);
+}
+
+/* The arguments have been checked. */
+static inline bool gpuk_impl_begin_store(gpuk_impl_store *store, gpuk_impl_run *run,
+                                         const gpuk_genes_args *args) {
+    memset(store, 0, sizeof *store);
+    store->run = run;
+    store->stream.genes = args->genes;
+    store->stream.cells = args->cells;
+    store->team = args->team;
+    store->team.members = GPUK_IMPL_MAX(args->team.members, 1);
+    store->only_bins = args->binning != NULL;
+    if (args->binning) store->cutting.binning = *args->binning;
+    if (!gpuk_impl_plan_intake(store, args)) return false;
+    store->added = store->settled = store->first_gene;
+    store->lengths = GPUK_IMPL_ZEROS(run->call, int64_t, run->genes);
+    if (store->only_bins) gpuk_impl_new_genes(run);
+    return gpuk_impl_running(run->call);
+}
+
+/* Completes the cut that is under way, if there is one. */
+static inline bool gpuk_impl_await_cut(gpuk_impl_store *store) {
+    gpuk_impl_run *run = store->run;
+    gpuk_impl_lists *lists = store->cutting.lists;
+    if (!lists || !run->steps.finish_cut(run, &store->cutting)) return gpuk_impl_running(run->call);
+    store->cutting.lists = NULL;
+    gpuk_impl_drop_values(run, lists);
+    gpuk_impl_push_lists(&run->binned, lists);
+    return gpuk_impl_keep_free(run, lists, 0.25);
+}
+
+/* The entries that the CPU takes at once: several genes for each thread, so that none idles. */
+static inline int64_t gpuk_impl_cpu_range(const gpuk_impl_run *run) {
+    return gpuk_impl_threads(&run->call->context) * GPUK_IMPL_MAX(8LL * run->cells, 1 << 19);
+}
+
+/* How much a range may take, in entries. A card wants them all, since a range waits for its
+ * longest gene. It leaves room for the next slice, or for a network to cut it later. */
+static inline int64_t gpuk_impl_range_room(const gpuk_impl_store *store) {
+    const gpuk_impl_run *run = store->run;
+    int64_t bytes = gpuk_impl_available(run->budget);
+    if (!store->only_bins || !store->stream.by_cell)
+        bytes = GPUK_IMPL_MIN(bytes, (int64_t)run->budget->limit / 2);
+    const int64_t entries = (bytes - bytes / 64) / gpuk_impl_settling_bytes(store->wide);
+    if (!gpuk_impl_on_cpu(run)) return GPUK_IMPL_MIN(entries, GPUK_IMPL_MOST_ENTRIES);
+    return GPUK_IMPL_MIN(GPUK_IMPL_MIN(entries / 2, gpuk_impl_cpu_range(run)), 1 << 30);
+}
+
+/* Empty lists for the next genes that fit in `room`, or else for one. */
+static inline gpuk_impl_lists *gpuk_impl_next_range(const gpuk_impl_store *store, int64_t room) {
+    const int32_t first = store->settled;
+    int32_t end = first;
+    for (; end < store->added; end++) {
+        room -= store->lengths[end];
+        if (!gpuk_impl_on_cpu(store->run)) room -= gpuk_impl_settling_overhead(store->lengths[end]);
+        if (room < 0 && end > first) break;
+    }
+    gpuk_impl_lists *range = gpuk_impl_new_lists(store->run->call, first, end - first);
+    if (!range) return NULL;
+    for (int32_t gene = first; gene < end; gene++)
+        range->starts[gene - first + 1] = (int32_t)store->lengths[gene];
+    gpuk_impl_sum_starts(range);
+    for (const gpuk_impl_lists *piece = store->pieces; piece; piece = piece->next)
+        range->wide |= piece->wide && gpuk_impl_overlap(piece, range);
+    return range;
+}
+
+static inline void gpuk_impl_drop_settled_pieces(gpuk_impl_store *store) {
+    for (gpuk_impl_lists **link = &store->pieces; *link;) {
+        gpuk_impl_lists *piece = *link;
+        if (gpuk_impl_end_gene(piece) > store->settled) {
+            link = &piece->next;
+            continue;
+        }
+        *link = piece->next;
+        gpuk_impl_drop_lists(store->run, piece);
+    }
+}
+
+/* Settles every gene that is whole, `most` entries at a time. The last cut is left under way. */
+static inline bool gpuk_impl_settle(gpuk_impl_store *store, int64_t most) {
+    gpuk_impl_run *run = store->run;
+    while (store->settled < store->added && gpuk_impl_await_cut(store)) {
+        const int64_t room = gpuk_impl_range_room(store);
+        gpuk_impl_lists *range = gpuk_impl_next_range(store, GPUK_IMPL_MIN(room, most));
+        if (!range || !run->steps.sort(run, store->pieces, range)) return false;
+        store->settled += range->genes;
+        store->waiting -= gpuk_impl_entries_of(range);
+        gpuk_impl_drop_settled_pieces(store);
+        if (store->only_bins) {
+            store->cutting.lists = range;
+            if (run->steps.start_cut) run->steps.start_cut(run, &store->cutting);
+        } else {
+            gpuk_impl_push_lists(&store->sorted, range);
+            gpuk_impl_keep_free(run, range, 2.0 / 3);
+        }
+        gpuk_impl_progress(run->call, "discretize",
+                           (double)(store->settled - store->first_gene) /
+                               (store->end_gene - store->first_gene));
+    }
+    return gpuk_impl_running(run->call);
+}
+
+/* How many stored values a slice may have. 2 GB of input fill any card. */
+static inline int64_t gpuk_impl_slice_room(const gpuk_impl_store *store,
+                                           const gpuk_impl_slice *whole) {
+    const gpuk_impl_run *run = store->run;
+    const int64_t bytes = gpuk_impl_type_bytes(whole->type) + gpuk_impl_index_bytes(whole);
+    const int64_t wanted = !gpuk_impl_on_cpu(run) ? (2LL << 30) / GPUK_IMPL_MAX(bytes, 4)
+                           : whole->by_cell       ? 1 << 28
+                                                  : 4 * gpuk_impl_cpu_range(run);
+    const int64_t piece_bytes = 12, affordable = gpuk_impl_available(run->budget) / 2;
+    return GPUK_IMPL_MIN(GPUK_IMPL_MIN(wanted, 1 << 30), affordable / (bytes + piece_bytes));
+}
+
+static inline void gpuk_impl_find_slice_genes(gpuk_impl_store *store, gpuk_impl_slice *slice) {
+    slice->first_gene = slice->by_cell ? store->first_gene : store->added;
+    slice->genes = slice->by_cell ? store->end_gene - store->first_gene : 0;
+    for (int64_t row = 0; !slice->by_cell && row < slice->rows; row++)
+        slice->genes += gpuk_impl_place_of(store->gene_place, slice->first_row + row) >= 0;
+    if (!slice->by_cell) store->added += slice->genes;
+}
+
+/* Parks the pieces of a matrix by cell as soon as they promise to take a third of the card. */
+static inline void gpuk_impl_park_pieces(gpuk_impl_store *store, int64_t cells_done) {
+    const double promised = (store->wide ? 12.0 : 8.0) * (double)store->waiting *
+                            (double)store->stream.cells / (double)cells_done;
+    if (gpuk_impl_on_cpu(store->run) || 3 * promised <= (double)store->run->budget->limit) return;
+    for (gpuk_impl_lists *piece = store->pieces; piece; piece = piece->next)
+        gpuk_impl_park(store->run, piece);
+}
+
+static inline bool gpuk_impl_add_slice(gpuk_impl_store *store, gpuk_impl_slice slice) {
+    gpuk_impl_run *run = store->run;
+    gpuk_impl_find_slice_genes(store, &slice);
+    if (slice.genes == 0) return true;
+    const gpuk_impl_slice given = slice;
+    const gpuk_impl_lists *older = store->pieces;
+    if ((run->steps.upload && !run->steps.upload(run, &slice)) || !gpuk_impl_await_cut(store) ||
+        !run->steps.add(run, &slice, &store->pieces))
+        return false;
+    gpuk_impl_close(run, slice.values, given.values);
+    for (const gpuk_impl_lists *piece = store->pieces; piece != older; piece = piece->next) {
+        store->waiting += gpuk_impl_entries_of(piece);
+        store->wide |= piece->wide;
+        for (int32_t i = 0; i < piece->genes; i++)
+            store->lengths[piece->first_gene + i] += piece->starts[i + 1] - piece->starts[i];
+    }
+    if (slice.by_cell) gpuk_impl_park_pieces(store, slice.first_row + slice.rows);
+    return gpuk_impl_running(run->call);
+}
+
+/* The block has been checked. */
+static inline bool gpuk_impl_add_block(gpuk_impl_store *store, const gpuk_block *block) {
+    gpuk_impl_run *run = store->run;
+    gpuk_impl_slice whole;
+    if (!gpuk_impl_open_block(run, &store->stream, block, &whole)) return false;
+    whole.intake = store->intake;
+    for (int64_t row = 0; row < whole.rows;) {
+        const gpuk_impl_slice slice =
+            gpuk_impl_next_slice(&whole, row, gpuk_impl_slice_room(store, &whole));
+        row += slice.rows;
+        if (!gpuk_impl_add_slice(store, slice)) return false;
+        /* Whole genes settle while the block's next slice crosses the bus, or when they are many.
+         */
+        if (!whole.by_cell &&
+            (row < whole.rows || 2 * store->waiting >= gpuk_impl_range_room(store)) &&
+            !gpuk_impl_settle(store, GPUK_IMPL_MOST_ENTRIES))
             return false;
     }
-    run->budget->expected += gpuk_impl_guess_memory(
-        run,
-        sparse ? input.host_offsets[rows] - input.host_offsets[0] : matrix->genes * matrix->cells,
-        sparse);
-    if (!run->steps->discretize(run, &input)) return false;
-    for (int32_t index = 0; index < run->genes; index++) {
-        gpuk_impl_gene *gene = &run->gene[index];
-        if (gene->bins > GPUK_MAX_BINS)
-            return gpuk_impl_bad_gene(run, index, "it has more than 65535 bins");
-        gene->fullest = gpuk_impl_fullest_bin(gene, input.discretizer);
-        if (!compat && gpuk_impl_bin_size(gene, gene->fullest) == run->cells) {
-            gene->flags |= GPUK_GENE_SET_ASIDE;
-            run->report.set_aside++;
-        }
-    }
+    gpuk_impl_release(run->call, (void *)whole.offsets);
     gpuk_impl_lap(&run->clock, &run->report.seconds.discretize);
     return true;
 }
 
-static inline bool gpuk_impl_new_genes(gpuk_impl_run *run, int64_t genes, int64_t cells) {
-    run->genes = (int32_t)genes;
-    run->cells = (int32_t)cells;
-    run->budget->expected += (uint64_t)(cells * 1024 + genes * 32768 + (4 << 20));
-    run->gene = GPUK_IMPL_NEW(run->call, gpuk_impl_gene, genes);
-    if (run->gene) memset(run->gene, 0, GPUK_IMPL_BYTES(gpuk_impl_gene, genes));
-    return run->gene != NULL;
-}
-
-static inline bool gpuk_impl_load_matrix(gpuk_impl_run *run, const gpuk_matrix *matrix,
-                                         gpuk_discretizer discretizer, int32_t bins, bool compat) {
-    if (!gpuk_impl_new_genes(run, matrix->genes, matrix->cells)) return false;
-    for (int32_t gene = 0; gene < run->genes; gene++) run->gene[gene].bins = bins ? bins : 10;
-    const gpuk_impl_input input = {*matrix, NULL, NULL, discretizer};
-    return gpuk_impl_discretize_genes(run, input, compat);
-}
-
-static inline bool gpuk_impl_load_binned(gpuk_impl_run *run, const gpuk_binned *binned,
-                                         bool compat) {
-    if (!gpuk_impl_new_genes(run, binned->genes, binned->cells)) return false;
-    const int32_t *bins = (const int32_t *)gpuk_impl_host_copy(
-        run, binned->bin_counts, GPUK_IMPL_BYTES(int32_t, run->genes));
-    if (!bins) return false;
-    for (int32_t gene = 0; gene < run->genes; gene++) {
-        if (bins[gene] < 1 || bins[gene] > GPUK_MAX_BINS)
-            return gpuk_impl_bad_gene(run, gene, "its bin count is not from 1 to 65535");
-        run->gene[gene].bins = bins[gene];
-    }
-    const gpuk_impl_input input = {
-        {NULL, NULL, binned->genes, binned->cells, GPUK_GENE_MAJOR, 0, NULL, NULL},
-        binned->ids,
-        NULL,
-        GPUK_IMPL_GIVEN_BINS};
-    return gpuk_impl_discretize_genes(run, input, compat);
-}
-
-static inline bool gpuk_impl_write_bin_edges(gpuk_impl_run *run, double *bin_edges,
-                                             int64_t capacity) {
-    if (!bin_edges) return true;
-    const int64_t count = gpuk_impl_bins_of(run, 0, run->genes) + run->genes;
-    if (count > capacity)
-        return gpuk_impl_record(
-            run->call,
-            gpuk_impl_too_small("bin_edges", GPUK_IMPL_BYTES(double, GPUK_IMPL_MAX(capacity, 0)),
-                                GPUK_IMPL_BYTES(double, count)));
-    double *packed = GPUK_IMPL_NEW(run->call, double, count), *next = packed;
-    if (!packed) return false;
-    for (int32_t gene = 0; gene < run->genes; gene++)
-        for (int32_t edge = 0; edge <= run->gene[gene].bins; edge++)
-            *next++ = run->gene[gene].edges[edge] + 0.0; /* Never -0. */
-    return gpuk_impl_pass(run, bin_edges, packed, GPUK_IMPL_BYTES(double, count));
-}
-
-/* Writes the bin counts, and returns the flags in host memory. */
-static inline uint8_t *gpuk_impl_describe_genes(gpuk_impl_run *run, int32_t *bin_counts) {
-    int32_t *bins = GPUK_IMPL_NEW(run->call, int32_t, run->genes);
-    uint8_t *flags = GPUK_IMPL_NEW(run->call, uint8_t, run->genes);
-    if (!bins || !flags) return NULL;
-    for (int32_t gene = 0; gene < run->genes; gene++) {
-        bins[gene] = run->gene[gene].bins;
-        flags[gene] = run->gene[gene].flags;
-    }
-    return gpuk_impl_pass(run, bin_counts, bins, GPUK_IMPL_BYTES(int32_t, run->genes)) ? flags
-                                                                                       : NULL;
-}
-
-#endif
-
-/* Numbers the sources, and gives each gene's number in `source_of`, or -1. */
-static inline bool gpuk_impl_plan_sources(gpuk_impl_run *run, gpuk_impl_table *table,
-                                          int32_t *source_of) {
-    const int32_t genes = run->genes;
-    uint64_t *keys = GPUK_IMPL_NEW(run->call, uint64_t, 2 * genes);
-    int32_t *gene_of = GPUK_IMPL_NEW(run->call, int32_t, genes);
-    int32_t *bins = GPUK_IMPL_NEW(run->call, int32_t, genes);
-    int32_t *fullest = GPUK_IMPL_NEW(run->call, int32_t, genes);
-    int32_t *first_bin = GPUK_IMPL_NEW(run->call, int32_t, genes + 1);
-    if (!first_bin) return false;
-    first_bin[0] = 0;
-    for (int32_t gene = 0; gene < genes; gene++) {
-        first_bin[gene + 1] = first_bin[gene] + run->gene[gene].bins;
-        source_of[gene] = -1;
-        if (!(run->gene[gene].flags & GPUK_GENE_SET_ASIDE))
-            keys[table->sources++] =
-                (uint64_t)(GPUK_MAX_BINS - run->gene[gene].bins) << 32 | (uint32_t)gene;
-    }
-    const uint64_t *sorted = gpuk_impl_radix_sort(keys, keys + genes, table->sources, 1, 32);
-    for (int32_t x = 0; x < table->sources; x++) {
-        gene_of[x] = (int32_t)(uint32_t)sorted[x];
-        source_of[gene_of[x]] = x;
-        bins[x] = run->gene[gene_of[x]].bins;
-        fullest[x] = run->gene[gene_of[x]].fullest;
-        table->columns += bins[x] - 1;
-        table->diagonals = GPUK_IMPL_MAX(table->diagonals, bins[x] - 1);
-    }
-    table->gene = gene_of;
-    table->bins = bins;
-    table->fullest = fullest;
-    table->first_bin = first_bin;
-    table->stride = gpuk_impl_round_up(table->columns, 256);
-    return true;
-}
-
-static inline bool gpuk_impl_plan_columns(gpuk_impl_run *run, gpuk_impl_plan *plan) {
-    gpuk_impl_table *table = &plan->table;
-    const int32_t slots = table->columns + table->sources;
-    int32_t *diagonal = GPUK_IMPL_NEW(run->call, int32_t, table->diagonals + 1);
-    int32_t *size = GPUK_IMPL_NEW(run->call, int32_t, slots);
-    double *log_share = GPUK_IMPL_NEW(run->call, double, slots);
-    const int32_t **members = GPUK_IMPL_NEW(run->call, const int32_t *, table->columns);
-    if (!members) return false;
-    int32_t column = 0;
-    for (int32_t u = 0; u < table->diagonals; u++) {
-        diagonal[u] = column;
-        for (int32_t x = 0; x < table->sources && u < table->bins[x] - 1; x++, column++) {
-            const gpuk_impl_gene *gene = &run->gene[table->gene[x]];
-            const int32_t bin = gpuk_impl_bin_of_slot(table, x, u);
-            size[column] = gpuk_impl_bin_size(gene, bin);
-            members[column] = gene->cells + gene->starts[bin];
-            plan->members += size[column];
-            plan->largest_column = GPUK_IMPL_MAX(plan->largest_column, size[column]);
-        }
-    }
-    diagonal[table->diagonals] = column;
-    for (int32_t x = 0; x < table->sources; x++)
-        size[column + x] = gpuk_impl_bin_size(&run->gene[table->gene[x]], table->fullest[x]);
-    for (int32_t slot = 0; slot < slots; slot++)
-        log_share[slot] = gpuk_impl_log_ratio(GPUK_IMPL_MAX(size[slot], 1), run->cells);
-
-    double *c_log_c = GPUK_IMPL_NEW(run->call, double, plan->largest_column + 1);
-    if (!c_log_c) return false;
-    c_log_c[0] = 0;
-    for (int32_t c = 1; c <= plan->largest_column; c++) c_log_c[c] = c * gpuk_impl_log_ratio(c, 1);
-    table->diagonal = diagonal;
-    table->size = size;
-    table->log_share = log_share;
-    table->members = members;
-    table->c_log_c = c_log_c;
-    return true;
-}
-
-static inline bool gpuk_impl_plan_targets(gpuk_impl_run *run, gpuk_impl_plan *plan,
-                                          const int32_t *source_of, int32_t first, int32_t end) {
-    int32_t *source = GPUK_IMPL_NEW(run->call, int32_t, end - first);
-    int32_t *first_row = GPUK_IMPL_NEW(run->call, int32_t, end - first + 1);
-    int32_t *column = GPUK_IMPL_NEW(run->call, int32_t, gpuk_impl_bins_of(run, first, end));
-    if (!column) return false;
-    int32_t count = 0, rows = 0;
-    for (int32_t gene = first; gene < end; gene++) {
-        const int32_t z = source_of[gene];
-        if (z < 0) continue;
-        source[count] = z;
-        first_row[count++] = rows;
-        for (int32_t v = 0; v < plan->table.bins[z] - 1; v++)
-            column[rows++] = plan->table.diagonal[v] + z;
-    }
-    first_row[count] = rows;
-    const gpuk_impl_targets targets = {count, source, first_row, column};
-    plan->targets = targets;
-    return true;
-}
-
-/* Seconds that a back end takes for each unit of counting. */
-typedef struct gpuk_impl_counting_costs {
-    double bit_product; /* Dense. */
-    double increment;   /* Sparse. */
-    double list;        /* Sparse: visiting one cell's list in one slab of columns. */
-    int32_t slab_columns;
-} gpuk_impl_counting_costs;
-
-/* Whether to count densely, with bit rows padded to `padded_cells`: by speed if the index of either
- * way leaves `spare` bytes of the memory, and otherwise by size. */
-static inline bool gpuk_impl_counts_densely(gpuk_impl_run *run, const gpuk_impl_plan *plan,
-                                            gpuk_impl_counting_costs costs, int64_t padded_cells,
-                                            int64_t dense_bytes, int64_t sparse_bytes,
-                                            int64_t spare) {
-    const double columns = plan->table.columns, members = (double)plan->members;
-    const double slabs = (double)gpuk_impl_ceil_div(plan->table.columns, costs.slab_columns);
-    bool dense = columns * columns * (double)padded_cells * costs.bit_product <
-                 members * (members / plan->table.cells * costs.increment + slabs * costs.list);
-    if ((dense ? dense_bytes : sparse_bytes) + spare > gpuk_impl_available(run->budget))
-        dense = dense_bytes < sparse_bytes;
-    if (plan->counting != GPUK_COUNT_AUTO) dense = plan->counting != GPUK_COUNT_SPARSE;
-    gpuk_impl_expect(run,
-                     run->budget->used + (uint64_t)((dense ? dense_bytes : sparse_bytes) + spare));
-    return dense;
-}
-
-static inline double gpuk_impl_unit(const gpuk_impl_run *run, double base) {
-    return 1 / (run->cells * (base == 0 ? GPUK_IMPL_LN2 : log(base)));
-}
-
-/* Fills the outputs, which are in work memory. */
-static inline bool gpuk_impl_score(gpuk_impl_run *run, const gpuk_impl_scores *out,
-                                   gpuk_counting counting) {
-    const int64_t kept = run->genes - run->report.set_aside;
-    if (out->unique && kept < 3)
-        return gpuk_impl_record(
-            run->call,
-            gpuk_impl_error(
-                GPUK_BAD_VALUE,
-                "PUC and PIDC need 3 genes with more than one bin, and %lld of the %d have that",
-                (long long)kept, run->genes));
-    if (!gpuk_impl_record(run->call,
-                          gpuk_impl_check_size("bins in all genes",
-                                               gpuk_impl_bins_of(run, 0, run->genes), 1, 1 << 30)))
-        return false;
-    gpuk_impl_plan plan;
-    memset(&plan, 0, sizeof plan);
-    plan.table.genes = run->genes;
-    plan.table.cells = run->cells;
-    plan.counting = counting;
-    int32_t *source_of = GPUK_IMPL_NEW(run->call, int32_t, run->genes);
-    if (!source_of || !gpuk_impl_plan_sources(run, &plan.table, source_of) ||
-        !gpuk_impl_plan_columns(run, &plan) ||
-        !gpuk_impl_plan_targets(run, &plan, source_of, out->first_target, out->end_target))
-        return false;
-    if (kept < run->genes) {
-        const uint64_t row_bytes = GPUK_IMPL_BYTES(double, run->genes);
-        const uint64_t targets = (uint64_t)(out->end_target - out->first_target);
-        const uint64_t bins = (uint64_t)gpuk_impl_bins_of(run, out->first_target, out->end_target);
-        if (out->mi) run->steps->clear(run, out->mi, targets * row_bytes);
-        if (out->unique) run->steps->clear(run, out->unique, targets * row_bytes);
-        if (out->specific) run->steps->clear(run, out->specific, bins * row_bytes);
-    }
-    return plan.targets.count == 0 ? gpuk_impl_running(run->call)
-                                   : run->steps->score(run, &plan, out);
-}
-
-#endif
-
-/* Choosing the top edges takes the edges, their keys, and a second copy of each to sort into. */
-#define GPUK_IMPL_BYTES_PER_TOP_EDGE 56
-
-static inline uint64_t gpuk_impl_result_bytes(gpuk_impl_run *run, const gpuk_network_args *args) {
-    const int squares = !(args->weights && run->steps->reaches(run, args->weights)) +
-                        (args->mi && !run->steps->reaches(run, args->mi)) +
-                        (args->puc && !run->steps->reaches(run, args->puc));
-    return (uint64_t)squares * gpuk_impl_square_bytes(run);
-}
-
-static inline bool gpuk_impl_network_stage(gpuk_impl_run *run, const void *arguments) {
-    const gpuk_network_args *args = (const gpuk_network_args *)arguments;
-    if (!gpuk_impl_record(run->call, gpuk_impl_check_network(args))) return false;
-    run->genes = (int32_t)(args->binned.ids ? args->binned.genes : args->matrix.genes);
-    const uint64_t bytes = gpuk_impl_square_bytes(run);
-    if (run->steps->touch_ahead) run->steps->touch_ahead(run, args->weights, bytes);
-    run->budget->expected = gpuk_impl_result_bytes(run, args) +
-                            (uint64_t)args->top_count * GPUK_IMPL_BYTES_PER_TOP_EDGE;
-    if (!(args->binned.ids ? gpuk_impl_load_binned(run, &args->binned, args->compat)
-                           : gpuk_impl_load_matrix(run, &args->matrix, args->discretizer,
-                                                   args->bins, args->compat)) ||
-        !gpuk_impl_write_bin_edges(run, args->bin_edges, args->bin_edges_capacity))
-        return false;
-
-    const bool from_puc = args->method == GPUK_PIDC || args->method == GPUK_PUC;
-    double *weights = (double *)(args->weights ? gpuk_impl_open(run, args->weights, bytes)
-                                               : run->steps->allocate(run, bytes));
-    double *mi = from_puc ? (double *)gpuk_impl_open(run, args->mi, bytes) : weights;
-    double *puc = from_puc ? weights : (double *)gpuk_impl_open(run, args->puc, bytes);
-    const gpuk_impl_scores scores = {
-        0, run->genes, args->estimator, gpuk_impl_unit(run, args->base), NULL, NULL, mi, puc};
-    if (!gpuk_impl_running(run->call) || !gpuk_impl_score(run, &scores, args->counting) ||
-        !gpuk_impl_fold(run, mi, 0.5) || !gpuk_impl_fold(run, puc, 1))
-        return false;
-    gpuk_impl_lap(&run->clock,
-                  from_puc ? &run->report.seconds.puc : &run->report.seconds.information);
-    if (!gpuk_impl_pass(run, args->mi, mi, bytes) || !gpuk_impl_pass(run, args->puc, puc, bytes))
-        return false;
-    gpuk_impl_lap(&run->clock, &run->report.seconds.copy_out);
-
-    uint8_t *flags = gpuk_impl_describe_genes(run, args->bin_counts);
-    const bool has_context = args->method == GPUK_PIDC || args->method == GPUK_CLR;
-    if (!flags ||
-        (has_context && !gpuk_impl_weigh(run, weights, weights, args->method, args->compat, flags)))
-        return false;
-    gpuk_impl_lap(&run->clock, &run->report.seconds.context);
-    if (!gpuk_impl_select(run, weights, args->top, args->top_count)) return false;
-    gpuk_impl_lap(&run->clock, &run->report.seconds.top_edges);
-    gpuk_impl_pass(run, args->gene_flags, flags, (uint64_t)run->genes);
-    gpuk_impl_pass(run, args->weights, weights, bytes);
-    gpuk_impl_lap(&run->clock, &run->report.seconds.copy_out);
-    return gpuk_impl_running(run->call);
-}
-
-static inline bool gpuk_impl_discretize_stage(gpuk_impl_run *run, const void *arguments) {
-    const gpuk_discretize_args *args = (const gpuk_discretize_args *)arguments;
-    if (!gpuk_impl_record(run->call,
-                          gpuk_impl_check_matrix(&args->matrix, args->discretizer, args->bins)) ||
-        !gpuk_impl_load_matrix(run, &args->matrix, args->discretizer, args->bins, false) ||
-        !gpuk_impl_write_bin_edges(run, args->bin_edges, args->bin_edges_capacity))
-        return false;
-    const uint8_t *flags = gpuk_impl_describe_genes(run, args->bin_counts);
-    return gpuk_impl_pass(run, args->gene_flags, flags, (uint64_t)run->genes) &&
-           (!args->ids || run->steps->write_ids(run, args->ids));
-}
-
-/* The three stages that score a range of targets. `wanted` holds the caller's own arrays. */
-static inline bool gpuk_impl_score_range(gpuk_impl_run *run, const gpuk_binned *binned,
-                                         int64_t first, int64_t targets, gpuk_impl_scores wanted,
-                                         double base, bool compat, gpuk_counting counting) {
-    if (!gpuk_impl_record(run->call, gpuk_impl_check_binned(binned, first, targets)) ||
-        !gpuk_impl_record(run->call, gpuk_impl_check_scoring(wanted.estimator, base, counting,
-                                                             wanted.specific != NULL)) ||
-        !gpuk_impl_load_binned(run, binned, compat))
-        return false;
-    const int64_t end = targets ? first + targets : run->genes,
-                  bins = gpuk_impl_bins_of(run, first, end);
-    const uint64_t count_bytes =
-        GPUK_IMPL_BYTES(uint32_t, bins * gpuk_impl_bins_of(run, 0, run->genes));
-    const uint64_t specific_bytes = GPUK_IMPL_BYTES(double, bins * run->genes);
-    const uint64_t pair_bytes = GPUK_IMPL_BYTES(double, (end - first) * run->genes);
-    const gpuk_impl_scores out = {(int32_t)first,
-                                  (int32_t)end,
-                                  wanted.estimator,
-                                  gpuk_impl_unit(run, base),
-                                  (uint32_t *)gpuk_impl_open(run, wanted.counts, count_bytes),
-                                  (double *)gpuk_impl_open(run, wanted.specific, specific_bytes),
-                                  (double *)gpuk_impl_open(run, wanted.mi, pair_bytes),
-                                  (double *)gpuk_impl_open(run, wanted.unique, pair_bytes)};
-    return gpuk_impl_running(run->call) && gpuk_impl_score(run, &out, counting) &&
-           gpuk_impl_pass(run, wanted.counts, out.counts, count_bytes) &&
-           gpuk_impl_pass(run, wanted.specific, out.specific, specific_bytes) &&
-           gpuk_impl_pass(run, wanted.mi, out.mi, pair_bytes) &&
-           gpuk_impl_pass(run, wanted.unique, out.unique, pair_bytes);
-}
-
-static inline bool gpuk_impl_joint_counts_stage(gpuk_impl_run *run, const void *arguments) {
-    const gpuk_joint_counts_args *args = (const gpuk_joint_counts_args *)arguments;
-    const gpuk_impl_scores wanted = {0,    0,   GPUK_MAXIMUM_LIKELIHOOD, 0, args->counts, NULL,
-                                     NULL, NULL};
-    return gpuk_impl_score_range(run, &args->binned, args->first_target, args->targets, wanted, 0,
-                                 true, args->counting);
-}
-
-static inline bool gpuk_impl_information_stage(gpuk_impl_run *run, const void *arguments) {
-    const gpuk_information_args *args = (const gpuk_information_args *)arguments;
-    const gpuk_impl_scores wanted = {0,        0,   args->estimator, 0, NULL, args->specific,
-                                     args->mi, NULL};
-    return gpuk_impl_score_range(run, &args->binned, args->first_target, args->targets, wanted,
-                                 args->base, args->compat, args->counting);
-}
-
-static inline bool gpuk_impl_puc_stage(gpuk_impl_run *run, const void *arguments) {
-    const gpuk_puc_args *args = (const gpuk_puc_args *)arguments;
-    const gpuk_impl_scores wanted = {0,    0,           GPUK_MAXIMUM_LIKELIHOOD, 0, NULL, NULL,
-                                     NULL, args->unique};
-    return gpuk_impl_score_range(run, &args->binned, args->first_target, args->targets, wanted, 0,
-                                 args->compat, args->counting);
-}
-
-static inline bool gpuk_impl_weigh_stage(gpuk_impl_run *run, const void *arguments) {
-    const gpuk_weigh_args *args = (const gpuk_weigh_args *)arguments;
-    if (args->method != GPUK_PIDC && args->method != GPUK_CLR)
-        return gpuk_impl_record(
-            run->call, gpuk_impl_error(GPUK_BAD_ARGUMENT, "only PIDC and CLR have a context step"));
-    if (!gpuk_impl_record(run->call, gpuk_impl_check_square(args->scores, args->genes)))
-        return false;
-    run->genes = (int32_t)args->genes;
-    const uint64_t bytes = gpuk_impl_square_bytes(run), genes = (uint64_t)args->genes;
-    uint8_t *flags = GPUK_IMPL_NEW(run->call, uint8_t, genes);
-    const double *scores = (const double *)gpuk_impl_open_input(run, args->scores, bytes);
-    /* A copy of the scores can become the weights. */
-    double *weights = scores != args->scores && args->weights
-                          ? (double *)scores
-                          : (double *)gpuk_impl_open(run, args->weights, bytes);
-    if (!flags) return false;
-    memset(flags, 0, genes);
-    return gpuk_impl_pass(run, flags, args->gene_flags ? args->gene_flags : flags, genes) &&
-           gpuk_impl_weigh(run, scores, weights, args->method, args->compat, flags) &&
-           gpuk_impl_pass(run, args->gene_flags, flags, genes) &&
-           gpuk_impl_pass(run, args->weights, weights, bytes);
-}
-
-static inline bool gpuk_impl_top_edges_stage(gpuk_impl_run *run, const void *arguments) {
-    const gpuk_top_edges_args *args = (const gpuk_top_edges_args *)arguments;
-    if (!gpuk_impl_record(run->call, gpuk_impl_check_square(args->weights, args->genes)) ||
-        !gpuk_impl_record(run->call, gpuk_impl_check_top(args->top_count, args->genes)))
-        return false;
-    run->genes = (int32_t)args->genes;
-    const double *weights =
-        (const double *)gpuk_impl_open_input(run, args->weights, gpuk_impl_square_bytes(run));
-    return weights && gpuk_impl_select(run, weights, args->top, args->top_count);
-}
-
-/* Runs a stage in a call that has begun, and returns what there is to report so far. */
-static inline gpuk_network_report gpuk_impl_run_stage(gpuk_impl_call *call,
-                                                      gpuk_impl_budget *budget,
-                                                      const gpuk_impl_steps *steps,
-                                                      gpuk_impl_stage *stage, const void *args) {
-    gpuk_impl_run run;
-    memset(&run, 0, sizeof run);
-    run.call = call;
-    run.budget = budget;
-    run.steps = steps;
-    run.clock = gpuk_impl_now();
-    if (!args) gpuk_impl_record(call, gpuk_impl_error(GPUK_BAD_ARGUMENT, "args is NULL"));
-    if (args && gpuk_impl_running(call)) stage(&run, args);
-    run.report.peak_bytes = budget->peak;
-    return run.report;
+static inline bool gpuk_impl_finish_store(gpuk_impl_store *store) {
+    gpuk_impl_run *run = store->run;
+    /* The host holds a range twice while it settles, so keep that to a sixteenth of the matrix. */
+    const bool in_bands = gpuk_impl_on_cpu(run) && store->stream.by_cell;
+    store->added = store->end_gene;
+    store->finished = gpuk_impl_settle(store, in_bands ? GPUK_IMPL_MAX(store->waiting / 16, 1 << 18)
+                                                       : GPUK_IMPL_MOST_ENTRIES) &&
+                      gpuk_impl_await_cut(store);
+    gpuk_impl_lap(&run->clock, &run->report.seconds.discretize);
+    return store->finished;
 }
 
 #endif
@@ -4021,9 +4758,30 @@ static inline gpuk_impl_cuda_call &gpuk_impl_cuda(gpuk_impl_run *run) {
     return *static_cast<gpuk_impl_cuda_call *>(run->call);
 }
 
+/* The most shared memory that a block may use. */
+static inline int64_t gpuk_impl_shared_bytes(gpuk_impl_cuda_call &call,
+                                             const gpuk_impl_plan &plan) {
+    const int32_t most = call.attribute(cudaDevAttrMaxSharedMemoryPerBlockOptin);
+    return plan.shared_limit ? GPUK_IMPL_MIN(most, plan.shared_limit) : most;
+}
+
 /* Blocks of 256 threads, with a thread for each item. */
 static inline gpuk_impl_grid gpuk_impl_thread_each(int64_t items) {
     return {gpuk_impl_ceil_div(items, 256), 256};
+}
+
+/* How many blocks to give `items` that each need `bytes` of scratch while a block has them. */
+static inline int64_t gpuk_impl_blocks_with_scratch(const gpuk_impl_cuda_call &call, int64_t items,
+                                                    int64_t bytes) {
+    const int64_t affordable = gpuk_impl_available(&call.device) / 4 / bytes;
+    return gpuk_impl_clamp(GPUK_IMPL_MIN(affordable, items), 1, 1024);
+}
+
+/* Gives each lane that `wants` one the next place of a list. The whole warp must call it. */
+static __device__ __forceinline__ int32_t gpuk_impl_claim_place(int32_t *cursor, bool wants) {
+    const unsigned wanting = __ballot_sync(GPUK_IMPL_WHOLE_WARP, wants);
+    const int32_t first = gpuk_impl_lane() == 0 && wanting ? atomicAdd(cursor, __popc(wanting)) : 0;
+    return gpuk_impl_from_lane(first, 0) + gpuk_impl_lanes_before(wanting);
 }
 
 /* Runs one of CUB's algorithms, which are called once for their scratch size and once to work. */
@@ -4045,472 +4803,43 @@ static inline bool gpuk_impl_finish_stage(gpuk_impl_run *run, double *seconds) {
 
 #endif
 
-template <class Value>
-struct gpuk_impl_tile {
-    const Value *values;
-    int64_t gene_step, cell_step;
-    int32_t first_gene, genes, cells;
-
-    __device__ Value at(int64_t gene, int64_t cell) const {
-        return values[gene * gene_step + cell * cell_step];
-    }
-};
-
-/* One gene of a batch. Its arrays in the batch all start at `first`. */
-struct gpuk_impl_listed_gene {
-    int32_t first, entries, hidden, bins;
-    uint8_t flags;
-};
-
-/* The first fault by gene and then cell is the least of these numbers. */
-static __device__ __forceinline__ void gpuk_impl_note_fault(unsigned long long *least, int fault,
-                                                            int64_t gene, int64_t cell) {
-    atomicMin(least, (unsigned long long)(gene << 34 | cell << 2 | fault));
-}
-
-static __device__ __forceinline__ bool gpuk_impl_was_empty(float *place, float value) {
-    return atomicExch(place, value) == 0;
-}
-
-static __device__ __forceinline__ bool gpuk_impl_was_empty(double *place, double value) {
-    return atomicExch((unsigned long long *)place, (unsigned long long)gpuk_impl_bits(value)) == 0;
-}
-
-static __device__ __forceinline__ bool gpuk_impl_was_empty(uint16_t *, uint16_t) {
-    return true; /* Bin ids are never sparse. */
-}
-
-/* Scatters a sparse matrix into a zeroed gene-major tile, a block for each gene or cell. */
-template <class Value>
-__global__ void gpuk_impl_scatter_kernel(gpuk_matrix matrix, const Value *values,
-                                         gpuk_impl_tile<Value> tile, unsigned long long *fault) {
-    const bool by_cell = matrix.layout == GPUK_CSC;
-    const int64_t row = blockIdx.x + (by_cell ? 0 : tile.first_gene);
-    for (int64_t at = matrix.offsets[row] + threadIdx.x; at < matrix.offsets[row + 1];
-         at += blockDim.x) {
-        const int64_t index = matrix.indices[at], gene = by_cell ? index : row,
-                      cell = by_cell ? row : index;
-        if (index < 0 || index >= (by_cell ? matrix.genes : matrix.cells))
-            gpuk_impl_note_fault(fault, GPUK_IMPL_BAD_INDEX, by_cell ? 0 : gene,
-                                 by_cell ? cell : 0);
-        else if (gene >= tile.first_gene && gene < tile.first_gene + tile.genes &&
-                 values[at] != 0 &&
-                 !gpuk_impl_was_empty((Value *)tile.values + (gene - tile.first_gene) * tile.cells +
-                                          cell,
-                                      values[at]))
-            gpuk_impl_note_fault(fault, GPUK_IMPL_REPEATED_INDEX, gene, cell);
-    }
-}
-
-/* Checks a gene's values and counts the nonzero ones. `id_limits` is NULL for a matrix. */
-template <class Value>
-__global__ void gpuk_impl_survey_kernel(gpuk_impl_tile<Value> tile, const int32_t *id_limits,
-                                        int32_t *nonzeros, unsigned long long *fault) {
-    const int64_t gene = tile.first_gene + blockIdx.x;
-    const double largest = id_limits ? id_limits[gene] - 1 : GPUK_IMPL_LARGEST_VALUE;
-    int32_t count = 0, bad = tile.cells;
-#pragma unroll 4
-    for (int32_t cell = (int32_t)threadIdx.x; cell < tile.cells; cell += (int32_t)blockDim.x) {
-        const double value = tile.at(blockIdx.x, cell);
-        count += value != 0;
-        if (!(fabs(value) <= largest)) bad = GPUK_IMPL_MIN(bad, cell);
-    }
-    if (bad < tile.cells) gpuk_impl_note_fault(fault, GPUK_IMPL_BAD_NUMBER, gene, bad);
-    count = gpuk_impl_block_reduce(count);
-    if (threadIdx.x == 0) nonzeros[blockIdx.x] = count;
-}
-
-/* Lists a gene's entries, in any order, since they are sorted next. */
-template <class Value, class Key>
-__global__ void gpuk_impl_list_kernel(gpuk_impl_tile<Value> tile, int32_t skipped,
-                                      const gpuk_impl_listed_gene *genes, Key zero, Key *keys,
-                                      int32_t *cells) {
+/* Each block goes through genes with a bit for each cell that another bin has. */
+GPUK_IMPL_ON_DEMAND __global__ void gpuk_impl_zero_bin_kernel(const gpuk_impl_zero_list *lists,
+                                                              int32_t count, int32_t cells,
+                                                              uint32_t *all_bits) {
     __shared__ int32_t listed;
-    const gpuk_impl_listed_gene gene = genes[blockIdx.x];
-    if (threadIdx.x == 0) listed = 0;
-    __syncthreads();
-#pragma unroll 4
-    for (int32_t first = 0; first < tile.cells; first += (int32_t)blockDim.x) {
-        const int32_t cell = first + (int32_t)threadIdx.x;
-        const Key value = cell < tile.cells ? (Key)tile.at(skipped + blockIdx.x, cell) : 0;
-        const bool wanted = cell < tile.cells && (value != 0 || !gene.hidden);
-        const unsigned all_wanted = __ballot_sync(GPUK_IMPL_WHOLE_WARP, wanted);
-        int32_t place =
-            gpuk_impl_lane() == 0 && all_wanted ? atomicAdd(&listed, __popc(all_wanted)) : 0;
-        place = gene.first + gpuk_impl_from_lane(place, 0) + gpuk_impl_lanes_before(all_wanted);
-        if (wanted) {
-            keys[place] = value != 0 ? value : zero;
-            cells[place] = cell;
+    const int32_t words = cells / 32 + 1, own = (int32_t)threadIdx.x, step = (int32_t)blockDim.x;
+    uint32_t *taken = all_bits + (int64_t)blockIdx.x * words;
+    for (int64_t index = blockIdx.x; index < count; index += gridDim.x) {
+        const gpuk_impl_zero_list list = lists[index];
+        for (int32_t word = own; word < words; word += step) taken[word] = 0;
+        if (own == 0) listed = 0;
+        __syncthreads();
+        for (int32_t i = own; i < list.count; i += step)
+            if (i < list.own_first || i >= list.own_end)
+                atomicOr(&taken[list.listed[i] / 32], 1U << list.listed[i] % 32);
+        __syncthreads();
+        for (int32_t cell = own; cell - own < cells; cell += step) {
+            const bool mine = cell < cells && !(taken[cell / 32] >> cell % 32 & 1);
+            const int32_t place = gpuk_impl_claim_place(&listed, mine);
+            if (mine) list.cells[place] = cell;
         }
-    }
-    if (threadIdx.x == 0 &&
-        gene.hidden) { /* It joins the fullest bin, whose cells are never read. */
-        keys[gene.first + gene.entries - 1] = zero;
-        cells[gene.first + gene.entries - 1] = 0;
+        __syncthreads();
     }
 }
 
-/* Brings the input to the device a tile at a time. */
-template <class Value>
-struct gpuk_impl_tile_reader {
-    gpuk_impl_run *run;
-    const gpuk_impl_input *input;
-    const Value *values;
-    gpuk_matrix matrix = input->matrix;
-    int32_t most_genes = 0;
-    Value *buffer = nullptr; /* NULL where the input can be read in place. */
-    const int32_t *id_limits = nullptr;
-    int32_t *nonzeros = nullptr, *host_nonzeros = nullptr;
-    unsigned long long *fault = nullptr;
-
-    bool begin() {
-        gpuk_impl_cuda_call &call = gpuk_impl_cuda(run);
-        int64_t tile_bytes = 2LL << 30;
-        if (gpuk_impl_is_sparse(&matrix)) {
-            const int64_t rows = matrix.layout == GPUK_CSC ? matrix.cells : matrix.genes;
-            const int64_t first = input->host_offsets[0],
-                          stored = input->host_offsets[rows] - first;
-            tile_bytes = 8 * stored + (1 << 20);
-            matrix.offsets = call.upload(input->host_offsets, rows + 1);
-            if (!call.on_device(matrix.indices))
-                matrix.indices = call.upload(matrix.indices + first, stored) - first;
-            if (!call.on_device(values)) values = call.upload(values + first, stored) - first;
-        }
-        /* Tiles are of equal size: enough genes to fill the card, or about the size of a sparse
-         * input. */
-        const int64_t bytes = gpuk_impl_clamp(gpuk_impl_available(&call.device) / 4, 0,
-                                              GPUK_IMPL_MIN(tile_bytes, 2LL << 30));
-        const int64_t fitting = GPUK_IMPL_MAX(bytes / (matrix.cells * (int64_t)sizeof(Value)), 1);
-        most_genes =
-            (int32_t)gpuk_impl_ceil_div(run->genes, gpuk_impl_ceil_div(run->genes, fitting));
-        if (gpuk_impl_is_sparse(&matrix) || !call.on_device(values))
-            buffer = call.allocate<Value>(most_genes * matrix.cells);
-        host_nonzeros = GPUK_IMPL_NEW(&call, int32_t, run->genes);
-        if (input->ids && host_nonzeros) {
-            for (int32_t gene = 0; gene < run->genes; gene++)
-                host_nonzeros[gene] = run->gene[gene].bins;
-            id_limits = call.upload(host_nonzeros, run->genes);
-        }
-        nonzeros = call.allocate<int32_t>(most_genes);
-        fault = call.allocate<unsigned long long>(1);
-        return call.fill(fault, 0xFF, sizeof *fault);
-    }
-
-    void end() {
-        gpuk_impl_cuda_call &call = gpuk_impl_cuda(run);
-        call.release(buffer);
-        if (!gpuk_impl_is_sparse(&matrix)) return;
-        call.release(matrix.offsets);
-        if (matrix.indices != input->matrix.indices)
-            call.release(matrix.indices + input->host_offsets[0]);
-        if ((const void *)values != matrix.f32 && (const void *)values != matrix.f64)
-            call.release(values + input->host_offsets[0]);
-    }
-
-    /* The kernels that read the tile before must have finished. */
-    gpuk_impl_tile<Value> read(int32_t first) {
-        gpuk_impl_cuda_call &call = gpuk_impl_cuda(run);
-        const int32_t genes = GPUK_IMPL_MIN(most_genes, run->genes - first), cells = run->cells;
-        const bool by_cell = gpuk_impl_is_by_cell(&matrix);
-        gpuk_impl_tile<Value> tile = {buffer, cells, 1, first, genes, cells};
-        if (gpuk_impl_is_sparse(&matrix)) {
-            call.fill(buffer, 0, GPUK_IMPL_BYTES(Value, (int64_t)genes * cells));
-            call.launch(gpuk_impl_scatter_kernel<Value>, {by_cell ? cells : genes, 256}, matrix,
-                        values, tile, fault);
-            return tile;
-        }
-        const Value *corner = values + (by_cell ? first : first * matrix.stride);
-        const int64_t width = by_cell ? genes : cells, pitch = buffer ? width : matrix.stride;
-        if (buffer)
-            call.upload_rows(buffer, corner, (uint64_t)(by_cell ? cells : genes),
-                             GPUK_IMPL_BYTES(Value, width), GPUK_IMPL_BYTES(Value, matrix.stride));
-        return {buffer ? buffer : corner,
-                by_cell ? 1 : pitch,
-                by_cell ? pitch : 1,
-                first,
-                genes,
-                cells};
-    }
-
-    /* Checks a tile, and fills host_nonzeros for its genes. */
-    bool survey(const gpuk_impl_tile<Value> &tile) {
-        gpuk_impl_cuda_call &call = gpuk_impl_cuda(run);
-        unsigned long long least = ~0ULL;
-        call.launch(gpuk_impl_survey_kernel<Value>, {tile.genes, 512}, tile, id_limits, nonzeros,
-                    fault);
-        if (call.copy(&least, fault, sizeof least) && least != ~0ULL)
-            gpuk_impl_bad_entry(run, input, (int)(least & 3), (int64_t)(least >> 34),
-                                (uint32_t)(least >> 2));
-        return call.copy(host_nonzeros + tile.first_gene, nonzeros,
-                         GPUK_IMPL_BYTES(int32_t, tile.genes));
-    }
-};
-
-#endif
-
-#include <cub/device/device_segmented_radix_sort.cuh>
-
-/* A batch's scratch. A gene's edges end up in `lengths`, and where its bins start in `ends`. */
-struct gpuk_impl_cutting {
-    gpuk_discretizer discretizer;
-    gpuk_impl_listed_gene *genes;
-    int32_t *order; /* Longest first, so that no long gene starts last. */
-    double *lengths, *best;
-    int32_t *ends, *last;
-    gpuk_impl_start *alive;
-};
-
-/* Writes the candidate edges of Bayesian blocks, and returns how many values lie between them. */
-static __device__ __forceinline__ int32_t gpuk_impl_list_boundaries(gpuk_impl_sorted sorted,
-                                                                    int32_t *ends,
-                                                                    double *lengths) {
-    const int lane = gpuk_impl_lane();
-    const double high = gpuk_impl_entry(sorted, sorted.entries - 1);
-    double previous = high - gpuk_impl_entry(sorted, 0);
-    if (lane == 0) lengths[0] = previous;
-    int32_t values = 0;
-    for (int32_t first = 1; first < sorted.entries; first += 32) {
-        const int32_t entry = GPUK_IMPL_MIN(first + lane, sorted.entries - 1);
-        const double below = gpuk_impl_entry(sorted, entry - 1),
-                     above = gpuk_impl_entry(sorted, entry);
-        const double length = high - gpuk_impl_midpoint(below, above);
-        const bool between = entry == first + lane && below != above;
-        const unsigned all_between = __ballot_sync(GPUK_IMPL_WHOLE_WARP, between),
-                       earlier = all_between & ((1U << lane) - 1);
-        const double neighbour = gpuk_impl_from_lane(length, 31 - __clz(earlier | 1));
-        const bool keep = between && length != 0 && length < (earlier ? neighbour : previous);
-        const unsigned kept = __ballot_sync(GPUK_IMPL_WHOLE_WARP, keep);
-        if (keep) {
-            ends[values + gpuk_impl_lanes_before(kept)] = gpuk_impl_rank_of(sorted, entry);
-            lengths[values + gpuk_impl_lanes_before(kept) + 1] = length;
-        }
-        values += __popc(kept);
-        if (all_between) previous = gpuk_impl_from_lane(length, 31 - __clz(all_between));
-    }
-    if (lane == 0) {
-        ends[values] = sorted.entries + sorted.hidden;
-        lengths[values + 1] = 0;
-    }
-    __syncwarp();
-    return values + 1;
-}
-
-/* A block of one warp for each gene, so that a short gene frees its place at once. */
-template <class Key>
-__global__ void __launch_bounds__(32) gpuk_impl_cut_kernel(gpuk_impl_cutting job, const Key *keys) {
-    gpuk_impl_listed_gene &gene = job.genes[job.order[blockIdx.x]];
-    const int32_t first = gene.first;
-    const gpuk_impl_sorted sorted = {sizeof(Key) == 4 ? (const float *)(keys + first) : nullptr,
-                                     sizeof(Key) == 8 ? (const double *)(keys + first) : nullptr,
-                                     gene.entries, gene.hidden};
-    double *edges = job.lengths + first;
-    int32_t *ends = job.ends + first, *last = job.last + first;
-    if (job.discretizer == GPUK_BAYESIAN_BLOCKS) {
-        const int32_t values = gpuk_impl_list_boundaries(sorted, ends, edges);
-        const gpuk_impl_device_partition<int32_t, int32_t> p = {
-            values, ends, edges, nullptr, job.best + first, last};
-        if (threadIdx.x == 0) last[0] = 0;
-        if (values > 1) gpuk_impl_pruned_partition(p, job.alive + first, values + 1);
-        __syncwarp();
-        if (threadIdx.x == 0) gene.bins = gpuk_impl_block_edges(sorted, values, ends, last, edges);
-    } else if (threadIdx.x == 0) {
-        gene.bins = gpuk_impl_plain_edges(job.discretizer, sorted, gene.bins, edges, &gene.flags);
-    }
-    __syncwarp();
-    for (int32_t bin = (int32_t)threadIdx.x; bin <= gene.bins; bin += 32)
-        ends[bin] = gpuk_impl_bin_start(sorted, edges, gene.bins, bin);
-}
-
-/* Packs each gene's edges into `best` and its starts into `last`, from place `order[gene]` on. */
-GPUK_IMPL_ON_DEMAND __global__ void gpuk_impl_pack_edges_kernel(gpuk_impl_cutting job) {
-    const gpuk_impl_listed_gene gene = job.genes[blockIdx.x];
-    for (int32_t bin = (int32_t)threadIdx.x; bin <= gene.bins; bin += (int32_t)blockDim.x) {
-        job.best[job.order[blockIdx.x] + bin] = job.lengths[gene.first + bin];
-        job.last[job.order[blockIdx.x] + bin] = job.ends[gene.first + bin];
-    }
-}
-
-/* Collects genes' entries until its scratch is full. The arrays of genes are for the whole input,
- * and the batch is the part from `first_gene` to `end_gene`. */
-template <class Key>
-struct gpuk_impl_batch {
-    gpuk_impl_run *run;
-    gpuk_impl_cutting cutting = {};
-    int64_t most_capacity = 0, capacity = 0, used = 0;
-    int32_t first_gene = 0, end_gene = 0;
-    bool is_cut = false;
-    static constexpr size_t sort_bytes =
-        1024; /* Given both buffers, CUB asks for next to nothing. */
-    char *memory = nullptr, *sort_spare = nullptr;
-    Key *keys[2] = {};
-    int32_t *cells = nullptr, *bounds = nullptr;
-    gpuk_impl_listed_gene *host_genes = nullptr;
-    int32_t *host_numbers = nullptr; /* [2][genes] */
-    uint64_t *host_keys = nullptr;   /* [2][genes] */
-
-    int64_t lay_out(char *buffer) {
-        gpuk_impl_carver carver = {buffer, 0};
-        for (Key *&array : keys) array = GPUK_IMPL_CARVE(&carver, Key, capacity);
-        cells = GPUK_IMPL_CARVE(&carver, int32_t, capacity);
-        cutting.lengths = GPUK_IMPL_CARVE(&carver, double, capacity);
-        cutting.best = GPUK_IMPL_CARVE(&carver, double, capacity);
-        cutting.ends = GPUK_IMPL_CARVE(&carver, int32_t, capacity);
-        cutting.last = GPUK_IMPL_CARVE(&carver, int32_t, capacity);
-        cutting.alive = GPUK_IMPL_CARVE(&carver, gpuk_impl_start, capacity);
-        cutting.genes = GPUK_IMPL_CARVE(&carver, gpuk_impl_listed_gene, run->genes);
-        cutting.order = GPUK_IMPL_CARVE(&carver, int32_t, run->genes);
-        bounds = GPUK_IMPL_CARVE(&carver, int32_t, 2 * run->genes);
-        sort_spare = GPUK_IMPL_CARVE(&carver, char, sort_bytes);
-        return carver.bytes;
-    }
-
-    bool begin() {
-        gpuk_impl_cuda_call &call = gpuk_impl_cuda(run);
-        /* Half of the memory is left for the genes' cells. 2^27 entries fill any card. */
-        const int64_t entry_bytes = 2 * sizeof(Key) + 48, one_gene = gpuk_impl_most_places(run);
-        most_capacity =
-            gpuk_impl_clamp(gpuk_impl_available(&call.device) / 2 / entry_bytes, 0, 1 << 27);
-        most_capacity = GPUK_IMPL_MAX(most_capacity, one_gene);
-        host_genes = GPUK_IMPL_NEW(&call, gpuk_impl_listed_gene, run->genes);
-        host_numbers = GPUK_IMPL_NEW(&call, int32_t, 2 * run->genes);
-        host_keys = GPUK_IMPL_NEW(&call, uint64_t, 2 * run->genes);
-        return call.running();
-    }
-
-    /* Grows an empty batch towards holding the genes up to `end`, `times` over. */
-    bool reserve(int32_t end, const int32_t *nonzeros, int64_t times) {
-        int64_t places = 0;
-        for (int32_t gene = end_gene; gene < end; gene++)
-            places +=
-                gpuk_impl_places(run->cells - gpuk_impl_hidden_zeros(nonzeros[gene], run->cells),
-                                 run->gene[gene].bins);
-        places *= times;
-        if (used > 0 || GPUK_IMPL_MIN(places, most_capacity) <= capacity) return true;
-        capacity = GPUK_IMPL_MIN(places + places / 8, most_capacity);
-        gpuk_impl_cuda(run).release(memory);
-        memory = gpuk_impl_cuda(run).allocate<char>(lay_out(nullptr));
-        lay_out(memory);
-        return memory != nullptr;
-    }
-
-    /* Adds as many of the tile's remaining genes as fit, and says whether all did. */
-    template <class Value>
-    bool add(const gpuk_impl_tile<Value> &tile, const int32_t *nonzeros) {
-        gpuk_impl_cuda_call &call = gpuk_impl_cuda(run);
-        const int32_t first = end_gene;
-        for (; end_gene < tile.first_gene + tile.genes; end_gene++) {
-            const int32_t hidden = gpuk_impl_hidden_zeros(nonzeros[end_gene], run->cells),
-                          bins = run->gene[end_gene].bins;
-            const int64_t places = gpuk_impl_places(run->cells - hidden, bins);
-            if (used + places > capacity) break;
-            host_genes[end_gene] = {(int32_t)used, run->cells - hidden, hidden, bins, 0};
-            used += places;
-        }
-        gpuk_impl_listed_gene *genes = cutting.genes + (first - first_gene);
-        call.copy(genes, host_genes + first,
-                  GPUK_IMPL_BYTES(gpuk_impl_listed_gene, end_gene - first));
-        call.launch(gpuk_impl_list_kernel<Value, Key>, {end_gene - first, 512}, tile,
-                    first - tile.first_gene, genes, (Key)gpuk_impl_zero_key(cutting.discretizer),
-                    keys[0], cells);
-        call.wait();
-        return end_gene == tile.first_gene + tile.genes;
-    }
-
-    /* Enqueues the sort and the cut. */
-    bool cut() {
-        gpuk_impl_cuda_call &call = gpuk_impl_cuda(run);
-        const int32_t genes = end_gene - first_gene;
-        const gpuk_impl_listed_gene *listed = host_genes + first_gene;
-        for (int32_t i = 0; i < genes; i++) {
-            host_numbers[i] = listed[i].first;
-            host_numbers[genes + i] = listed[i].first + listed[i].entries;
-            host_keys[i] = (uint64_t)listed[i].hidden << 32 | (uint32_t)i;
-        }
-        call.copy(bounds, host_numbers, GPUK_IMPL_BYTES(int32_t, 2 * genes));
-        const uint64_t *by_length =
-            gpuk_impl_radix_sort(host_keys, host_keys + genes, genes, 1, 32);
-        for (int32_t i = 0; i < genes; i++) host_numbers[i] = (int32_t)(uint32_t)by_length[i];
-        call.copy(cutting.order, host_numbers, GPUK_IMPL_BYTES(int32_t, genes));
-
-        int32_t *kept_cells = call.allocate<int32_t>(used);
-        if (!kept_cells) return false;
-        for (int32_t i = 0; i < genes; i++)
-            run->gene[first_gene + i].cells = kept_cells + listed[i].first;
-        cub::DoubleBuffer<Key> key_buffers(keys[0], keys[1]);
-        cub::DoubleBuffer<int32_t> cell_buffers(cells, kept_cells);
-        size_t spare_bytes = sort_bytes;
-        call.check(cub::DeviceSegmentedRadixSort::SortPairs(
-            sort_spare, spare_bytes, key_buffers, cell_buffers, (int)used, genes, bounds,
-            bounds + genes, 0, 8 * sizeof(Key), call.context.stream));
-        if (cell_buffers.Current() != kept_cells)
-            call.check(cudaMemcpyAsync(kept_cells, cells, GPUK_IMPL_BYTES(int32_t, used),
-                                       cudaMemcpyDefault, call.context.stream));
-        is_cut = true;
-        return call.launch(gpuk_impl_cut_kernel<Key>, {genes, 32}, cutting, key_buffers.Current());
-    }
-
-    /* Brings the bins of a batch that was cut to the host, and empties it. */
-    bool finish() {
-        gpuk_impl_cuda_call &call = gpuk_impl_cuda(run);
-        const int32_t genes = end_gene - first_gene;
-        if (!is_cut) return call.running();
-        is_cut = false;
-        gpuk_impl_listed_gene *listed = host_genes + first_gene;
-        if (!call.copy(listed, cutting.genes, GPUK_IMPL_BYTES(gpuk_impl_listed_gene, genes)))
-            return false;
-        int32_t count = 0;
-        for (int32_t i = 0; i < genes; count += listed[i++].bins + 1) host_numbers[i] = count;
-        double *edges = GPUK_IMPL_NEW(&call, double, count);
-        int32_t *starts = GPUK_IMPL_NEW(&call, int32_t, count);
-        call.copy(cutting.order, host_numbers, GPUK_IMPL_BYTES(int32_t, genes));
-        call.launch(gpuk_impl_pack_edges_kernel<>, {genes, 32}, cutting);
-        call.copy(edges, cutting.best, GPUK_IMPL_BYTES(double, count));
-        if (!call.copy(starts, cutting.last, GPUK_IMPL_BYTES(int32_t, count))) return false;
-        for (int32_t i = 0; i < genes; i++) {
-            gpuk_impl_gene &gene = run->gene[first_gene + i];
-            gene = {listed[i].bins,          listed[i].hidden,         0,         listed[i].flags,
-                    edges + host_numbers[i], starts + host_numbers[i], gene.cells};
-        }
-        first_gene = end_gene;
-        used = 0;
-        return gpuk_impl_progress(&call, "discretize", (double)end_gene / run->genes);
-    }
-};
-
-template <class Value, class Key>
-static bool gpuk_impl_discretize_values(gpuk_impl_run *run, const gpuk_impl_input *input,
-                                        const Value *values) {
+GPUK_IMPL_ON_DEMAND static bool
+gpuk_impl_list_zeros_on_cuda(gpuk_impl_run *run, const gpuk_impl_zero_list *lists, int32_t count) {
     gpuk_impl_cuda_call &call = gpuk_impl_cuda(run);
-    gpuk_impl_tile_reader<Value> reader = {run, input, values};
-    gpuk_impl_batch<Key> batch = {run};
-    batch.cutting.discretizer = input->discretizer;
-    if (!reader.begin() || !batch.begin()) return false;
-    /* A dense tile crosses the bus while the one before is cut. Sparse tiles are small, and share a
-     * batch until it is full. */
-    const bool sparse = gpuk_impl_is_sparse(&input->matrix);
-    while (batch.end_gene < run->genes) {
-        const gpuk_impl_tile<Value> tile = reader.read(batch.end_gene);
-        const int32_t end = tile.first_gene + tile.genes;
-        const int64_t tiles =
-            sparse ? gpuk_impl_ceil_div(run->genes - tile.first_gene, tile.genes) : 1;
-        if (!batch.finish() || !reader.survey(tile)) return false;
-        while (batch.reserve(end, reader.host_nonzeros, tiles) &&
-               !batch.add(tile, reader.host_nonzeros))
-            if (!batch.cut() || !batch.finish()) return false;
-        if (!call.running() || ((!sparse || end == run->genes) && !batch.cut())) return false;
-    }
-    if (!batch.finish()) return false;
-    reader.end();
-    call.release(batch.memory);
+    const void *before = call.mark();
+    const int64_t words = run->cells / 32 + 1;
+    const int64_t blocks = gpuk_impl_blocks_with_scratch(call, count, 4 * words);
+    const gpuk_impl_zero_list *device_lists = call.upload(lists, count);
+    call.launch(gpuk_impl_zero_bin_kernel<>, {blocks, 512}, device_lists, count, run->cells,
+                call.allocate<uint32_t>(blocks * words));
+    call.wait();
+    call.release_since(before);
     return call.running();
-}
-
-GPUK_IMPL_ON_DEMAND static bool gpuk_impl_discretize_on_cuda(gpuk_impl_run *run,
-                                                             const gpuk_impl_input *input) {
-    if (input->ids) return gpuk_impl_discretize_values<uint16_t, float>(run, input, input->ids);
-    if (input->matrix.f32)
-        return gpuk_impl_discretize_values<float, float>(run, input, input->matrix.f32);
-    return gpuk_impl_discretize_values<double, double>(run, input, input->matrix.f64);
 }
 
 /* A block for each gene, whose `starts` is on the device here. */
@@ -4519,27 +4848,29 @@ GPUK_IMPL_ON_DEMAND __global__ void gpuk_impl_ids_kernel(const gpuk_impl_gene *g
     const gpuk_impl_gene gene = genes[blockIdx.x];
     uint16_t *ids = all_ids + (int64_t)blockIdx.x * cells;
     for (int32_t cell = (int32_t)threadIdx.x; cell < cells; cell += (int32_t)blockDim.x)
-        ids[cell] = (uint16_t)gene.fullest;
+        ids[cell] = (uint16_t)gene.zero_bin;
     __syncthreads();
     for (int32_t bin = 0; bin < gene.bins; bin++)
-        for (int32_t entry = gene.starts[bin] + (int32_t)threadIdx.x;
-             bin != gene.fullest && entry < gene.starts[bin + 1]; entry += (int32_t)blockDim.x)
+        for (int32_t entry = gene.starts[bin] + (int32_t)threadIdx.x; entry < gene.starts[bin + 1];
+             entry += (int32_t)blockDim.x)
             ids[gene.cells[entry]] = (uint16_t)bin;
 }
 
 GPUK_IMPL_ON_DEMAND static bool gpuk_impl_write_ids_on_cuda(gpuk_impl_run *run, uint16_t *ids) {
     gpuk_impl_cuda_call &call = gpuk_impl_cuda(run);
-    const int64_t count = gpuk_impl_bins_of(run, 0, run->genes) + run->genes;
-    int32_t *host_starts = GPUK_IMPL_NEW(&call, int32_t, count),
-            *starts = call.allocate<int32_t>(count);
+    const int64_t count = gpuk_impl_cuts_of(run->gene, run->genes);
+    int32_t *host_starts = GPUK_IMPL_NEW(&call, int32_t, count);
+    gpuk_impl_gene *host_genes = GPUK_IMPL_NEW(&call, gpuk_impl_gene, run->genes);
+    int32_t *starts = call.allocate<int32_t>(count);
     if (!starts) return false;
     for (int64_t index = 0, place = 0; index < run->genes; place += run->gene[index++].bins + 1) {
         memcpy(host_starts + place, run->gene[index].starts,
                GPUK_IMPL_BYTES(int32_t, run->gene[index].bins + 1));
-        run->gene[index].starts = starts + place;
+        host_genes[index] = run->gene[index];
+        host_genes[index].starts = starts + place;
     }
     call.copy(starts, host_starts, GPUK_IMPL_BYTES(int32_t, count));
-    const gpuk_impl_gene *genes = call.upload(run->gene, run->genes);
+    const gpuk_impl_gene *genes = call.upload(host_genes, run->genes);
 
     const int64_t row_bytes = 2 * (int64_t)run->cells,
                   bytes = GPUK_IMPL_MIN(gpuk_impl_available(&call.device) / 2, 1 << 30);
@@ -4555,171 +4886,843 @@ GPUK_IMPL_ON_DEMAND static bool gpuk_impl_write_ids_on_cuda(gpuk_impl_run *run, 
 }
 
 #endif
-/* ======== src/network/finish.cuh ======== */
-/* The context step and the top edges on the GPU. */
-#ifndef GPUK_NETWORK_FINISH_CUH
-#define GPUK_NETWORK_FINISH_CUH
+/* ======== src/network/bins/cut.cuh ======== */
+/* Cutting sorted genes into bins on the GPU, a warp for each gene. */
+#ifndef GPUK_NETWORK_BINS_CUT_CUH
+#define GPUK_NETWORK_BINS_CUT_CUH
 
 
-#include <cub/device/device_radix_sort.cuh>
+/* One gene's turn at Bayesian blocks. */
+struct gpuk_impl_search_task {
+    int32_t index, first, count; /* The gene in its range, and its entries. */
+    int32_t capacity;
+    int64_t first_start;
+};
 
-GPUK_IMPL_ON_DEMAND __global__ void gpuk_impl_fit_kernel(gpuk_impl_weighing job) {
-    const int32_t own = (int32_t)blockIdx.x, step = (int32_t)blockDim.x;
-    const int64_t gene = job.kept_genes[own];
-    const double *row = job.scores + gene * job.genes;
-    gpuk_impl_first_pass first = gpuk_impl_first_of(&job, 0, false);
-    for (int32_t i = (int32_t)threadIdx.x; i < job.kept; i += step)
-        first =
-            gpuk_impl_add_first(first, gpuk_impl_first_of(&job, row[job.kept_genes[i]], i != own));
-    first = gpuk_impl_block_reduce(first, [](gpuk_impl_first_pass a, gpuk_impl_first_pass b) {
-        return gpuk_impl_add_first(a, b);
-    });
-    const gpuk_impl_fit means = gpuk_impl_fit_means(first);
-    gpuk_impl_second_pass second = {0, 0};
-    for (int32_t i = (int32_t)threadIdx.x; i < job.kept; i += step)
-        if (i != own) gpuk_impl_add_second(&job, &second, &means, row[job.kept_genes[i]]);
-    second = {gpuk_impl_block_reduce(second.squares), gpuk_impl_block_reduce(second.gap)};
-    if (threadIdx.x == 0) job.fits[gene] = gpuk_impl_finish_fit(first, second);
-}
+/* What a search found; no blocks if its starts overflowed. */
+struct gpuk_impl_search_result {
+    int32_t values, blocks;
+};
 
-GPUK_IMPL_ON_DEMAND static bool gpuk_impl_fit_on_cuda(gpuk_impl_run *run,
-                                                      const gpuk_impl_weighing *job) {
-    return gpuk_impl_cuda(run).launch(gpuk_impl_fit_kernel<>, {job->kept, 128}, *job);
-}
+/* The scratch of a range. A gene has one more place in `ends` and `last` than it has entries. */
+struct gpuk_impl_cut_scratch {
+    int32_t *starts, *ends, *last;
+    gpuk_impl_search_result *results;
+    gpuk_impl_search_task *tasks;
+    gpuk_impl_held_start *alive;
 
-static __device__ __forceinline__ double gpuk_impl_share_of(const gpuk_impl_fit *fit,
-                                                            double score) {
-    const double gap = gpuk_impl_gamma_gap(score, fit->gamma_mean);
-    gpuk_impl_series series = gpuk_impl_begin_series(fit, score, gap);
-    while (gpuk_impl_series_goes_on(series)) series = gpuk_impl_add_terms(series);
-    return gpuk_impl_gamma_share(fit, score, gap, series.sum / series.denominator);
-}
-
-/* A warp takes 4 x 8 pairs at a time, so that it fills whole sectors on both sides of the diagonal.
- * A block takes 32 x 32. */
-GPUK_IMPL_ON_DEMAND __global__ void gpuk_impl_weigh_kernel(gpuk_impl_weighing job, unsigned tiles) {
-    const int64_t a = blockIdx.x / tiles * 32 + threadIdx.x / 8, left = blockIdx.x % tiles * 32;
-    for (int64_t b = left + threadIdx.x % 8; b < left + 32; b += 8) {
-        if (a > b || b >= job.genes) continue;
-        double shares = 0;
-        for (int side = 0; side < 2 && job.method == GPUK_PIDC; side++)
-            shares += gpuk_impl_share_of(&job.fits[side ? b : a], job.scores[a * job.genes + b]);
-        gpuk_impl_weigh_pair(&job, a, b, shares);
+    int64_t lay_out(const gpuk_impl_lists &lists, bool blocks, int64_t held, char *memory) {
+        const int64_t genes = blocks ? lists.genes : 0;
+        const int64_t places = blocks ? gpuk_impl_entries_of(&lists) + genes : 0;
+        gpuk_impl_carver carver = {memory, 0};
+        starts = GPUK_IMPL_CARVE(&carver, int32_t, lists.genes + 1);
+        ends = GPUK_IMPL_CARVE(&carver, int32_t, places);
+        last = GPUK_IMPL_CARVE(&carver, int32_t, places);
+        results = GPUK_IMPL_CARVE(&carver, gpuk_impl_search_result, genes);
+        tasks = GPUK_IMPL_CARVE(&carver, gpuk_impl_search_task, genes);
+        alive = GPUK_IMPL_CARVE(&carver, gpuk_impl_held_start, held);
+        return carver.bytes;
     }
-}
+};
 
-GPUK_IMPL_ON_DEMAND static bool gpuk_impl_weigh_on_cuda(gpuk_impl_run *run,
-                                                        const gpuk_impl_weighing *job) {
-    gpuk_impl_cuda_call &call = gpuk_impl_cuda(run);
-    const int64_t tiles = gpuk_impl_ceil_div(job->genes, 32);
-    return call.launch(gpuk_impl_weigh_kernel<>, {tiles * tiles, 256}, *job, (unsigned)tiles) &&
-           call.wait();
-}
+/* A Partition whose lengths come from the gene's values when they are needed. */
+struct gpuk_impl_sorted_partition {
+    gpuk_impl_sorted sorted;
+    int32_t *ends, *last;
+    double high = gpuk_impl_highest(sorted);
+    int32_t values = 0;
 
-GPUK_IMPL_ON_DEMAND __global__ void gpuk_impl_histogram_kernel(gpuk_impl_selection job) {
-    constexpr int digits = 1 << GPUK_IMPL_SELECT_BITS;
-    __shared__ unsigned histogram[digits];
-    const int64_t a = blockIdx.x;
-    for (int digit = (int)threadIdx.x; digit < digits; digit += (int)blockDim.x)
-        histogram[digit] = 0;
-    __syncthreads();
-    for (int64_t b = a + 1 + threadIdx.x; b < job.genes; b += blockDim.x) {
-        const int digit = gpuk_impl_select_digit(&job, job.weights[a * job.genes + b]);
-        if (digit >= 0) atomicAdd(&histogram[digit], 1);
+    __device__ gpuk_impl_boundary origin() const {
+        return {0, high - gpuk_impl_value_at(sorted, 0), 0};
     }
-    __syncthreads();
-    for (int digit = (int)threadIdx.x; digit < digits; digit += (int)blockDim.x)
-        if (histogram[digit])
-            atomicAdd((unsigned long long *)&job.histogram[digit],
-                      (unsigned long long)histogram[digit]);
-}
 
-GPUK_IMPL_ON_DEMAND static bool gpuk_impl_histogram_on_cuda(gpuk_impl_run *run,
-                                                            const gpuk_impl_selection *job) {
-    return gpuk_impl_cuda(run).launch(gpuk_impl_histogram_kernel<>, {job->genes, 256}, *job);
-}
+    __device__ __forceinline__ gpuk_impl_boundary open(int32_t k) const {
+        const int32_t rank = ends[k - 1];
+        return {(double)rank, k < values ? high - gpuk_impl_cut_before(sorted, rank) : 0,
+                -gpuk_impl_infinity()};
+    }
 
-GPUK_IMPL_ON_DEMAND __global__ void gpuk_impl_share_kernel(gpuk_impl_selection job) {
-    const int64_t a = blockIdx.x;
-    gpuk_impl_share share = {};
-    for (int64_t b = a + 1 + threadIdx.x; b < job.genes; b += blockDim.x)
-        gpuk_impl_add_to_share(&job, &share, job.weights[a * job.genes + b]);
-    share = {0, gpuk_impl_block_reduce(share.above), gpuk_impl_block_reduce(share.equal),
-             gpuk_impl_block_reduce(share.not_a_number)};
-    if (threadIdx.x == 0) job.shares[a] = share;
-}
+    __device__ double prior(int32_t k) const { return gpuk_impl_block_prior(k); }
+    __device__ void close(int32_t k, double, int32_t from) const { last[k - 1] = from; }
 
-GPUK_IMPL_ON_DEMAND static bool gpuk_impl_share_on_cuda(gpuk_impl_run *run,
-                                                        const gpuk_impl_selection *job) {
-    return gpuk_impl_cuda(run).launch(gpuk_impl_share_kernel<>, {job->genes, 256}, *job);
-}
-
-/* A warp for each row writes its edges in order, under keys that rise as the weight falls. */
-GPUK_IMPL_ON_DEMAND __global__ void gpuk_impl_collect_kernel(gpuk_impl_selection job,
-                                                             uint64_t *keys, uint64_t *pairs) {
-    const int64_t a = gpuk_impl_thread_index() / 32;
-    if (a >= job.genes) return;
-    gpuk_impl_share share = job.shares[a];
-    for (int64_t first = a + 1; first < job.genes; first += 32) {
-        const int64_t b = first + gpuk_impl_lane();
-        const uint64_t key =
-            b < job.genes ? gpuk_impl_order_key(job.weights[a * job.genes + b]) : 0;
-        const bool tied = b < job.genes && key == job.cut;
-        const unsigned all_tied = __ballot_sync(GPUK_IMPL_WHOLE_WARP, tied);
-        const bool take = key > job.cut || (tied && gpuk_impl_lanes_before(all_tied) < share.equal);
-        const unsigned taken = __ballot_sync(GPUK_IMPL_WHOLE_WARP, take);
-        if (take) {
-            keys[share.first + gpuk_impl_lanes_before(taken)] = ~key;
-            pairs[share.first + gpuk_impl_lanes_before(taken)] = (uint64_t)(a << 32 | b);
+    /* Fills `ends` and `values` from the midpoints that leave no width of 0. */
+    __device__ __forceinline__ void list_boundaries() {
+        const int lane = gpuk_impl_lane();
+        const int32_t entries = gpuk_impl_entries(sorted);
+        double previous = origin().length;
+        for (int32_t first = 1; first < entries; first += 32) {
+            const int32_t rank =
+                gpuk_impl_rank_of(sorted, GPUK_IMPL_MIN(first + lane, entries - 1));
+            const double below = gpuk_impl_value_at(sorted, rank - 1);
+            const double above = gpuk_impl_value_at(sorted, rank);
+            const bool between = first + lane < entries && below != above;
+            const unsigned all_between = __ballot_sync(GPUK_IMPL_WHOLE_WARP, between);
+            if (!all_between) continue;
+            const double length = high - gpuk_impl_midpoint(below, above);
+            const unsigned earlier = all_between & ((1U << lane) - 1);
+            const double neighbour = gpuk_impl_from_lane(length, 31 - __clz(earlier | 1));
+            const bool keep = between && length != 0 && length < (earlier ? neighbour : previous);
+            const unsigned kept = __ballot_sync(GPUK_IMPL_WHOLE_WARP, keep);
+            if (keep) ends[values + gpuk_impl_lanes_before(kept)] = rank;
+            values += __popc(kept);
+            previous = gpuk_impl_from_lane(length, 31 - __clz(all_between));
         }
-        share.first += __popc(taken);
-        share.equal -= __popc(all_tied);
+        if (lane == 0) {
+            ends[values] = gpuk_impl_cells_of(sorted);
+            last[0] = 0;
+        }
+        values++;
+        __syncwarp();
+    }
+};
+
+/* A block of one warp for each gene, so that a short gene frees its place at once. */
+template <bool wide>
+__global__ void __launch_bounds__(32, 20)
+    gpuk_impl_search_kernel(gpuk_impl_lists lists, int32_t cells, gpuk_impl_cut_scratch scratch) {
+    const gpuk_impl_search_task task = scratch.tasks[blockIdx.x];
+    const int64_t place = (int64_t)task.first + task.index;
+    lists.wide = wide;
+    gpuk_impl_sorted_partition p = {gpuk_impl_sorted_gene(&lists, task.first, task.count, cells),
+                                    scratch.ends + place, scratch.last + place};
+    p.list_boundaries();
+    const bool done =
+        p.values == 1 ||
+        gpuk_impl_warp_search<decltype(p)>{p, scratch.alive + task.first_start}.run(task.capacity);
+    __syncwarp();
+    if (threadIdx.x == 0)
+        scratch.results[task.index] = {
+            p.values, done ? gpuk_impl_count_blocks({p.values, p.ends, p.last}) : 0};
+}
+
+/* The genes' cuts and starts are on the device here. */
+GPUK_IMPL_ON_DEMAND __global__ void gpuk_impl_cut_kernel(gpuk_impl_lists lists, int32_t cells,
+                                                         gpuk_discretizer discretizer,
+                                                         gpuk_impl_cut_scratch scratch,
+                                                         gpuk_impl_gene *genes) {
+    gpuk_impl_gene *gene = &genes[blockIdx.x];
+    const int32_t first = scratch.starts[blockIdx.x];
+    const gpuk_impl_sorted sorted =
+        gpuk_impl_sorted_gene(&lists, first, scratch.starts[blockIdx.x + 1] - first, cells);
+    const int64_t place = (int64_t)first + blockIdx.x;
+    gpuk_impl_blocks blocks = {};
+    if (discretizer == GPUK_BAYESIAN_BLOCKS)
+        blocks = {scratch.results[blockIdx.x].values, scratch.ends + place, scratch.last + place};
+    if (threadIdx.x == 0) gpuk_impl_cut_gene(gene, discretizer, sorted, blocks);
+    __syncwarp();
+    for (int32_t bin = (int32_t)threadIdx.x; bin <= gene->bins; bin += 32)
+        gene->starts[bin] = gpuk_impl_bin_start(gene, sorted, bin);
+}
+
+GPUK_IMPL_ON_DEMAND struct gpuk_impl_cutter {
+    gpuk_impl_run *run;
+    gpuk_impl_cutting &cutting;
+    gpuk_impl_cuda_call &call = gpuk_impl_cuda(run);
+    const gpuk_impl_lists &lists = *cutting.lists;
+    bool blocks = cutting.binning.discretizer == GPUK_BAYESIAN_BLOCKS;
+    gpuk_impl_cut_scratch scratch = {};
+
+    /* The first round has room for the starts of values without any noise. Each later one has
+     * eight times as much, until every start fits. */
+    gpuk_impl_search_task task(int32_t index, int round, int64_t first_start) const {
+        const int32_t first = lists.starts[index], count = lists.starts[index + 1] - first;
+        const int64_t capacity = GPUK_IMPL_MIN((512LL + count / 16) << 3 * round, count + 34LL);
+        return {index, first, count, (int32_t)capacity, first_start};
+    }
+
+    bool search(const gpuk_impl_search_task *tasks, int32_t count) {
+        call.copy(scratch.tasks, tasks, GPUK_IMPL_BYTES(gpuk_impl_search_task, count));
+        return call.launch(lists.wide ? gpuk_impl_search_kernel<true>
+                                      : gpuk_impl_search_kernel<false>,
+                           {count, 32}, lists, run->cells, scratch);
+    }
+
+    /* The longest genes go first, so that none of them is left to run alone. */
+    bool start() {
+        const int32_t genes = blocks ? lists.genes : 0;
+        uint64_t *keys = GPUK_IMPL_NEW(&call, uint64_t, 2 * genes);
+        gpuk_impl_search_task *tasks = GPUK_IMPL_NEW(&call, gpuk_impl_search_task, genes);
+        if (!tasks) return false;
+        for (int32_t i = 0; i < genes; i++)
+            keys[i] = (uint64_t)(run->cells - task(i, 0, 0).count) << 32 | (uint32_t)i;
+        const uint64_t *order = gpuk_impl_radix_sort(keys, keys + genes, genes, 1, 32);
+        int64_t held = 0;
+        for (int32_t i = 0; i < genes; held += tasks[i++].capacity)
+            tasks[i] = task((int32_t)(uint32_t)order[i], 0, held);
+        cutting.scratch = call.allocate<char>(scratch.lay_out(lists, blocks, held, nullptr));
+        scratch.lay_out(lists, blocks, held, (char *)cutting.scratch);
+        call.copy(scratch.starts, lists.starts, GPUK_IMPL_BYTES(int32_t, lists.genes + 1));
+        search(tasks, genes);
+        gpuk_impl_release(&call, keys);
+        gpuk_impl_release(&call, tasks);
+        return call.running();
+    }
+
+    /* Fetches the results, and searches again for the genes that overflowed. */
+    bool complete_searches(gpuk_impl_search_result *results) {
+        gpuk_impl_search_task *tasks = GPUK_IMPL_NEW(&call, gpuk_impl_search_task, lists.genes);
+        const uint64_t bytes = GPUK_IMPL_BYTES(gpuk_impl_search_result, lists.genes);
+        for (int32_t round = 1, next = 0; call.copy(results, scratch.results, bytes);) {
+            const int64_t room = gpuk_impl_available(&call.device) / 2 / sizeof *scratch.alive;
+            int32_t count = 0;
+            int64_t held = 0;
+            const bool from_first = next == 0;
+            for (; next < lists.genes && held <= room; next++)
+                if (!results[next].blocks)
+                    held += (tasks[count++] = task(next, round, held)).capacity;
+            if (count == 0 && from_first) break;
+            scratch.alive = call.allocate<gpuk_impl_held_start>(held);
+            search(tasks, count);
+            call.wait();
+            call.release(scratch.alive);
+            if (next < lists.genes) continue;
+            next = 0;
+            round++;
+        }
+        gpuk_impl_release(&call, tasks);
+        return call.running();
+    }
+
+    /* Writes the genes whose bins are planned, and brings their cuts to the host. */
+    bool write_bins(gpuk_impl_gene *genes) {
+        const int64_t count = gpuk_impl_cuts_of(genes, lists.genes);
+        const uint64_t gene_bytes = GPUK_IMPL_BYTES(gpuk_impl_gene, lists.genes);
+        const uint64_t cut_bytes = (sizeof(double) + sizeof(int32_t)) * (uint64_t)count;
+        auto *device_genes = (gpuk_impl_gene *)call.allocate<char>(gene_bytes + cut_bytes);
+        double *cuts = (double *)gpuk_impl_allocate(&call, cut_bytes);
+        if (!cuts) return false;
+        double *device_cuts = (double *)(device_genes + lists.genes);
+        gpuk_impl_place_cuts(genes, lists.genes, device_cuts, (int32_t *)(device_cuts + count));
+        call.copy(device_genes, genes, gene_bytes);
+        call.launch(gpuk_impl_cut_kernel<>, {lists.genes, 32}, lists, run->cells,
+                    cutting.binning.discretizer, scratch, device_genes);
+        call.copy(genes, device_genes, gene_bytes);
+        call.copy(cuts, device_cuts, cut_bytes);
+        for (gpuk_impl_gene *gene = genes; gene < genes + lists.genes; gene++) {
+            gene->starts = (int32_t *)(cuts + count) + (gene->cuts - device_cuts);
+            gene->cuts = cuts + (gene->cuts - device_cuts);
+        }
+        call.release(device_genes);
+        return call.running();
+    }
+
+    bool finish() {
+        gpuk_impl_gene *genes = run->gene + lists.first_gene;
+        auto *results = GPUK_IMPL_ZEROS(&call, gpuk_impl_search_result, lists.genes);
+        scratch.lay_out(lists, blocks, 0, (char *)cutting.scratch);
+        if (!results || (blocks && !complete_searches(results))) return false;
+        for (int32_t i = 0; i < lists.genes; i++)
+            gpuk_impl_plan_bins(&genes[i], cutting.binning, results[i].blocks);
+        write_bins(genes);
+        gpuk_impl_release(&call, results);
+        call.release(cutting.scratch);
+        return call.running();
+    }
+};
+
+#endif
+/* ======== src/network/genes/add.cuh ======== */
+/* Adding a slice on the GPU: one kernel checks and counts each gene's entries, and then lists them.
+ */
+#ifndef GPUK_NETWORK_GENES_ADD_CUH
+#define GPUK_NETWORK_GENES_ADD_CUH
+
+
+/* What the first pass finds. It lies just before the genes' counts. */
+struct gpuk_impl_findings {
+    unsigned long long fault;
+    int32_t wide, unordered;
+};
+
+/* Stored value i of a row. It is kept if it is not zero and the intake wants its place. */
+struct gpuk_impl_device_entry {
+    int64_t column, gene;
+    int32_t kept_gene, kept_cell;
+    double value;
+    bool outside = false, kept = false;
+
+    __device__ __forceinline__ gpuk_impl_device_entry(const gpuk_impl_slice &slice, int64_t row,
+                                                      int64_t i, int64_t start, int64_t stored) {
+        if (i >= stored) return;
+        const gpuk_impl_intake &intake = slice.intake;
+        column = slice.offsets ? gpuk_impl_sparse_index(&slice, start + i) : i;
+        value = gpuk_impl_typed_value(slice.values, slice.type, start + i);
+        outside = column < 0 || column >= slice.columns;
+        if (outside || value == 0) return;
+        gene = slice.by_cell ? column : slice.first_row + row;
+        const int64_t cell = slice.by_cell ? slice.first_row + row : column;
+        kept_gene = gpuk_impl_place_of(intake.gene_place, gene) - slice.first_gene;
+        kept_cell = gpuk_impl_place_of(intake.cell_place, cell);
+        kept = kept_gene >= 0 && kept_cell >= 0;
+        if (kept && intake.depths)
+            value = gpuk_impl_recover_count(intake.scale, value, intake.depths[cell]);
+    }
+};
+
+/* A block for each row. */
+GPUK_IMPL_ON_DEMAND __global__ void
+gpuk_impl_count_entries_kernel(gpuk_impl_slice slice, gpuk_impl_findings *found, int32_t *counts) {
+    const int64_t row = blockIdx.x, start = gpuk_impl_row_start(&slice, row);
+    const int64_t stored = gpuk_impl_stored(&slice, row, row + 1);
+    int32_t own_gene = 0, own_count = 0;
+    bool wide = false, unordered = false;
+    for (int64_t i = threadIdx.x; i < stored; i += blockDim.x) {
+        const gpuk_impl_device_entry entry(slice, row, i, start, stored);
+        if (entry.outside)
+            atomicMin(&found->fault, gpuk_impl_fault_at(&slice, GPUK_IMPL_BAD_INDEX, row, 0));
+        unordered |=
+            slice.offsets && i > 0 && gpuk_impl_sparse_index(&slice, start + i - 1) >= entry.column;
+        if (!entry.kept) continue;
+        if (!gpuk_impl_is_allowed(&slice.intake, entry.gene, entry.value))
+            atomicMin(&found->fault,
+                      gpuk_impl_fault_at(&slice, GPUK_IMPL_BAD_NUMBER, row, entry.column));
+        wide |= gpuk_impl_needs_double(entry.value);
+        own_gene = entry.kept_gene;
+        if (slice.by_cell)
+            atomicAdd(&counts[own_gene], 1);
+        else
+            own_count++;
+    }
+    if (own_count) atomicAdd(&counts[own_gene], own_count);
+    if (wide) atomicOr(&found->wide, 1);
+    if (unordered) atomicOr(&found->unordered, 1);
+}
+
+/* Each block goes through rows with a bit for each column, to find one that comes twice. */
+GPUK_IMPL_ON_DEMAND __global__ void
+gpuk_impl_repeats_kernel(gpuk_impl_slice slice, gpuk_impl_findings *found, uint32_t *all_bits) {
+    const int64_t words = slice.columns / 32 + 1;
+    uint32_t *seen = all_bits + blockIdx.x * words;
+    for (int64_t row = blockIdx.x; row < slice.rows; row += gridDim.x) {
+        const int64_t start = gpuk_impl_row_start(&slice, row);
+        const int64_t stored = gpuk_impl_stored(&slice, row, row + 1);
+        for (int64_t word = threadIdx.x; word < words; word += blockDim.x) seen[word] = 0;
+        __syncthreads();
+        for (int64_t i = threadIdx.x; i < stored; i += blockDim.x) {
+            const gpuk_impl_device_entry entry(slice, row, i, start, stored);
+            if (!entry.kept) continue;
+            const uint32_t bit = 1U << entry.column % 32;
+            if (atomicOr(&seen[entry.column / 32], bit) & bit)
+                atomicMin(&found->fault,
+                          gpuk_impl_fault_at(&slice, GPUK_IMPL_REPEATED_INDEX, row, entry.column));
+        }
+        __syncthreads();
     }
 }
 
+/* A gene's entries come in any order, since they are sorted next. */
 GPUK_IMPL_ON_DEMAND __global__ void
-gpuk_impl_edges_kernel(gpuk_impl_selection job, const uint64_t *keys, const uint64_t *pairs) {
-    const int64_t i = gpuk_impl_thread_index();
-    if (i < job.count) job.top[i] = gpuk_impl_unpack_edge(keys[i], pairs[i]);
+gpuk_impl_list_entries_kernel(gpuk_impl_slice slice, gpuk_impl_lists piece, int32_t *cursors) {
+    const int64_t row = blockIdx.x, start = gpuk_impl_row_start(&slice, row);
+    const int64_t stored = gpuk_impl_stored(&slice, row, row + 1);
+    __shared__ int32_t own_cursor; /* A gene's row has its cursor to itself. */
+    const int32_t own_gene =
+        slice.by_cell
+            ? -1
+            : gpuk_impl_place_of(slice.intake.gene_place, slice.first_row + row) - slice.first_gene;
+    if (threadIdx.x == 0 && own_gene >= 0) own_cursor = cursors[own_gene];
+    __syncthreads();
+    for (int64_t first = 0; first < stored; first += blockDim.x) {
+        const gpuk_impl_device_entry entry(slice, row, first + threadIdx.x, start, stored);
+        int32_t place = 0;
+        if (!slice.by_cell)
+            place = gpuk_impl_claim_place(&own_cursor, entry.kept);
+        else if (entry.kept)
+            place = atomicAdd(&cursors[entry.kept_gene], 1);
+        if (entry.kept) gpuk_impl_set_entry(&piece, place, entry.kept_cell, entry.value);
+    }
 }
 
-GPUK_IMPL_ON_DEMAND static bool gpuk_impl_collect_on_cuda(gpuk_impl_run *run,
-                                                          const gpuk_impl_selection *job) {
+/* Points a slice in host memory at a copy on the device, which begins with its values. */
+GPUK_IMPL_ON_DEMAND static bool gpuk_impl_upload_on_cuda(gpuk_impl_run *run,
+                                                         gpuk_impl_slice *slice) {
     gpuk_impl_cuda_call &call = gpuk_impl_cuda(run);
-    const int64_t count = job->count;
-    uint64_t *memory = call.allocate<uint64_t>(4 * count);
-    if (!memory) return false;
-    cub::DoubleBuffer<uint64_t> keys(memory, memory + count),
-        pairs(memory + 2 * count, memory + 3 * count);
-    call.launch(gpuk_impl_collect_kernel<>, gpuk_impl_thread_each(32 * job->genes), *job,
-                keys.Current(), pairs.Current());
-    gpuk_impl_run_cub(call, [&](void *spare, size_t &bytes) {
-        return cub::DeviceRadixSort::SortPairs(spare, bytes, keys, pairs, count, 0, 64,
-                                               call.context.stream);
-    });
-    return call.launch(gpuk_impl_edges_kernel<>, gpuk_impl_thread_each(count), *job, keys.Current(),
-                       pairs.Current()) &&
-           call.wait();
+    const int64_t stored = gpuk_impl_stored(slice, 0, slice->rows);
+    if (stored == 0 ||
+        (call.on_device(slice->values) && (!slice->offsets || call.on_device(slice->indices))))
+        return call.running();
+    const int64_t size = gpuk_impl_type_bytes(slice->type);
+    const int64_t value_bytes = gpuk_impl_round_up(stored * size, 256);
+    const int64_t index_bytes = stored * gpuk_impl_index_bytes(slice);
+    char *copy = call.allocate<char>(value_bytes + index_bytes);
+    if (!copy) return false;
+    if (slice->offsets) {
+        call.upload_rows(copy, slice->values, 1, stored * size, stored * size);
+        call.upload_rows(copy + value_bytes, slice->indices, 1, index_bytes, index_bytes);
+        slice->indices = copy + value_bytes;
+    } else {
+        call.upload_rows(copy, slice->values, slice->rows, slice->columns * size,
+                         slice->stride * size);
+        slice->stride = slice->columns;
+    }
+    slice->values = copy;
+    return call.running();
+}
+
+GPUK_IMPL_ON_DEMAND static bool
+gpuk_impl_add_on_cuda(gpuk_impl_run *run, const gpuk_impl_slice *given, gpuk_impl_lists **pieces) {
+    gpuk_impl_cuda_call &call = gpuk_impl_cuda(run);
+    gpuk_impl_slice slice = *given;
+    const gpuk_impl_grid rows = {slice.rows, slice.by_cell ? 128 : 512};
+    const uint64_t count_bytes = GPUK_IMPL_BYTES(int32_t, slice.genes);
+    gpuk_impl_findings found = {GPUK_IMPL_NO_FAULT, 0, 0};
+    gpuk_impl_lists *piece = gpuk_impl_new_lists(&call, slice.first_gene, slice.genes);
+    if (slice.offsets) slice.offsets = call.upload(slice.offsets, slice.rows + 1);
+    auto *findings = (gpuk_impl_findings *)call.allocate<char>(sizeof found + count_bytes);
+    if (!findings) return false;
+    int32_t *cursors = (int32_t *)(findings + 1);
+    call.fill(findings, 0, sizeof found + count_bytes);
+    call.fill(findings, 0xFF, sizeof found.fault);
+    call.launch(gpuk_impl_count_entries_kernel<>, rows, slice, findings, cursors);
+    if (call.copy(&found, findings, sizeof found) && found.unordered) {
+        const int64_t words = slice.columns / 32 + 1;
+        const int64_t blocks = gpuk_impl_blocks_with_scratch(call, slice.rows, 4 * words);
+        uint32_t *bits = call.allocate<uint32_t>(blocks * words);
+        call.launch(gpuk_impl_repeats_kernel<>, {blocks, 256}, slice, findings, bits);
+        call.copy(&found, findings, sizeof found);
+        call.release(bits);
+    }
+    if (!gpuk_impl_check_fault(&call, &slice, found.fault) ||
+        !call.copy(piece->starts + 1, cursors, count_bytes))
+        return false;
+
+    gpuk_impl_sum_starts(piece);
+    piece->wide = found.wide;
+    gpuk_impl_push_lists(pieces, piece);
+    gpuk_impl_make_room(run, piece);
+    call.copy(cursors, piece->starts, count_bytes);
+    call.launch(gpuk_impl_list_entries_kernel<>, rows, slice, *piece, cursors);
+    call.wait();
+    call.release(findings);
+    call.release(slice.offsets);
+    return call.running();
 }
 
 #endif
-/* ======== src/network/scores.cuh ======== */
+/* ======== src/network/genes/sort.cuh ======== */
+/* Joining and sorting each gene's entries on the GPU, and choosing cells from sorted lists. */
+#ifndef GPUK_NETWORK_GENES_SORT_CUH
+#define GPUK_NETWORK_GENES_SORT_CUH
+
+
+#include <cub/device/device_segmented_radix_sort.cuh>
+
+/* A block for each gene appends its entries in `part`, whose arrays begin at its first start. */
+GPUK_IMPL_ON_DEMAND __global__ void
+gpuk_impl_join_kernel(gpuk_impl_lists part, gpuk_impl_lists joined, int32_t *cursors) {
+    const int32_t first = part.starts[blockIdx.x] - part.starts[0];
+    const int32_t count = part.starts[blockIdx.x + 1] - part.starts[blockIdx.x];
+    const int32_t cursor = cursors[blockIdx.x];
+    for (int32_t i = (int32_t)threadIdx.x; i < count; i += (int32_t)blockDim.x)
+        gpuk_impl_set_entry(&joined, cursor + i, part.cells[first + i],
+                            gpuk_impl_listed_value(&part, first + i));
+    __syncthreads();
+    if (threadIdx.x == 0) cursors[blockIdx.x] = cursor + count;
+}
+
+GPUK_IMPL_ON_DEMAND static bool gpuk_impl_join(gpuk_impl_run *run, gpuk_impl_lists *pieces,
+                                               gpuk_impl_lists *joined) {
+    gpuk_impl_cuda_call &call = gpuk_impl_cuda(run);
+    if (pieces->first_gene == joined->first_gene && pieces->genes == joined->genes &&
+        !pieces->next && call.on_device(pieces->cells)) { /* The one piece is the range. */
+        joined->cells = pieces->cells;
+        joined->values = pieces->values;
+        pieces->values = pieces->cells = nullptr;
+        return true;
+    }
+    gpuk_impl_make_room(run, joined);
+    int32_t *cursors = call.upload(joined->starts, joined->genes);
+    int32_t *starts = call.allocate<int32_t>(joined->genes + 1);
+    for (const gpuk_impl_lists *piece = pieces; piece && call.running(); piece = piece->next) {
+        if (!gpuk_impl_overlap(piece, joined)) continue;
+        const int32_t first_gene = GPUK_IMPL_MAX(piece->first_gene, joined->first_gene);
+        gpuk_impl_lists own = *piece;
+        own.genes =
+            GPUK_IMPL_MIN(gpuk_impl_end_gene(piece), gpuk_impl_end_gene(joined)) - first_gene;
+        own.starts += first_gene - piece->first_gene;
+        const int64_t first = own.starts[0], count = own.starts[own.genes] - first;
+        if (count == 0) continue;
+        own.cells += first;
+        own.values = (char *)own.values + (first << (2 + own.wide));
+        gpuk_impl_lists part = own;
+        part.starts = starts;
+        part.cells = (int32_t *)gpuk_impl_open_input(run, own.cells, 4 * count);
+        part.values = (void *)gpuk_impl_open_input(run, own.values, count << (2 + own.wide));
+        call.copy(starts, own.starts, GPUK_IMPL_BYTES(int32_t, own.genes + 1));
+        call.launch(gpuk_impl_join_kernel<>, {own.genes, 256}, part, *joined,
+                    cursors + (first_gene - joined->first_gene));
+        gpuk_impl_close(run, part.cells, own.cells);
+        gpuk_impl_close(run, part.values, own.values);
+    }
+    call.release(starts);
+    call.release(cursors);
+    return call.running();
+}
+
+template <class Value>
+static bool gpuk_impl_sort_lists(gpuk_impl_run *run, gpuk_impl_lists *lists) {
+    gpuk_impl_cuda_call &call = gpuk_impl_cuda(run);
+    const int32_t entries = gpuk_impl_entries_of(lists);
+    if (entries == 0) return true;
+    const int32_t *starts = call.upload(lists->starts, lists->genes + 1);
+    cub::DoubleBuffer<Value> values((Value *)lists->values, call.allocate<Value>(entries));
+    cub::DoubleBuffer<int32_t> cells(lists->cells, call.allocate<int32_t>(entries));
+    gpuk_impl_run_cub(call, [&](void *spare, size_t &bytes) {
+        return cub::DeviceSegmentedRadixSort::SortPairs(spare, bytes, values, cells, entries,
+                                                        lists->genes, starts, starts + 1, 0,
+                                                        8 * sizeof(Value), call.context.stream);
+    });
+    lists->values = values.Current();
+    lists->cells = cells.Current();
+    call.release(values.Alternate());
+    call.release(cells.Alternate());
+    call.release(starts);
+    return call.running();
+}
+
+GPUK_IMPL_ON_DEMAND static bool gpuk_impl_sort_on_cuda(gpuk_impl_run *run, gpuk_impl_lists *pieces,
+                                                       gpuk_impl_lists *sorted) {
+    return gpuk_impl_join(run, pieces, sorted) &&
+           (sorted->wide ? gpuk_impl_sort_lists<double> : gpuk_impl_sort_lists<float>)(run, sorted);
+}
+
+/* A block for each gene counts its kept entries or, once there is room for them, copies them. */
+GPUK_IMPL_ON_DEMAND __global__ void
+gpuk_impl_filter_kernel(gpuk_impl_lists all, const int32_t *cell_place, gpuk_impl_lists kept) {
+    __shared__ int32_t round_total;
+    const int64_t end = all.starts[blockIdx.x + 1];
+    int32_t count = 0;
+    for (int64_t first = all.starts[blockIdx.x]; first < end; first += blockDim.x) {
+        const int64_t at = first + threadIdx.x;
+        const int32_t cell = at < end ? cell_place[all.cells[at]] : -1;
+        if (!kept.cells) {
+            count += cell >= 0;
+            continue;
+        }
+        const int32_t before = gpuk_impl_sum_before((int32_t)(cell >= 0));
+        if (cell >= 0)
+            gpuk_impl_set_entry(&kept, kept.starts[blockIdx.x] + count + before, cell,
+                                gpuk_impl_listed_value(&all, at));
+        if (threadIdx.x == blockDim.x - 1) round_total = before + (cell >= 0);
+        __syncthreads();
+        count += round_total;
+    }
+    if (kept.cells) return;
+    count = gpuk_impl_block_reduce(count);
+    if (threadIdx.x == 0) kept.starts[blockIdx.x + 1] = count;
+}
+
+GPUK_IMPL_ON_DEMAND static bool gpuk_impl_filter_on_cuda(gpuk_impl_run *run,
+                                                         const gpuk_impl_lists *all,
+                                                         const int32_t *cell_place,
+                                                         gpuk_impl_lists *kept) {
+    gpuk_impl_cuda_call &call = gpuk_impl_cuda(run);
+    const uint64_t bytes = GPUK_IMPL_BYTES(int32_t, all->genes);
+    const gpuk_impl_grid genes = {all->genes, 256};
+    gpuk_impl_lists from = *all, to = *kept; /* With their starts on the device. */
+    from.starts = call.upload(all->starts, all->genes + 1);
+    to.starts = call.upload(kept->starts, all->genes + 1);
+    if (!call.launch(gpuk_impl_filter_kernel<>, genes, from, cell_place, to) ||
+        !call.copy(kept->starts + 1, to.starts + 1, bytes))
+        return false;
+    gpuk_impl_sum_starts(kept);
+    gpuk_impl_make_room(run, kept);
+    to.cells = kept->cells;
+    to.values = kept->values;
+    call.copy(to.starts, kept->starts, bytes);
+    call.launch(gpuk_impl_filter_kernel<>, genes, from, cell_place, to);
+    call.wait();
+    call.release(from.starts);
+    call.release(to.starts);
+    return call.running();
+}
+
+#endif
+/* ======== src/network/score/scores.cuh ======== */
 /* Scoring on the GPU: the targets go through counts, information and PUC in chunks that fit. */
-#ifndef GPUK_NETWORK_SCORES_CUH
-#define GPUK_NETWORK_SCORES_CUH
+#ifndef GPUK_NETWORK_SCORE_SCORES_CUH
+#define GPUK_NETWORK_SCORE_SCORES_CUH
 
-/* ======== src/network/counts_sparse.cuh ======== */
-/* Sparse joint counts on the GPU: a block owns one row and one slab of columns, and adds the lists
- * of that row's cells into a histogram in shared memory. */
-#ifndef GPUK_NETWORK_COUNTS_SPARSE_CUH
-#define GPUK_NETWORK_COUNTS_SPARSE_CUH
+/* ======== src/network/score/adjusted.cuh ======== */
+/* Scores within strata on the GPU: a chunk's expected counts, its information against them, and the
+ * products of ranks. */
+#ifndef GPUK_NETWORK_SCORE_ADJUSTED_CUH
+#define GPUK_NETWORK_SCORE_ADJUSTED_CUH
 
-/* ======== src/network/counts_dense.cuh ======== */
+/* ======== src/network/score/counts_dense.cuh ======== */
 /* Dense joint counts on the GPU: each column is a row of bits, and the counts are their products.
  */
-#ifndef GPUK_NETWORK_COUNTS_DENSE_CUH
-#define GPUK_NETWORK_COUNTS_DENSE_CUH
+#ifndef GPUK_NETWORK_SCORE_COUNTS_DENSE_CUH
+#define GPUK_NETWORK_SCORE_COUNTS_DENSE_CUH
 
+/* ======== src/network/score/plan.h ======== */
+/* The scoring stage, around the back end's own step: it lays out the table of joint counts. */
+#ifndef GPUK_NETWORK_SCORE_PLAN_H
+#define GPUK_NETWORK_SCORE_PLAN_H
+
+
+static inline bool gpuk_impl_plan_sources(gpuk_impl_run *run, gpuk_impl_table *table) {
+    const int32_t genes = run->genes;
+    uint64_t *keys = GPUK_IMPL_NEW(run->call, uint64_t, 2 * genes);
+    int32_t *gene_of = GPUK_IMPL_NEW(run->call, int32_t, genes);
+    int32_t *bins = GPUK_IMPL_NEW(run->call, int32_t, genes);
+    int32_t *fullest = GPUK_IMPL_NEW(run->call, int32_t, genes);
+    int32_t *first_bin = GPUK_IMPL_ZEROS(run->call, int32_t, genes + 1);
+    if (!keys || !gene_of || !bins || !fullest || !first_bin) return false;
+    for (int32_t gene = 0; gene < genes; gene++) {
+        first_bin[gene + 1] = first_bin[gene] + run->gene[gene].bins;
+        if (!(run->gene[gene].flags & GPUK_GENE_SET_ASIDE))
+            keys[table->sources++] =
+                (uint64_t)(GPUK_MAX_BINS - run->gene[gene].bins) << 32 | (uint32_t)gene;
+    }
+    const uint64_t *sorted = gpuk_impl_radix_sort(keys, keys + genes, table->sources, 1, 32);
+    for (int32_t x = 0; x < table->sources; x++) {
+        gene_of[x] = (int32_t)(uint32_t)sorted[x];
+        bins[x] = run->gene[gene_of[x]].bins;
+        fullest[x] = run->gene[gene_of[x]].fullest;
+        table->columns += bins[x] - 1;
+        if (x % (1 << table->panel_bits) == 0) table->diagonals += bins[x];
+    }
+    table->gene = gene_of;
+    table->bins = bins;
+    table->fullest = fullest;
+    table->first_bin = first_bin;
+    table->stride = gpuk_impl_round_up(table->columns, 256);
+    gpuk_impl_release(run->call, keys);
+    return true;
+}
+
+static inline int64_t gpuk_impl_panels(const gpuk_impl_table *table) {
+    return gpuk_impl_ceil_div(table->sources, 1 << table->panel_bits);
+}
+
+static inline bool gpuk_impl_plan_panels(gpuk_impl_run *run, gpuk_impl_table *table) {
+    int32_t *panel = GPUK_IMPL_NEW(run->call, int32_t, gpuk_impl_panels(table));
+    int32_t *diagonal = GPUK_IMPL_NEW(run->call, int32_t, table->diagonals);
+    if (!panel || !diagonal) return false;
+    table->panel = panel;
+    table->diagonal = diagonal;
+    const int32_t width = 1 << table->panel_bits;
+    for (int32_t first = 0, column = 0, next = 0; first < table->sources; first += width) {
+        *panel++ = next;
+        int32_t end = GPUK_IMPL_MIN(first + width, table->sources);
+        for (int32_t u = 0; u < table->bins[first]; u++) {
+            while (end > first && u >= table->bins[end - 1] - 1) end--;
+            diagonal[next++] = column - first;
+            column += end - first;
+        }
+    }
+    return true;
+}
+
+/* Whether a bin must be given a list of its own, because it holds zeros and is counted. */
+static inline bool gpuk_impl_counts_zeros(const gpuk_impl_gene *gene) {
+    return gene->zeros > 0 && gene->zero_bin != gene->fullest;
+}
+
+static inline bool gpuk_impl_plan_sizes(gpuk_impl_run *run, gpuk_impl_plan *plan) {
+    gpuk_impl_table *table = &plan->table;
+    const int32_t slots = table->columns + table->sources;
+    int32_t *size = GPUK_IMPL_ZEROS(run->call, int32_t, slots);
+    double *log_share = GPUK_IMPL_NEW(run->call, double, slots);
+    if (!size || !log_share) return false;
+    for (int32_t x = 0; x < table->sources; x++) {
+        const gpuk_impl_gene *gene = &run->gene[table->gene[x]];
+        for (int32_t u = 0; u < gene->bins - 1; u++) {
+            const int32_t cells = gpuk_impl_bin_size(gene, gpuk_impl_bin_of_slot(table, x, u));
+            size[gpuk_impl_column(table, x, u)] = cells;
+            plan->members += cells;
+            plan->largest_column = GPUK_IMPL_MAX(plan->largest_column, cells);
+        }
+        size[table->columns + x] = gpuk_impl_bin_size(gene, gene->fullest);
+        if (gpuk_impl_counts_zeros(gene))
+            plan->zero_members += gpuk_impl_bin_size(gene, gene->zero_bin);
+    }
+    for (int32_t slot = 0; slot < slots; slot++)
+        log_share[slot] = gpuk_impl_log_ratio(GPUK_IMPL_MAX(size[slot], 1), run->cells);
+
+    double *c_log_c = GPUK_IMPL_NEW(run->call, double, plan->largest_column + 1);
+    if (!c_log_c) return false;
+    c_log_c[0] = 0;
+    for (int32_t c = 1; c <= plan->largest_column; c++) c_log_c[c] = c * gpuk_impl_log_ratio(c, 1);
+    table->size = size;
+    table->log_share = log_share;
+    table->c_log_c = c_log_c;
+    return true;
+}
+
+static inline bool gpuk_impl_plan_targets(gpuk_impl_run *run, gpuk_impl_plan *plan, int32_t first,
+                                          int32_t end) {
+    const gpuk_impl_table *table = &plan->table;
+    int32_t *source = GPUK_IMPL_NEW(run->call, int32_t, end - first);
+    int32_t *first_row = GPUK_IMPL_NEW(run->call, int32_t, end - first + 1);
+    int32_t *column = GPUK_IMPL_NEW(run->call, int32_t, gpuk_impl_bins_of(run, first, end));
+    if (!source || !first_row || !column) return false;
+    int32_t count = 0, rows = 0;
+    for (int32_t z = 0; z < table->sources; z++) {
+        if (table->gene[z] < first || table->gene[z] >= end) continue;
+        source[count] = z;
+        first_row[count++] = rows;
+        for (int32_t v = 0; v < table->bins[z] - 1; v++)
+            column[rows++] = gpuk_impl_column(table, z, v);
+    }
+    first_row[count] = rows;
+    const gpuk_impl_targets targets = {count, source, first_row, column};
+    plan->targets = targets;
+    return true;
+}
+
+/* Adds `count` strata to a plan, from the stratum of each cell; none of them is empty. */
+static inline bool gpuk_impl_plan_strata(gpuk_impl_run *run, gpuk_impl_table *table,
+                                         const int32_t *stratum, int32_t count) {
+    int32_t *size = GPUK_IMPL_ZEROS(run->call, int32_t, count);
+    double *rank = GPUK_IMPL_NEW(run->call, double, table->columns);
+    if (!size || !rank) return false;
+    for (int32_t cell = 0; cell < run->cells; cell++) size[stratum[cell]]++;
+    for (int32_t x = 0; x < table->sources; x++) {
+        const gpuk_impl_gene *gene = &run->gene[table->gene[x]];
+        double below = -0.5 * gpuk_impl_bin_size(gene, gene->fullest);
+        for (int32_t bin = 0; bin < gene->fullest; bin++) below -= gpuk_impl_bin_size(gene, bin);
+        for (int32_t bin = 0; bin < gene->bins; below += gpuk_impl_bin_size(gene, bin++))
+            if (bin != gene->fullest)
+                rank[gpuk_impl_column(table, x, bin - (bin > gene->fullest))] =
+                    below + 0.5 * gpuk_impl_bin_size(gene, bin);
+    }
+    table->strata = count;
+    table->stratum = stratum;
+    table->stratum_size = size;
+    table->rank = rank;
+    return true;
+}
+
+/* Plans the scores of `out`, of whose arrays it only asks whether they are there. */
+static inline bool gpuk_impl_make_plan(gpuk_impl_run *run, const gpuk_impl_scores *out,
+                                       gpuk_counting counting, gpuk_impl_plan *plan) {
+    const int64_t kept = run->genes - run->report.set_aside;
+    memset(plan, 0, sizeof *plan);
+    plan->table.genes = run->genes;
+    plan->table.cells = run->cells;
+    plan->table.panel_bits = run->steps.panel_bits;
+    plan->counting = counting;
+    if (out->unique && kept < 3)
+        return gpuk_impl_record(
+            run->call,
+            gpuk_impl_error(
+                GPUK_BAD_VALUE,
+                "PUC and PIDC need 3 genes with more than one bin, and %lld of the %d have that",
+                (long long)kept, run->genes));
+    return gpuk_impl_record(run->call, gpuk_impl_check_size("bins in all genes",
+                                                            gpuk_impl_bins_of(run, 0, run->genes),
+                                                            1, 1 << 30)) &&
+           gpuk_impl_plan_sources(run, &plan->table) && gpuk_impl_plan_panels(run, &plan->table) &&
+           gpuk_impl_plan_sizes(run, plan) &&
+           gpuk_impl_plan_targets(run, plan, out->first_target, out->end_target);
+}
+
+/* Points the table at each column's cells. Returns the array that holds the bins with zeros. */
+static inline int32_t *gpuk_impl_list_members(gpuk_impl_run *run, gpuk_impl_plan *plan) {
+    gpuk_impl_table *table = &plan->table;
+    const int32_t **members = GPUK_IMPL_NEW(run->call, const int32_t *, table->columns);
+    gpuk_impl_zero_list *lists = GPUK_IMPL_NEW(run->call, gpuk_impl_zero_list, table->sources);
+    int32_t *const zero_cells = GPUK_IMPL_WORK(run, int32_t, plan->zero_members);
+    if (!members || !lists || !zero_cells || !gpuk_impl_fetch_cells(run)) return NULL;
+    int32_t count = 0, *next = zero_cells;
+    for (int32_t x = 0; x < table->sources; x++) {
+        const gpuk_impl_gene *gene = &run->gene[table->gene[x]];
+        for (int32_t u = 0; u < gene->bins - 1; u++) {
+            const int32_t bin = gpuk_impl_bin_of_slot(table, x, u), *start = gene->starts + bin;
+            const bool has_zeros = bin == gene->zero_bin && gpuk_impl_counts_zeros(gene);
+            members[gpuk_impl_column(table, x, u)] = has_zeros ? next : gene->cells + start[0];
+            if (!has_zeros) continue;
+            const gpuk_impl_zero_list list = {gene->cells, gene->starts[gene->bins], start[0],
+                                              start[1], next};
+            lists[count++] = list;
+            next += gpuk_impl_bin_size(gene, bin);
+        }
+    }
+    table->members = members;
+    if (count > 0) run->steps.list_zeros(run, lists, count);
+    gpuk_impl_release(run->call, lists);
+    return zero_cells;
+}
+
+/* Seconds that a back end takes for each unit of counting. */
+typedef struct gpuk_impl_counting_rates {
+    double bit_product; /* Dense. */
+    double increment;   /* Sparse. */
+    double list;        /* Sparse: visiting one cell's list in one slab of columns. */
+    int64_t padded_cells, slab_columns;
+} gpuk_impl_counting_rates;
+
+static inline void gpuk_impl_time_counting(const gpuk_impl_plan *plan,
+                                           gpuk_impl_counting_rates rates,
+                                           gpuk_impl_scoring_costs *costs) {
+    const double columns = plan->table.columns, members = (double)plan->members;
+    const double slabs = (double)gpuk_impl_ceil_div(plan->table.columns, rates.slab_columns);
+    costs->dense_seconds = columns * columns * (double)rates.padded_cells * rates.bit_product;
+    costs->sparse_seconds =
+        members * (members / plan->table.cells * rates.increment + slabs * rates.list);
+}
+
+/* The least work memory that gpuk_impl_score would add to what the run has. */
+static inline uint64_t gpuk_impl_scoring_bytes(gpuk_impl_run *run, const gpuk_impl_plan *plan,
+                                               const gpuk_impl_scores *out) {
+    const gpuk_impl_scoring_costs costs = run->steps.measure(run, plan, out);
+    const int64_t index = plan->counting == GPUK_COUNT_SPARSE ? costs.sparse_bytes
+                          : plan->counting                    ? costs.dense_bytes
+                                           : GPUK_IMPL_MIN(costs.dense_bytes, costs.sparse_bytes);
+    const int64_t lists = 4 * plan->zero_members + run->cells + 8 * plan->table.columns +
+                          plan->table.sources * (int64_t)sizeof(gpuk_impl_zero_list);
+    return gpuk_impl_parked_bytes(run) + (uint64_t)(index + costs.other_bytes + lists + 4096);
+}
+
+/* Takes the faster way of counting if its index fits, and otherwise the smaller. */
+static inline void gpuk_impl_choose_counting(gpuk_impl_run *run, gpuk_impl_plan *plan,
+                                             const gpuk_impl_scores *out) {
+    const gpuk_impl_scoring_costs costs = run->steps.measure(run, plan, out);
+    bool dense = costs.dense_seconds < costs.sparse_seconds;
+    if ((dense ? costs.dense_bytes : costs.sparse_bytes) + costs.other_bytes >
+        gpuk_impl_available(run->budget))
+        dense = costs.dense_bytes < costs.sparse_bytes;
+    if (plan->counting != GPUK_COUNT_AUTO) dense = plan->counting != GPUK_COUNT_SPARSE;
+    run->report.counting = plan->counting = dense ? costs.dense : GPUK_COUNT_SPARSE;
+    plan->counting_seconds = dense ? costs.dense_seconds : costs.sparse_seconds;
+}
+
+static inline double gpuk_impl_unit(const gpuk_impl_run *run, double base) {
+    return 1 / (run->cells * (base == 0 ? GPUK_IMPL_LN2 : log(base)));
+}
+
+/* The genes that are set aside are never written, and must read as 0. */
+static inline void gpuk_impl_clear_scores(gpuk_impl_run *run, const gpuk_impl_plan *plan,
+                                          const gpuk_impl_scores *out) {
+    const uint64_t row_bytes = GPUK_IMPL_BYTES(double, run->genes);
+    const uint64_t targets = (uint64_t)(out->end_target - out->first_target);
+    const uint64_t bins = (uint64_t)gpuk_impl_bins_of(run, out->first_target, out->end_target);
+    if (out->mi) run->steps.clear(run, out->mi, targets * row_bytes);
+    if (out->unique) run->steps.clear(run, out->unique, targets * row_bytes);
+    if (out->specific) run->steps.clear(run, out->specific, bins * row_bytes);
+    if (out->products) run->steps.clear(run, out->products, targets * row_bytes);
+    if (out->spread) run->steps.clear(run, out->spread, row_bytes);
+    if (out->moments)
+        run->steps.clear(run, out->moments, 2 * (uint64_t)plan->table.strata * row_bytes);
+}
+
+/* Fills the outputs, which are in work memory. */
+static inline bool gpuk_impl_score(gpuk_impl_run *run, gpuk_impl_plan *plan,
+                                   const gpuk_impl_scores *out) {
+    if (!gpuk_impl_progress(run->call, "score", 0)) return false;
+    if (run->report.set_aside > 0) gpuk_impl_clear_scores(run, plan, out);
+    if (plan->table.sources == 0) return gpuk_impl_running(run->call);
+    const int32_t *zero_cells = gpuk_impl_list_members(run, plan);
+    if (!zero_cells || !gpuk_impl_running(run->call)) return false;
+    gpuk_impl_choose_counting(run, plan, out);
+    run->steps.score(run, plan, out);
+    gpuk_impl_discard(run, zero_cells);
+    return gpuk_impl_running(run->call);
+}
+
+#endif
 
 /* The bits are [steps][stride] pieces of 512 cells, so that a tile's pieces lie side by side. */
 struct gpuk_impl_bit_rows {
@@ -4737,6 +5740,7 @@ struct gpuk_impl_bit_rows {
 struct gpuk_impl_count_rows {
     const int32_t *column;
     int32_t rows;
+    int32_t first_column; /* Those before it are not needed. */
     void *counts;
     bool narrow; /* Sixteen bits a count halve the traffic, where they are enough. */
 
@@ -4788,7 +5792,8 @@ GPUK_IMPL_ON_DEMAND __global__ void __launch_bounds__(gpuk_impl_mma_tile::thread
     /* Blocks that run together share their columns, and all rows stay in the cache. */
     const int32_t tiles_down = (out.rows + tile::rows - 1) / tile::rows;
     const int32_t top = (int32_t)(blockIdx.x % tiles_down) * tile::rows,
-                  left = (int32_t)(blockIdx.x / tiles_down) * tile::columns;
+                  left = ((int32_t)(blockIdx.x / tiles_down) + out.first_column / tile::columns) *
+                         tile::columns;
     const unsigned lane = threadIdx.x % 32, warp_top = threadIdx.x / 128 * 64,
                    warp_left = threadIdx.x / 32 % 4 * 64;
 
@@ -4876,7 +5881,9 @@ GPUK_IMPL_ON_DEMAND __global__ void gpuk_impl_popcount_counts_kernel(gpuk_impl_b
     __shared__ uint4 strip[tile::rows][4];
     const int32_t tiles_down = (out.rows + tile::rows - 1) / tile::rows,
                   top = (int32_t)(blockIdx.x % tiles_down) * tile::rows;
-    const int64_t column = (int64_t)(blockIdx.x / tiles_down) * tile::columns + threadIdx.x;
+    const int64_t column =
+        (int64_t)(blockIdx.x / tiles_down + out.first_column / tile::columns) * tile::columns +
+        threadIdx.x;
     const int32_t own = (int32_t)threadIdx.x / 4;
     uint32_t sums[tile::rows] = {};
     for (int32_t step = 0; step < source.steps; step++) {
@@ -4914,11 +5921,12 @@ GPUK_IMPL_ON_DEMAND struct gpuk_impl_dense_counter {
     }
     static int64_t bytes(const gpuk_impl_table &table) { return steps(table) * table.stride * 64; }
 
-    /* A new card may be running code that was compiled for an old one. */
+    /* A new card may be running code that was compiled for an old one. From Blackwell on there is
+     * no one-bit matrix instruction, and the compiler's stand-in is slower than popcounts. */
     static bool has_tensor_cores(gpuk_impl_cuda_call &call) {
         cudaFuncAttributes kernel = {};
         return call.check(cudaFuncGetAttributes(&kernel, gpuk_impl_mma_counts_kernel<>)) &&
-               kernel.ptxVersion >= 80;
+               kernel.ptxVersion >= 80 && call.attribute(cudaDevAttrComputeCapabilityMajor) < 10;
     }
 
     bool build(gpuk_impl_cuda_call &call, const gpuk_impl_table &table) {
@@ -4929,7 +5937,8 @@ GPUK_IMPL_ON_DEMAND struct gpuk_impl_dense_counter {
 
     template <class Tile>
     int64_t tiles(const gpuk_impl_count_rows &out) const {
-        return gpuk_impl_ceil_div(out.rows, Tile::rows) * (source.stride / Tile::columns);
+        return gpuk_impl_ceil_div(out.rows, Tile::rows) *
+               (source.stride / Tile::columns - out.first_column / Tile::columns);
     }
 
     bool count_rows(gpuk_impl_cuda_call &call, const gpuk_impl_count_rows &out,
@@ -4945,6 +5954,346 @@ GPUK_IMPL_ON_DEMAND struct gpuk_impl_dense_counter {
 };
 
 #endif
+/* ======== src/network/score/information.cuh ======== */
+/* From a chunk's joint counts to its outputs on the GPU, a thread for each source and target. */
+#ifndef GPUK_NETWORK_SCORE_INFORMATION_CUH
+#define GPUK_NETWORK_SCORE_INFORMATION_CUH
+
+
+#define GPUK_IMPL_PANEL_BITS 7 /* A block takes a panel of sources. */
+
+/* The targets that are scored together, and their scratch. */
+struct gpuk_impl_chunk {
+    const int32_t *source, *first_row; /* From the chunk's first target on. */
+    int32_t targets, slots;
+    char *counts;     /* [slots - targets][stride] */
+    double *expected; /* The same shape; only within strata. */
+    int32_t *rest;    /* The cells of a source's slots that are in no target slot so far. */
+    double *specific; /* [slots][sources]; PUC turns each into that source's excess. */
+    double *mi;       /* [targets][sources] */
+    int32_t *owner;   /* [slots]: the target's number as a source. */
+
+    __device__ int64_t row(int32_t target) const { return first_row[target] - first_row[0]; }
+    __device__ int64_t slot(int32_t target) const { return row(target) + target; }
+};
+
+/* When every source is a target, a pair need be counted only once, with the earlier as the target.
+ * What that one tells of the later one's slots then waits here. */
+struct gpuk_impl_mirror {
+    double *specific;
+    const int64_t *origin;    /* [sources]: where its row would have the first of all slots. */
+    const int32_t *first_row; /* [sources + 1] */
+
+    __device__ double *of(int32_t source, int32_t target) const {
+        return specific + (origin[source] + first_row[target] + target);
+    }
+};
+
+/* A thread for each of a chunk's targets and each source from the panel of `first` on. */
+static inline gpuk_impl_grid gpuk_impl_pair_grid(const gpuk_impl_table &table,
+                                                 const gpuk_impl_chunk &chunk, int32_t first = 0) {
+    const int64_t panels = gpuk_impl_panels(&table) - (first >> GPUK_IMPL_PANEL_BITS);
+    return {panels * chunk.targets, 1 << GPUK_IMPL_PANEL_BITS};
+}
+
+struct gpuk_impl_thread_pair : gpuk_impl_pair {
+    int32_t target;
+
+    __device__ gpuk_impl_thread_pair(const gpuk_impl_table &table, const gpuk_impl_chunk &chunk,
+                                     int32_t first = 0)
+        : target((int32_t)(blockIdx.x % chunk.targets)) {
+        const int32_t panel =
+            (int32_t)(blockIdx.x / chunk.targets) + (first >> GPUK_IMPL_PANEL_BITS);
+        counts = chunk.counts + chunk.row(target) * table.stride * (table.narrow ? 2 : 4);
+        x = (panel << GPUK_IMPL_PANEL_BITS) + (int32_t)threadIdx.x;
+        z = chunk.source[target];
+        mirrored = false;
+    }
+};
+
+/* Each count is read once: the target's slots go through registers a few at a time, and what they
+ * leave of a column is the count of its last slot. Mirrored, it does the same sums with the chunk's
+ * genes as the sources, and those from `first_source` on as the targets. */
+template <class Count, bool mirrored>
+__global__ void __launch_bounds__(128, mirrored ? 4 : 5)
+    gpuk_impl_specific_kernel(gpuk_impl_table table, gpuk_impl_chunk chunk, gpuk_impl_mirror mirror,
+                              int32_t first_source) {
+    constexpr int group = 8;
+    const gpuk_impl_thread_pair own(table, chunk, first_source);
+    if (own.x >= table.sources || (mirrored && own.x < first_source)) return;
+    const gpuk_impl_pair pair = {own.counts, mirrored ? own.z : own.x, mirrored ? own.x : own.z,
+                                 mirrored};
+    const int32_t x_last = table.bins[pair.x] - 1, z_last = table.bins[pair.z] - 1;
+    const int32_t *x_diagonal = gpuk_impl_diagonals_of(&table, pair.x);
+    const int32_t *z_diagonal = gpuk_impl_diagonals_of(&table, pair.z);
+    const double fullest = gpuk_impl_slot_size(&table, pair.z, z_last);
+    const int64_t step = mirrored ? 1 : table.sources;
+    double *specific = mirrored ? mirror.of(pair.x, pair.z)
+                                : chunk.specific + chunk.slot(own.target) * step + pair.x;
+    int32_t *rest = chunk.rest + (mirrored ? chunk.row(own.target) * table.sources + pair.z
+                                           : own.target * table.stride);
+    const auto rest_of = [&](int32_t u, int32_t column) {
+        return rest + (mirrored ? (int64_t)u * table.sources : column);
+    };
+    double last_sum = 0;
+    int32_t corner = table.size[table.columns + pair.x];
+    for (int32_t first = 0; first < z_last; first += group) {
+        const int32_t slots = GPUK_IMPL_MIN(group, z_last - first);
+        const Count *rows = (const Count *)pair.counts + (mirrored ? pair.z : first * table.stride);
+        double sums[group] = {};
+        int32_t taken[group] = {}, z_columns[group] = {};
+#pragma unroll
+        for (int v = 0; v < group; v++)
+            if (mirrored && v < slots) z_columns[v] = z_diagonal[first + v];
+        struct loaded {
+            double log_share;
+            int32_t column, left, counts[group];
+        };
+        const auto load = [&](int32_t u, int32_t column) {
+            loaded made = {0, column, 0, {}};
+            if (u >= x_last) return made;
+            const Count *row = rows + (mirrored ? u * table.stride : column);
+#pragma unroll
+            for (int v = 0; v < group; v++, row += mirrored ? 0 : table.stride)
+                if (v < slots) made.counts[v] = (int32_t)__ldcs(row + z_columns[v]);
+            made.log_share = table.log_share[column];
+            made.left = *(first ? rest_of(u, column) : table.size + column);
+            return made;
+        };
+        /* Each turn starts the loads of the next. */
+        loaded next = load(0, x_diagonal[0] + pair.x);
+        for (int32_t u = 0, diagonal = x_diagonal[GPUK_IMPL_MIN(1, x_last)]; u < x_last; u++) {
+            loaded now = next;
+            next = load(u + 1, diagonal + pair.x);
+            diagonal = x_diagonal[GPUK_IMPL_MIN(u + 2, x_last)];
+#pragma unroll
+            for (int v = 0; v < group; v++) {
+                sums[v] += gpuk_impl_quick_term(table.c_log_c, now.counts[v], now.log_share);
+                taken[v] += now.counts[v];
+                now.left -= now.counts[v];
+            }
+            if (first + slots < z_last)
+                *rest_of(u, now.column) = now.left;
+            else
+                last_sum +=
+                    gpuk_impl_exact_term(now.left, table.size[now.column], fullest, table.cells);
+        }
+        unsigned rough = 0;
+#pragma unroll
+        for (int v = 0; v < group; v++) {
+            if (v >= slots) break;
+            const int32_t size = table.size[z_diagonal[first + v] + pair.z], left = size - taken[v];
+            const double sum =
+                sums[v] +
+                gpuk_impl_quick_term(table.c_log_c, left, table.log_share[table.columns + pair.x]) -
+                table.c_log_c[size];
+            corner -= left;
+            specific[(first + v) * step] = sum;
+            rough |= (unsigned)gpuk_impl_too_rough(sum, size) << v;
+        }
+        for (; rough; rough &= rough - 1) {
+            const int32_t v = first + __ffs((int)rough) - 1;
+            specific[v * step] = gpuk_impl_exact_specific(&table, pair, v);
+        }
+    }
+    last_sum +=
+        gpuk_impl_exact_term(corner, table.size[table.columns + pair.x], fullest, table.cells);
+    specific[z_last * step] = z_last ? GPUK_IMPL_MAX(last_sum, 0) : 0;
+}
+
+/* Brings in what earlier sources left for a chunk, whose first target is `first_target`. A block of
+ * 256 threads turns 32 slots by 32 sources round. */
+GPUK_IMPL_ON_DEMAND __global__ void gpuk_impl_fetch_mirror_kernel(gpuk_impl_chunk chunk,
+                                                                  gpuk_impl_mirror mirror,
+                                                                  int32_t first_target,
+                                                                  int32_t sources) {
+    __shared__ double tile[32][33];
+    const int32_t tiles_down = (chunk.slots + 31) / 32, lane = gpuk_impl_lane();
+    const int32_t top = (int32_t)(blockIdx.x % tiles_down) * 32;
+    const int32_t left = (int32_t)(blockIdx.x / tiles_down) * 32;
+    for (int32_t i = (int32_t)threadIdx.x / 32; i < 32 && top + lane < chunk.slots; i += 8)
+        tile[i][lane] = __ldcs(mirror.of(left + i, first_target) + top + lane);
+    __syncthreads();
+    for (int32_t i = (int32_t)threadIdx.x / 32; i < 32 && top + i < chunk.slots; i += 8)
+        chunk.specific[(int64_t)(top + i) * sources + left + lane] = tile[lane][i];
+}
+
+GPUK_IMPL_ON_DEMAND __global__ void gpuk_impl_write_information_kernel(gpuk_impl_table table,
+                                                                       gpuk_impl_chunk chunk,
+                                                                       gpuk_impl_scores out) {
+    const gpuk_impl_thread_pair pair(table, chunk);
+    if (pair.x >= table.sources) return;
+    if (out.counts) return gpuk_impl_write_counts(&table, &out, pair);
+    chunk.mi[(int64_t)pair.target * table.sources + pair.x] = gpuk_impl_write_information(
+        &table, &out, pair, chunk.specific + chunk.slot(pair.target) * table.sources);
+    for (int32_t v = 0; pair.x == 0 && v < table.bins[pair.z]; v++)
+        chunk.owner[chunk.slot(pair.target) + v] = pair.z;
+}
+
+GPUK_IMPL_ON_DEMAND __global__ void
+gpuk_impl_write_unique_kernel(gpuk_impl_table table, gpuk_impl_chunk chunk, gpuk_impl_scores out) {
+    const gpuk_impl_thread_pair pair(table, chunk);
+    if (pair.x >= table.sources) return;
+    double excess = 0;
+    for (int32_t v = 0; v < table.bins[pair.z]; v++)
+        excess += chunk.specific[(chunk.slot(pair.target) + v) * table.sources + pair.x];
+    gpuk_impl_write_unique(&table, &out, pair, excess,
+                           chunk.mi[(int64_t)pair.target * table.sources + pair.x]);
+}
+
+#endif
+
+/* A block for each column. */
+GPUK_IMPL_ON_DEMAND __global__ void gpuk_impl_count_strata_kernel(gpuk_impl_table table) {
+    const int32_t *cells = table.members[blockIdx.x];
+    for (int32_t i = (int32_t)threadIdx.x; i < table.size[blockIdx.x]; i += (int32_t)blockDim.x)
+        atomicAdd(gpuk_impl_in_stratum(&table, blockIdx.x, table.stratum[cells[i]]), 1);
+}
+
+GPUK_IMPL_ON_DEMAND __global__ void gpuk_impl_moments_kernel(gpuk_impl_table table,
+                                                             gpuk_impl_scores out) {
+    const int64_t x = gpuk_impl_thread_index();
+    if (x < table.sources) gpuk_impl_write_moments(&table, &out, (int32_t)x);
+}
+
+/* E is a product of two matrices. A thread keeps 8 rows by 4 columns of it in registers, and adds
+ * the strata in order, so the bits do not depend on the chunk. */
+struct gpuk_impl_expected_tile {
+    static constexpr int rows = 64, columns = 128, strata = 16, threads = 256;
+
+    static int64_t count(const gpuk_impl_table &table, const gpuk_impl_count_rows &out) {
+        return gpuk_impl_ceil_div(out.rows, rows) * (table.stride / columns);
+    }
+};
+
+GPUK_IMPL_ON_DEMAND __global__ void __launch_bounds__(gpuk_impl_expected_tile::threads, 2)
+    gpuk_impl_expected_kernel(gpuk_impl_table table, gpuk_impl_count_rows out, double *expected) {
+    using tile = gpuk_impl_expected_tile;
+    __shared__ double weights[tile::strata][tile::rows], cells[tile::strata][tile::columns];
+    const int32_t tiles_down = (out.rows + tile::rows - 1) / tile::rows, own = (int32_t)threadIdx.x;
+    const int32_t top = (int32_t)(blockIdx.x % tiles_down) * tile::rows;
+    const int64_t left = (int64_t)(blockIdx.x / tiles_down) * tile::columns;
+    const int32_t row_column = out.column[GPUK_IMPL_MIN(top + own % tile::rows, out.rows - 1)];
+    const int lane = gpuk_impl_lane(), first_row = own / 32 * 8;
+    double sums[8][4] = {};
+    for (int32_t first = 0; first < table.strata; first += tile::strata) {
+#pragma unroll
+        for (int s = own / tile::rows, turn = 0; turn < 4; turn++, s += 4)
+            weights[s][own % tile::rows] =
+                first + s < table.strata
+                    ? (double)*gpuk_impl_in_stratum(&table, row_column, first + s) /
+                          table.stratum_size[first + s]
+                    : 0;
+#pragma unroll
+        for (int s = own / tile::columns, turn = 0; turn < 8; turn++, s += 2)
+            cells[s][own % tile::columns] =
+                first + s < table.strata
+                    ? *gpuk_impl_in_stratum(&table, left + own % tile::columns, first + s)
+                    : 0;
+        __syncthreads();
+#pragma unroll
+        for (int s = 0; s < tile::strata; s++)
+#pragma unroll
+            for (int j = 0; j < 4; j++)
+#pragma unroll
+                for (int i = 0; i < 8; i++)
+                    sums[i][j] =
+                        fma(weights[s][first_row + i], cells[s][lane + 32 * j], sums[i][j]);
+        __syncthreads();
+    }
+#pragma unroll
+    for (int i = 0; i < 8; i++)
+#pragma unroll
+        for (int j = 0; j < 4; j++)
+            if (top + first_row + i < out.rows)
+                expected[(top + first_row + i) * table.stride + left + lane + 32 * j] = sums[i][j];
+}
+
+/* An entry of a pair's table, or what is left of one of its margins. */
+struct gpuk_impl_adjusted_entry {
+    double observed, expected;
+
+    __device__ double term() const { return gpuk_impl_adjusted_term(observed, expected); }
+
+    __device__ void take(gpuk_impl_adjusted_entry part) {
+        observed -= part.observed;
+        expected -= part.expected;
+    }
+};
+
+struct gpuk_impl_adjusted_pair : gpuk_impl_thread_pair {
+    using gpuk_impl_thread_pair::gpuk_impl_thread_pair;
+
+    __device__ gpuk_impl_adjusted_entry margin(const gpuk_impl_table &table, int32_t source,
+                                               int32_t slot) const {
+        const double size = gpuk_impl_slot_size(&table, source, slot);
+        return {size, size};
+    }
+
+    /* One stratum needs no product: E follows from the margins. */
+    __device__ gpuk_impl_adjusted_entry at(const gpuk_impl_table &table,
+                                           const gpuk_impl_chunk &chunk, int32_t u,
+                                           int32_t v) const {
+        const int32_t column = gpuk_impl_column(&table, x, u);
+        return {(double)gpuk_impl_stored_count(&table, *this, u, v),
+                table.strata > 1
+                    ? chunk.expected[(chunk.row(target) + v) * table.stride + column]
+                    : (double)gpuk_impl_slot_size(&table, z, v) / table.cells * table.size[column]};
+    }
+};
+
+GPUK_IMPL_ON_DEMAND __global__ void gpuk_impl_adjusted_kernel(gpuk_impl_table table,
+                                                              gpuk_impl_chunk chunk) {
+    const gpuk_impl_adjusted_pair pair(table, chunk);
+    if (pair.x >= table.sources) return;
+    const int32_t x_last = table.bins[pair.x] - 1, z_last = table.bins[pair.z] - 1;
+    double *specific = chunk.specific + chunk.slot(pair.target) * table.sources + pair.x;
+    gpuk_impl_adjusted_entry corner = pair.margin(table, pair.x, x_last);
+    for (int32_t v = 0; v < z_last; v++, specific += table.sources) {
+        gpuk_impl_adjusted_entry left = pair.margin(table, pair.z, v);
+        double sum = 0;
+        for (int32_t u = 0; u < x_last; u++) {
+            const gpuk_impl_adjusted_entry entry = pair.at(table, chunk, u, v);
+            sum += entry.term();
+            left.take(entry);
+        }
+        corner.take(left);
+        *specific = fmax(sum + left.term(), 0.0);
+    }
+    double sum = 0;
+    for (int32_t u = 0; u < x_last; u++) {
+        gpuk_impl_adjusted_entry rest = pair.margin(table, pair.x, u);
+        for (int32_t v = 0; v < z_last; v++) rest.take(pair.at(table, chunk, u, v));
+        sum += rest.term();
+    }
+    *specific = fmax(sum + corner.term(), 0.0);
+}
+
+/* T is the sum of rank(u) rank(v) (O - E). The last slots have rank 0, and drop out. */
+GPUK_IMPL_ON_DEMAND __global__ void
+gpuk_impl_products_kernel(gpuk_impl_table table, gpuk_impl_chunk chunk, gpuk_impl_scores out) {
+    const gpuk_impl_adjusted_pair pair(table, chunk);
+    if (pair.x >= table.sources) return;
+    double product = 0;
+    for (int32_t v = 0; v < table.bins[pair.z] - 1; v++) {
+        double sum = 0;
+        for (int32_t u = 0; u < table.bins[pair.x] - 1; u++) {
+            const gpuk_impl_adjusted_entry entry = pair.at(table, chunk, u, v);
+            sum +=
+                table.rank[gpuk_impl_column(&table, pair.x, u)] * (entry.observed - entry.expected);
+        }
+        product += table.rank[gpuk_impl_column(&table, pair.z, v)] * sum;
+    }
+    out.products[gpuk_impl_pair_index(&table, &out, pair)] = product;
+}
+
+#endif
+/* ======== src/network/score/counts_sparse.cuh ======== */
+/* Sparse joint counts on the GPU: a block owns one row and one slab of columns, and adds the lists
+ * of that row's cells into a histogram in shared memory. */
+#ifndef GPUK_NETWORK_SCORE_COUNTS_SPARSE_CUH
+#define GPUK_NETWORK_SCORE_COUNTS_SPARSE_CUH
+
 
 #include <cub/device/device_scan.cuh>
 
@@ -5022,7 +6371,8 @@ GPUK_IMPL_ON_DEMAND __global__ void __launch_bounds__(1024)
     extern __shared__ uint4 gpuk_impl_histogram_words[];
     uint4 *histogram = gpuk_impl_histogram_words;
     /* Blocks that run together share a slab, whose lists then stay in the cache. */
-    const int64_t row = blockIdx.x % out.rows, slab = blockIdx.x / out.rows;
+    const int64_t row = blockIdx.x % out.rows,
+                  slab = blockIdx.x / out.rows + out.first_column / lists.slab;
     const int32_t words = (int32_t)GPUK_IMPL_MIN(lists.slab, table.stride - slab * lists.slab) / 4;
     const int32_t *cells = table.members[out.column[row]], size = table.size[out.column[row]];
     const uint32_t *starts = lists.starts + slab * table.cells;
@@ -5061,10 +6411,13 @@ GPUK_IMPL_ON_DEMAND struct gpuk_impl_sparse_counter {
     gpuk_impl_cell_lists lists = {};
     int64_t slabs, count, most_packs;
 
-    /* Slabs are of equal size, and small enough for two blocks to share a multiprocessor. */
+    /* Slabs are of equal size, and small enough for as many blocks to share a multiprocessor as its
+     * threads and registers allow. */
     gpuk_impl_sparse_counter(gpuk_impl_cuda_call &call, const gpuk_impl_plan &plan) {
-        const int64_t shared_bytes = call.attribute(cudaDevAttrMaxSharedMemoryPerMultiprocessor);
-        const int64_t widest = gpuk_impl_clamp((shared_bytes / 2 - 2048) / 1024 * 256, 256, 32768);
+        const int64_t part = call.attribute(cudaDevAttrMaxSharedMemoryPerMultiprocessor) /
+                             call.resident_blocks(gpuk_impl_sparse_counts_kernel<>, 1024, 0);
+        const int64_t bytes = GPUK_IMPL_MIN(part, gpuk_impl_shared_bytes(call, plan)) - 2048;
+        const int64_t widest = gpuk_impl_clamp(bytes / 1024 * 256, 256, 32768);
         const int64_t columns = GPUK_IMPL_MAX(plan.table.columns, 1);
         lists.slab = (int32_t)gpuk_impl_round_up(
             gpuk_impl_ceil_div(columns, gpuk_impl_ceil_div(columns, widest)), 256);
@@ -5100,164 +6453,23 @@ GPUK_IMPL_ON_DEMAND struct gpuk_impl_sparse_counter {
 
     bool count_rows(gpuk_impl_cuda_call &call, const gpuk_impl_table &table,
                     const gpuk_impl_count_rows &out) const {
-        return call.launch(gpuk_impl_sparse_counts_kernel<>,
-                           {slabs * out.rows, 1024, 4 * lists.slab + 16}, table, lists, out);
+        return call.launch(
+            gpuk_impl_sparse_counts_kernel<>,
+            {(slabs - out.first_column / lists.slab) * out.rows, 1024, 4 * lists.slab + 16}, table,
+            lists, out);
     }
 };
 
 #endif
-/* ======== src/network/excess_long.cuh ======== */
-/* What excess.cuh does, for rows that do not fit in shared memory: CUB sorts them by key. */
-#ifndef GPUK_NETWORK_EXCESS_LONG_CUH
-#define GPUK_NETWORK_EXCESS_LONG_CUH
-
-/* ======== src/network/excess.cuh ======== */
+/* ======== src/network/score/excess.cuh ======== */
 /* The heart of PUC on the GPU: each value of a row becomes the sum of max(0, it - another).
  *
  * In rising order that sum grows by the gap times the number of values below, so it takes a sort
- * and a scan. This file does both in shared memory; excess_long.cuh has the rows that do not fit.
- */
-#ifndef GPUK_NETWORK_EXCESS_CUH
-#define GPUK_NETWORK_EXCESS_CUH
+ * and a scan. Both are done in shared memory. A row that does not fit there is first split into
+ * ranges of value that do, and each range carries on from the one below it. */
+#ifndef GPUK_NETWORK_SCORE_EXCESS_CUH
+#define GPUK_NETWORK_SCORE_EXCESS_CUH
 
-/* ======== src/network/information.cuh ======== */
-/* From a chunk's joint counts to its outputs on the GPU, a thread for each source and target. */
-#ifndef GPUK_NETWORK_INFORMATION_CUH
-#define GPUK_NETWORK_INFORMATION_CUH
-
-
-/* The targets that are scored together, and their scratch. */
-struct gpuk_impl_chunk {
-    const int32_t *source, *first_row; /* From the chunk's first target on. */
-    int32_t targets, slots;
-    char *counts;     /* [slots - targets][stride] */
-    int32_t *rest;    /* [targets][stride]: the cells of each column in no counted slot so far. */
-    double *specific; /* [slots][sources]; then each source's excess. */
-    double *mi;       /* [targets][sources] */
-    int32_t *owner;   /* [slots]: the target's number as a source. */
-
-    __device__ int64_t row(int32_t target) const { return first_row[target] - first_row[0]; }
-    __device__ int64_t slot(int32_t target) const { return row(target) + target; }
-};
-
-/* Blocks take 128 sources of one target. */
-static inline gpuk_impl_grid gpuk_impl_pair_grid(const gpuk_impl_table &table,
-                                                 const gpuk_impl_chunk &chunk) {
-    return {gpuk_impl_ceil_div(table.sources, 128) * chunk.targets, 128};
-}
-
-struct gpuk_impl_thread_pair : gpuk_impl_pair {
-    int32_t target;
-
-    __device__ gpuk_impl_thread_pair(const gpuk_impl_table &table, const gpuk_impl_chunk &chunk)
-        : target((int32_t)(blockIdx.x % chunk.targets)) {
-        counts = chunk.counts + chunk.row(target) * table.stride * (table.narrow ? 2 : 4);
-        x = (int32_t)(blockIdx.x / chunk.targets * blockDim.x + threadIdx.x);
-        z = chunk.source[target];
-    }
-};
-
-/* Each count is read once: the target's slots go through registers a few at a time, and what they
- * leave of a column is the count of its last slot. */
-template <class Count>
-__global__ void __launch_bounds__(128, 5)
-    gpuk_impl_specific_kernel(gpuk_impl_table table, gpuk_impl_chunk chunk) {
-    constexpr int group = 8;
-    const gpuk_impl_thread_pair pair(table, chunk);
-    if (pair.x >= table.sources) return;
-    const int32_t x_last = table.bins[pair.x] - 1, z_last = table.bins[pair.z] - 1;
-    const double fullest = gpuk_impl_slot_size(&table, pair.z, z_last);
-    double *specific = chunk.specific + chunk.slot(pair.target) * table.sources + pair.x,
-           last_sum = 0;
-    int32_t *rest = chunk.rest + pair.target * table.stride,
-            corner = table.size[table.columns + pair.x];
-    for (int32_t first = 0; first < z_last; first += group) {
-        const int32_t slots = GPUK_IMPL_MIN(group, z_last - first);
-        const Count *rows = (const Count *)pair.counts + first * table.stride;
-        double sums[group] = {};
-        int32_t taken[group] = {};
-        const int32_t *margin = first ? rest : table.size;
-        struct loaded {
-            double log_share;
-            int32_t column, left, counts[group];
-        };
-        const auto load = [&](int32_t u, int32_t column) {
-            loaded made = {0, column, 0, {}};
-            if (u >= x_last) return made;
-            const Count *row = rows + column;
-#pragma unroll
-            for (int v = 0; v < group; v++, row += table.stride)
-                if (v < slots) made.counts[v] = (int32_t)__ldcs(row);
-            made.log_share = table.log_share[column];
-            made.left = margin[column];
-            return made;
-        };
-        /* Each turn starts the loads of the next. */
-        loaded next = load(0, pair.x);
-        for (int32_t u = 0, diagonal = table.diagonal[1]; u < x_last; u++) {
-            loaded now = next;
-            next = load(u + 1, diagonal + pair.x);
-            diagonal = table.diagonal[GPUK_IMPL_MIN(u + 2, x_last)];
-#pragma unroll
-            for (int v = 0; v < group; v++) {
-                sums[v] += gpuk_impl_quick_term(table.c_log_c, now.counts[v], now.log_share);
-                taken[v] += now.counts[v];
-                now.left -= now.counts[v];
-            }
-            if (first + slots < z_last)
-                rest[now.column] = now.left;
-            else
-                last_sum +=
-                    gpuk_impl_exact_term(now.left, table.size[now.column], fullest, table.cells);
-        }
-        unsigned rough = 0;
-#pragma unroll
-        for (int v = 0; v < group; v++) {
-            if (v >= slots) break;
-            const int32_t size = table.size[table.diagonal[first + v] + pair.z],
-                          left = size - taken[v];
-            const double sum =
-                sums[v] +
-                gpuk_impl_quick_term(table.c_log_c, left, table.log_share[table.columns + pair.x]) -
-                table.c_log_c[size];
-            corner -= left;
-            specific[(int64_t)(first + v) * table.sources] = sum;
-            rough |= (unsigned)gpuk_impl_too_rough(sum, size) << v;
-        }
-        for (; rough; rough &= rough - 1) {
-            const int32_t v = first + __ffs((int)rough) - 1;
-            specific[(int64_t)v * table.sources] = gpuk_impl_exact_specific(&table, pair, v);
-        }
-    }
-    last_sum +=
-        gpuk_impl_exact_term(corner, table.size[table.columns + pair.x], fullest, table.cells);
-    specific[(int64_t)z_last * table.sources] = z_last ? GPUK_IMPL_MAX(last_sum, 0) : 0;
-}
-
-GPUK_IMPL_ON_DEMAND __global__ void gpuk_impl_write_information_kernel(gpuk_impl_table table,
-                                                                       gpuk_impl_chunk chunk,
-                                                                       gpuk_impl_scores out) {
-    const gpuk_impl_thread_pair pair(table, chunk);
-    if (pair.x >= table.sources) return;
-    if (out.counts) return gpuk_impl_write_counts(&table, &out, pair);
-    chunk.mi[(int64_t)pair.target * table.sources + pair.x] = gpuk_impl_write_information(
-        &table, &out, pair, chunk.specific + chunk.slot(pair.target) * table.sources);
-    for (int32_t v = 0; pair.x == 0 && v < table.bins[pair.z]; v++)
-        chunk.owner[chunk.slot(pair.target) + v] = pair.z;
-}
-
-GPUK_IMPL_ON_DEMAND __global__ void
-gpuk_impl_write_unique_kernel(gpuk_impl_table table, gpuk_impl_chunk chunk, gpuk_impl_scores out) {
-    const gpuk_impl_thread_pair pair(table, chunk);
-    if (pair.x >= table.sources) return;
-    double excess = 0;
-    for (int32_t v = 0; v < table.bins[pair.z]; v++)
-        excess += chunk.specific[(chunk.slot(pair.target) + v) * table.sources + pair.x];
-    gpuk_impl_write_unique(&table, &out, pair, excess,
-                           chunk.mi[(int64_t)pair.target * table.sources + pair.x]);
-}
-
-#endif
 
 /* Each thread's part of an array that is scanned. An odd length keeps them on different banks. */
 struct gpuk_impl_thread_run {
@@ -5307,55 +6519,89 @@ static __device__ __forceinline__ void gpuk_impl_bitonic_sort(double *values, in
         }
 }
 
-/* A coarse histogram of the row gives each value its rank to within a few places, as a bucket; a
- * look at the bucket then makes it exact. That moves each value twice, where a radix sort would
- * move it ten times. */
+/* How the values below a range end: their number, the last of them, and its excess. */
+struct gpuk_impl_carry {
+    int rank;
+    double value, excess;
+};
+
+/* Turns sorted values into their excess, and moves the carry past them. */
+static __device__ __forceinline__ void gpuk_impl_scan_excess(double *sorted, int count,
+                                                             gpuk_impl_carry &carry) {
+    const gpuk_impl_thread_run run(count);
+    const double before_run = run.first ? sorted[run.first - 1] : carry.value;
+    carry.value = count ? sorted[count - 1] : carry.value;
+    double below = before_run, excess = 0;
+    for (int rank = run.first; rank < run.end; below = sorted[rank++])
+        excess += (carry.rank + rank) * (sorted[rank] - below);
+    excess = carry.excess + gpuk_impl_sum_before(excess);
+    below = before_run;
+    for (int rank = run.first; rank < run.end; rank++) {
+        excess += (carry.rank + rank) * (sorted[rank] - below);
+        below = sorted[rank];
+        sorted[rank] = excess;
+    }
+    __syncthreads();
+    carry.excess = count ? sorted[count - 1] : carry.excess;
+    carry.rank += count;
+}
+
+/* A coarse histogram of the values gives each its rank to within a few places, as a bucket; a look
+ * at the bucket then makes it exact. That moves each value twice, where a radix sort would move it
+ * ten times. */
 struct gpuk_impl_row_ranking {
     static constexpr int items = 22, most_threads = 1024, coarse_bits = 10,
-                         fine_bits = 32 - coarse_bits;
+                         fine_bits = 32 - coarse_bits, groups = 1 << coarse_bits;
     static constexpr int crowded = 256; /* Ties fill a bucket; beyond this, sorting is cheaper. */
 
-    static int64_t shared_bytes(int64_t sources) { return 10 * sources + 8; }
+    /* The upper half of the keys spans 64 octaves. Values below those are rare, and all get 0. */
+    static __device__ __forceinline__ unsigned key(double value) {
+        const unsigned whole = gpuk_impl_specific_key(value, false);
+        return whole >> 31 ? whole << 1 : 0;
+    }
 
-    static bool fits(gpuk_impl_cuda_call &call, int64_t sources) {
-        const int64_t fixed_bytes = (4 << coarse_bits) + 1024;
-        return sources <= items * most_threads &&
-               shared_bytes(sources) + fixed_bytes <=
-                   call.attribute(cudaDevAttrMaxSharedMemoryPerBlockOptin);
+    /* A double and a 16-bit bucket for each value. */
+    static int64_t shared_bytes(int64_t values) { return 10 * values + 8; }
+
+    /* How many values fit, beside that many coarse histograms. */
+    static int64_t capacity(int64_t shared_bytes, int histograms) {
+        const int64_t room = shared_bytes - histograms * 4 * groups - 1032;
+        return gpuk_impl_clamp(room / 10, 128, items * most_threads);
+    }
+
+    static gpuk_impl_grid grid(int64_t rows, int64_t values) {
+        return {rows, (int)gpuk_impl_round_up(gpuk_impl_ceil_div(values, items), 128),
+                shared_bytes(values)};
     }
 };
 
-GPUK_IMPL_ON_DEMAND __global__ void __launch_bounds__(gpuk_impl_row_ranking::most_threads)
-    gpuk_impl_excess_kernel(gpuk_impl_chunk chunk, int sources) {
+/* Replaces `count` values by their excess. They are those of `row`, less the one at `skipped`. */
+static __device__ __forceinline__ void gpuk_impl_rank_values(double *row, int count, int skipped,
+                                                             gpuk_impl_carry &carry) {
     using shape = gpuk_impl_row_ranking;
-    constexpr int groups = 1 << shape::coarse_bits;
     extern __shared__ double gpuk_impl_row_values[];
-    __shared__ int coarse[groups + 1];
-    double *sorted = gpuk_impl_row_values, *row = chunk.specific + (int64_t)blockIdx.x * sources;
-    unsigned *bucket_pairs = (unsigned *)(sorted + sources);
+    __shared__ int coarse[shape::groups + 1];
+    double *sorted = gpuk_impl_row_values;
+    unsigned *bucket_pairs = (unsigned *)(sorted + count);
     uint16_t *buckets = (uint16_t *)bucket_pairs;
-    const int count = sources - 1, target = chunk.owner[blockIdx.x], threads = (int)blockDim.x;
+    const int threads = (int)blockDim.x;
 
-    /* Visits this thread's values, the target's own left out, each with one word of state. */
+    /* Visits this thread's values, each with one word of state. */
     unsigned states[shape::items];
     const auto each = [&](auto visit) {
 #pragma unroll
         for (int item = 0; item < shape::items; item++) {
             const int i = item * threads + (int)threadIdx.x;
-            if (i < count) visit(row[i + (i >= target)], states[item]);
+            if (i < count) visit(row[i + (i >= skipped)], states[item]);
         }
     };
 
-    /* The lower half of the keys is rare enough to share a bucket. */
-    each([](double &value, unsigned &key) {
-        key = gpuk_impl_specific_key(value, false);
-        key = key >> 31 ? key << 1 : 0;
-    });
-    for (int i = (int)threadIdx.x; i <= groups; i += threads) coarse[i] = 0;
+    each([](double &value, unsigned &key) { key = shape::key(value); });
+    for (int i = (int)threadIdx.x; i <= shape::groups; i += threads) coarse[i] = 0;
     for (int i = (int)threadIdx.x; i <= count / 2; i += threads) bucket_pairs[i] = 0;
     __syncthreads();
-    each([](double &, unsigned &key) { atomicAdd(&coarse[key >> shape::fine_bits], 1); });
-    gpuk_impl_sizes_to_starts(coarse, groups + 1);
+    each([&](double &, unsigned &key) { atomicAdd(&coarse[key >> shape::fine_bits], 1); });
+    gpuk_impl_sizes_to_starts(coarse, shape::groups + 1);
     __syncthreads();
 
     /* The state becomes a bucket and a place in it, 16 bits each. */
@@ -5378,7 +6624,7 @@ GPUK_IMPL_ON_DEMAND __global__ void __launch_bounds__(gpuk_impl_row_ranking::mos
     if (crowded) {
         gpuk_impl_bitonic_sort(sorted, count);
         each([&](double &value, unsigned &state) {
-            state = gpuk_impl_entries_below({nullptr, sorted, count, 0}, value) << 16;
+            state = gpuk_impl_nonzeros_below({sorted, true, count, 0, 0}, value) << 16;
         });
     } else {
         each([&](double &, unsigned &state) {
@@ -5398,91 +6644,97 @@ GPUK_IMPL_ON_DEMAND __global__ void __launch_bounds__(gpuk_impl_row_ranking::mos
     }
     __syncthreads();
 
-    const gpuk_impl_thread_run run(count);
-    const double before_run = run.first ? sorted[run.first - 1] : 0;
-    double below = before_run, excess = 0;
-    for (int rank = run.first; rank < run.end; below = sorted[rank++])
-        excess += rank * (sorted[rank] - below);
-    excess = gpuk_impl_sum_before(excess);
-    below = before_run;
-    for (int rank = run.first; rank < run.end; rank++) {
-        excess += rank * (sorted[rank] - below);
-        below = sorted[rank];
-        sorted[rank] = excess;
-    }
-    __syncthreads();
+    gpuk_impl_scan_excess(sorted, count, carry);
     each([&](double &value, unsigned &state) { value = sorted[state >> 16]; });
 }
 
-GPUK_IMPL_ON_DEMAND static bool gpuk_impl_excess(gpuk_impl_cuda_call &call,
-                                                 const gpuk_impl_chunk &chunk, int32_t sources) {
-    using shape = gpuk_impl_row_ranking;
-    const int threads = (int)gpuk_impl_round_up(gpuk_impl_ceil_div(sources, shape::items), 128);
-    return call.launch(gpuk_impl_excess_kernel<>,
-                       {chunk.slots, threads, shape::shared_bytes(sources)}, chunk, sources);
+/* A block for each row. */
+GPUK_IMPL_ON_DEMAND __global__ void __launch_bounds__(gpuk_impl_row_ranking::most_threads)
+    gpuk_impl_excess_kernel(gpuk_impl_chunk chunk, int sources) {
+    gpuk_impl_carry carry = {0, 0, 0};
+    gpuk_impl_rank_values(chunk.specific + (int64_t)blockIdx.x * sources, sources - 1,
+                          chunk.owner[blockIdx.x], carry);
 }
 
-#endif
-
-#include <cub/device/device_segmented_radix_sort.cuh>
-
-/* Where CUB sorts the rows of a chunk. */
-struct gpuk_impl_row_sort {
-    uint32_t *keys[2];
-    int32_t *order[2];
-    int32_t *bounds; /* [slots + 1] */
+/* Where long rows are put in the order of their coarse histogram. Both are [slots][sources]. */
+struct gpuk_impl_long_rows {
+    double *grouped;
+    int32_t *places;
+    int capacity;
 };
 
-GPUK_IMPL_ON_DEMAND __global__ void
-gpuk_impl_row_keys_kernel(gpuk_impl_chunk chunk, int32_t sources, gpuk_impl_row_sort sort) {
-    const int32_t first = (int32_t)blockIdx.x * sources;
-    for (int32_t x = (int32_t)threadIdx.x; x < sources; x += (int32_t)blockDim.x) {
-        sort.keys[0][first + x] =
-            gpuk_impl_specific_key(chunk.specific[first + x], x == chunk.owner[blockIdx.x]);
-        sort.order[0][first + x] = x;
-    }
-    if (threadIdx.x == 0) sort.bounds[blockIdx.x + 1] = first + sources;
-    if (gpuk_impl_thread_index() == 0) sort.bounds[0] = 0;
+/* Inlined in a loop, it would keep every item's address in a register, and spill. */
+GPUK_IMPL_ON_DEMAND __device__ __noinline__ gpuk_impl_carry
+gpuk_impl_rank_range(double *values, int count, gpuk_impl_carry carry) {
+    gpuk_impl_rank_values(values, count, count, carry);
+    return carry;
 }
 
-GPUK_IMPL_ON_DEMAND __global__ void gpuk_impl_sorted_excess_kernel(double *rows, int32_t sources,
-                                                                   const int32_t *orders) {
-    constexpr int threads = 256;
-    __shared__ double values[threads + 1], carried;
-    double *row = rows + (int64_t)blockIdx.x * sources, value = 0;
-    const int32_t *order = orders + (int64_t)blockIdx.x * sources;
-    for (int32_t first = 0; first < sources; first += threads) {
-        const int32_t rank = first + (int32_t)threadIdx.x;
-        if (threadIdx.x == threads - 1) values[0] = value;
-        if (rank < sources) value = values[threadIdx.x + 1] = row[order[rank]];
-        __syncthreads();
-        const double step = rank < sources ? rank * (value - values[threadIdx.x]) : 0;
-        const double before = first ? carried : 0,
-                     excess = before + gpuk_impl_sum_before(step) + step;
-        if (rank < sources) row[order[rank]] = excess;
-        if (threadIdx.x == threads - 1) carried = excess;
-    }
+/* For one group of the histogram that alone outgrows shared memory, as a mass of ties can. */
+GPUK_IMPL_ON_DEMAND __device__ __noinline__ gpuk_impl_carry
+gpuk_impl_rank_slowly(double *values, int count, double *spare, gpuk_impl_carry carry) {
+    const int own = (int)threadIdx.x, threads = (int)blockDim.x;
+    for (int i = own; i < count; i += threads) spare[i] = values[i];
+    __syncthreads();
+    gpuk_impl_bitonic_sort(spare, count);
+    for (int i = own; i < count; i += threads)
+        values[i] = gpuk_impl_nonzeros_below({spare, true, count, 0, 0}, values[i]);
+    __syncthreads();
+    gpuk_impl_scan_excess(spare, count, carry);
+    for (int i = own; i < count; i += threads) values[i] = spare[(int)values[i]];
+    return carry;
 }
 
-GPUK_IMPL_ON_DEMAND static bool gpuk_impl_long_excess(gpuk_impl_cuda_call &call,
-                                                      const gpuk_impl_chunk &chunk, int32_t sources,
-                                                      const gpuk_impl_row_sort &sort) {
-    if (!call.launch(gpuk_impl_row_keys_kernel<>, {chunk.slots, 256}, chunk, sources, sort))
-        return false;
-    cub::DoubleBuffer<uint32_t> keys(sort.keys[0], sort.keys[1]);
-    cub::DoubleBuffer<int32_t> order(sort.order[0], sort.order[1]);
-    gpuk_impl_run_cub(call, [&](void *spare, size_t &bytes) {
-        return cub::DeviceSegmentedRadixSort::SortPairs(
-            spare, bytes, keys, order, chunk.slots * sources, chunk.slots, sort.bounds,
-            sort.bounds + 1, 0, 32, call.context.stream);
+GPUK_IMPL_ON_DEMAND __global__ void __launch_bounds__(gpuk_impl_row_ranking::most_threads)
+    gpuk_impl_long_excess_kernel(gpuk_impl_chunk chunk, int sources, gpuk_impl_long_rows scratch) {
+    using shape = gpuk_impl_row_ranking;
+    __shared__ int ends[shape::groups];
+    const int64_t first = (int64_t)blockIdx.x * sources;
+    double *row = chunk.specific + first, *grouped = scratch.grouped + first;
+    int32_t *places = scratch.places + first;
+    const int target = chunk.owner[blockIdx.x], threads = (int)blockDim.x;
+    const auto each = [&](auto visit) {
+#pragma unroll 4
+        for (int x = (int)threadIdx.x; x < sources; x += threads)
+            if (x != target) visit(x);
+    };
+    const auto group_of = [&](int x) { return &ends[shape::key(row[x]) >> shape::fine_bits]; };
+
+    /* Each group's size becomes its start, and filling it moves that to its end. */
+    for (int i = (int)threadIdx.x; i < shape::groups; i += threads) ends[i] = 0;
+    __syncthreads();
+    each([&](int x) { atomicAdd(group_of(x), 1); });
+    gpuk_impl_sizes_to_starts(ends, shape::groups);
+    __syncthreads();
+    each([&](int x) {
+        const int place = atomicAdd(group_of(x), 1);
+        places[x] = place;
+        grouped[place] = row[x];
     });
-    return call.launch(gpuk_impl_sorted_excess_kernel<>, {chunk.slots, 256}, chunk.specific,
-                       sources, order.Current());
+    __syncthreads();
+
+    for (gpuk_impl_carry carry = {0, 0, 0}; carry.rank < sources - 1;) {
+        int fitting = 0; /* The groups that end within the capacity. */
+        for (int step = shape::groups; step > 0; step /= 2)
+            if (fitting + step <= shape::groups &&
+                ends[fitting + step - 1] <= carry.rank + scratch.capacity)
+                fitting += step;
+        const int count = (fitting ? ends[fitting - 1] : 0) - carry.rank;
+        if (count > 0)
+            carry = gpuk_impl_rank_range<>(grouped + carry.rank, count, carry);
+        else
+            carry = gpuk_impl_rank_slowly<>(grouped + carry.rank, ends[fitting] - carry.rank, row,
+                                            carry);
+        __syncthreads();
+    }
+    each([&](int x) { row[x] = grouped[places[x]]; });
 }
 
 #endif
 
 GPUK_IMPL_ON_DEMAND struct gpuk_impl_scorer {
+    using ranking = gpuk_impl_row_ranking;
+
     gpuk_impl_run *run;
     const gpuk_impl_plan &plan;
     const gpuk_impl_scores &out;
@@ -5492,26 +6744,56 @@ GPUK_IMPL_ON_DEMAND struct gpuk_impl_scorer {
     gpuk_impl_dense_counter<> dense = {};
     gpuk_impl_sparse_counter<> sparse = {call, plan};
     gpuk_impl_chunk chunk = {};
-    gpuk_impl_row_sort sort = {};
-    bool long_rows = !gpuk_impl_row_ranking::fits(call, table.sources);
+    gpuk_impl_mirror mirror = {};
+    int64_t shared_bytes = gpuk_impl_shared_bytes(call, plan);
+    bool rows_are_long = out.unique && table.sources > ranking::capacity(shared_bytes, 1);
+    gpuk_impl_long_rows long_rows = {};
 
     /* Room for what CUB asks for, and for rounding. */
     static constexpr int64_t slack = 1 << 16;
 
-    bool upload() {
+    /* Calls `place` with each array of the table and its length. */
+    template <class Place>
+    void each_array(Place place) {
         const int64_t slots = table.columns + table.sources;
-        table.gene = call.upload(table.gene, table.sources);
-        table.bins = call.upload(table.bins, table.sources);
-        table.fullest = call.upload(table.fullest, table.sources);
-        table.first_bin = call.upload(table.first_bin, table.genes + 1);
-        table.diagonal = call.upload(table.diagonal, table.diagonals + 1);
-        table.size = call.upload(table.size, slots);
-        table.log_share = call.upload(table.log_share, slots);
-        table.c_log_c = call.upload(table.c_log_c, plan.largest_column + 1);
-        table.members = call.upload(table.members, table.columns);
-        targets.column = call.upload(targets.column, targets.first_row[targets.count]);
-        targets.source = call.upload(targets.source, targets.count);
-        targets.first_row = call.upload(targets.first_row, targets.count + 1);
+        place(table.gene, table.sources);
+        place(table.bins, table.sources);
+        place(table.fullest, table.sources);
+        place(table.first_bin, table.genes + 1);
+        place(table.panel, gpuk_impl_panels(&table));
+        place(table.diagonal, table.diagonals);
+        place(table.size, slots);
+        place(table.log_share, slots);
+        place(table.c_log_c, plan.largest_column + 1);
+        place(table.members, table.columns);
+        place(targets.column, plan.targets.first_row[targets.count]);
+        place(targets.source, targets.count);
+        place(targets.first_row, targets.count + 1);
+        if (!table.strata) return;
+        place(table.stratum, table.cells);
+        place(table.stratum_size, table.strata);
+        place(table.rank, table.columns);
+    }
+
+    int64_t table_bytes() {
+        gpuk_impl_carver carver = {nullptr, 0};
+        each_array(
+            [&](auto *array, int64_t count) { gpuk_impl_carve(&carver, count * sizeof *array); });
+        return carver.bytes;
+    }
+
+    /* In one copy, which a small network notices. */
+    bool upload() {
+        const int64_t bytes = table_bytes();
+        char *device = call.allocate<char>(bytes), *host = GPUK_IMPL_NEW(&call, char, bytes);
+        if (!host) return false;
+        gpuk_impl_carver carver = {device, 0};
+        each_array([&](auto *&array, int64_t count) {
+            memcpy(host + carver.bytes, (const void *)array, count * sizeof *array);
+            array = (decltype(+array))gpuk_impl_carve(&carver, count * sizeof *array);
+        });
+        call.copy(device, host, (uint64_t)bytes);
+        gpuk_impl_release(&call, host);
         return call.running();
     }
 
@@ -5519,91 +6801,165 @@ GPUK_IMPL_ON_DEMAND struct gpuk_impl_scorer {
     int64_t lay_out(int32_t first, int32_t end, char *memory) {
         const int64_t count = end - first,
                       rows = plan.targets.first_row[end] - plan.targets.first_row[first];
-        const int64_t values = (rows + count) * table.sources;
+        const int64_t values = (rows + count) * table.sources, entries = rows * table.stride;
+        const int64_t mirrored_rest = mirror.specific ? rows * table.sources : 0;
         gpuk_impl_carver carver = {memory, 0};
+        table.narrow = plan.largest_column <= 0xFFFF;
         chunk.source = targets.source + first;
         chunk.first_row = targets.first_row + first;
         chunk.targets = (int32_t)count;
         chunk.slots = (int32_t)(rows + count);
-        chunk.counts = GPUK_IMPL_CARVE(&carver, char, rows *table.stride *(table.narrow ? 2 : 4));
-        chunk.rest = GPUK_IMPL_CARVE(&carver, int32_t, count * table.stride);
+        chunk.counts = GPUK_IMPL_CARVE(&carver, char, entries *(table.narrow ? 2 : 4));
+        chunk.expected = GPUK_IMPL_CARVE(&carver, double, table.strata > 1 ? entries : 0);
+        chunk.rest =
+            GPUK_IMPL_CARVE(&carver, int32_t, GPUK_IMPL_MAX(count * table.stride, mirrored_rest));
         chunk.specific = GPUK_IMPL_CARVE(&carver, double, values);
         chunk.mi = GPUK_IMPL_CARVE(&carver, double, count *table.sources);
         chunk.owner = GPUK_IMPL_CARVE(&carver, int32_t, chunk.slots);
-        if (out.unique && long_rows) {
-            for (uint32_t *&keys : sort.keys) keys = GPUK_IMPL_CARVE(&carver, uint32_t, values);
-            for (int32_t *&order : sort.order) order = GPUK_IMPL_CARVE(&carver, int32_t, values);
-            sort.bounds = GPUK_IMPL_CARVE(&carver, int32_t, chunk.slots + 1);
-        }
+        long_rows.grouped = GPUK_IMPL_CARVE(&carver, double, rows_are_long ? values : 0);
+        long_rows.places = GPUK_IMPL_CARVE(&carver, int32_t, rows_are_long ? values : 0);
         return carver.bytes;
     }
 
-    /* Chooses the way of counting, and builds its index so as to leave `spare` bytes if it can. */
-    bool build_index(int64_t spare) {
+    /* The first target has the most bins. */
+    int64_t least_chunk() { return lay_out(0, GPUK_IMPL_MIN(targets.count, 1), nullptr); }
+
+    gpuk_impl_scoring_costs measure() {
         const bool tensor_cores =
             plan.counting != GPUK_COUNT_DENSE_POPCOUNT && dense.has_tensor_cores(call);
-        const gpuk_impl_counting_costs costs = {tensor_cores ? 0.33e-15 : 7.7e-15, 0.7e-12, 15e-12,
+        /* Measured on an H100. */
+        const gpuk_impl_counting_rates rates = {tensor_cores ? 0.33e-15 : 7.7e-15, 0.7e-12, 15e-12,
+                                                dense.steps(table) * gpuk_impl_bit_rows::step_cells,
                                                 sparse.lists.slab};
-        const int64_t dense_bytes = dense.bytes(table), sparse_bytes = sparse.bytes();
-        const bool use_dense =
-            !sparse.can_index() ||
-            gpuk_impl_counts_densely(run, &plan, costs,
-                                     dense.steps(table) * gpuk_impl_bit_rows::step_cells,
-                                     dense_bytes, sparse_bytes, spare);
-        run->report.counting = !use_dense     ? GPUK_COUNT_SPARSE
-                               : tensor_cores ? GPUK_COUNT_DENSE
-                                              : GPUK_COUNT_DENSE_POPCOUNT;
-        return use_dense ? dense.build(call, table) : sparse.build(call, table);
+        gpuk_impl_scoring_costs costs = {};
+        gpuk_impl_time_counting(&plan, rates, &costs);
+        costs.other_bytes = table_bytes() + 4 * table.stride * table.strata + least_chunk() + slack;
+        costs.dense_bytes = dense.bytes(table);
+        costs.sparse_bytes = sparse.can_index() ? sparse.bytes() : 1LL << 60;
+        costs.dense = tensor_cores ? GPUK_COUNT_DENSE : GPUK_COUNT_DENSE_POPCOUNT;
+        return costs;
+    }
+
+    bool stratify() {
+        table.by_stratum = call.allocate<int32_t>(table.stride * table.strata);
+        call.fill(table.by_stratum, 0, GPUK_IMPL_BYTES(int32_t, table.stride * table.strata));
+        call.launch(gpuk_impl_count_strata_kernel<>, {table.columns, 128}, table);
+        const int64_t sources = out.moments ? table.sources : 0;
+        return call.launch(gpuk_impl_moments_kernel<>, {gpuk_impl_ceil_div(sources, 32), 32}, table,
+                           out);
+    }
+
+    /* Counts each pair once, if that saves more time than it takes and leaves `spare` bytes. */
+    void try_mirror(int64_t spare) {
+        if (targets.count < table.sources || table.strata || !gpuk_impl_needs_specific(&out))
+            return;
+        int64_t *origin = GPUK_IMPL_NEW(&call, int64_t, table.sources), values = 0;
+        if (!origin) return;
+        for (int32_t x = 0; x < table.sources; x++) {
+            const int64_t first_later = plan.targets.first_row[x + 1] + x + 1;
+            origin[x] = values - first_later;
+            values += table.columns + table.sources - first_later;
+        }
+        /* On an H100 a value's way there and back, and its allocation, take about 20 ps. */
+        const double seconds = 2e-3 + 20e-12 * (double)values;
+        if (seconds < plan.counting_seconds / 2 &&
+            8 * (values + table.sources) + spare <= gpuk_impl_available(&call.device))
+            mirror = {call.allocate<double>(values), call.upload(origin, table.sources),
+                      targets.first_row};
+        gpuk_impl_release(&call, origin);
+    }
+
+    /* `first_source` begins a panel. */
+    void count(int32_t first, int32_t first_source) {
+        const gpuk_impl_count_rows rows = {
+            targets.column + plan.targets.first_row[first], chunk.slots - chunk.targets,
+            gpuk_impl_column(&plan.table, first_source, 0), chunk.counts, table.narrow};
+        using tile = gpuk_impl_expected_tile;
+        if (plan.counting == GPUK_COUNT_SPARSE)
+            sparse.count_rows(call, table, rows);
+        else
+            dense.count_rows(call, rows, plan.counting == GPUK_COUNT_DENSE);
+        if (table.strata > 1)
+            call.launch(gpuk_impl_expected_kernel<>, {tile::count(table, rows), tile::threads},
+                        table, rows, chunk.expected);
+    }
+
+    template <bool mirrored>
+    void find_specific(int32_t first_source) {
+        call.launch(table.narrow ? gpuk_impl_specific_kernel<uint16_t, mirrored>
+                                 : gpuk_impl_specific_kernel<uint32_t, mirrored>,
+                    gpuk_impl_pair_grid(table, chunk, first_source), table, chunk, mirror,
+                    first_source);
+    }
+
+    void inform(int32_t first, int32_t first_source) {
+        const gpuk_impl_grid pairs = gpuk_impl_pair_grid(table, chunk);
+        if (out.products) call.launch(gpuk_impl_products_kernel<>, pairs, table, chunk, out);
+        if (gpuk_impl_needs_specific(&out) && table.strata > 1)
+            call.launch(gpuk_impl_adjusted_kernel<>, pairs, table, chunk);
+        else if (gpuk_impl_needs_specific(&out))
+            find_specific<false>(first_source);
+        if (mirror.specific) {
+            find_specific<true>(first + chunk.targets);
+            call.launch(gpuk_impl_fetch_mirror_kernel<>,
+                        {gpuk_impl_ceil_div(chunk.slots, 32) * (first_source / 32), 256}, chunk,
+                        mirror, first, table.sources);
+        }
+        if (out.counts || out.mi || gpuk_impl_needs_specific(&out))
+            call.launch(gpuk_impl_write_information_kernel<>, pairs, table, chunk, out);
+    }
+
+    void find_unique() {
+        long_rows.capacity = (int)ranking::capacity(shared_bytes, 2);
+        if (rows_are_long)
+            call.launch(gpuk_impl_long_excess_kernel<>,
+                        ranking::grid(chunk.slots, long_rows.capacity), chunk, table.sources,
+                        long_rows);
+        else
+            call.launch(gpuk_impl_excess_kernel<>, ranking::grid(chunk.slots, table.sources), chunk,
+                        table.sources);
+        call.launch(gpuk_impl_write_unique_kernel<>, gpuk_impl_pair_grid(table, chunk), table,
+                    chunk, out);
     }
 
     bool score_chunk(int32_t first) {
-        const gpuk_impl_count_rows rows = {targets.column + plan.targets.first_row[first],
-                                           chunk.slots - chunk.targets, chunk.counts, table.narrow};
-        const gpuk_impl_grid pairs = gpuk_impl_pair_grid(table, chunk);
+        const int32_t first_source =
+            mirror.specific ? first >> GPUK_IMPL_PANEL_BITS << GPUK_IMPL_PANEL_BITS : 0;
         auto &seconds = run->report.seconds;
-        if (run->report.counting == GPUK_COUNT_SPARSE)
-            sparse.count_rows(call, table, rows);
-        else
-            dense.count_rows(call, rows, run->report.counting == GPUK_COUNT_DENSE);
+        count(first, first_source);
         gpuk_impl_finish_stage(run, &seconds.counts);
-        if (!out.estimator && !out.counts)
-            call.launch(table.narrow ? gpuk_impl_specific_kernel<uint16_t>
-                                     : gpuk_impl_specific_kernel<uint32_t>,
-                        pairs, table, chunk);
-        call.launch(gpuk_impl_write_information_kernel<>, pairs, table, chunk, out);
-        if (!gpuk_impl_finish_stage(run, &seconds.information) || !out.unique)
-            return call.running();
-        if (long_rows)
-            gpuk_impl_long_excess(call, chunk, table.sources, sort);
-        else
-            gpuk_impl_excess(call, chunk, table.sources);
-        call.launch(gpuk_impl_write_unique_kernel<>, pairs, table, chunk, out);
+        inform(first, first_source);
+        gpuk_impl_finish_stage(run, &seconds.information);
+        if (out.unique) find_unique();
         return gpuk_impl_finish_stage(run, &seconds.puc);
     }
 
     bool score() {
-        table.narrow = plan.largest_column <= 0xFFFF;
-        int64_t least = 0;
-        for (int32_t target = 0; target < targets.count; target++) {
-            const int64_t bytes = lay_out(target, target + 1, nullptr);
-            least = GPUK_IMPL_MAX(least, bytes);
-        }
-        if (!upload() || !build_index(least + slack)) return false;
-        /* A few gigabytes fill the card and reuse each cell's lists; allocating them takes time
-         * too. */
+        if (!upload() || (table.strata && !stratify()) ||
+            !(plan.counting == GPUK_COUNT_SPARSE ? sparse.build(call, table)
+                                                 : dense.build(call, table)))
+            return false;
+        /* A few gigabytes fill the card and reuse each cell's lists; allocating them takes time. */
         const int64_t all = lay_out(0, targets.count, nullptr);
-        const int64_t wanted = gpuk_impl_clamp(all / 8, GPUK_IMPL_MIN(all, 1LL << 28), 8LL << 30);
-        const int64_t bytes =
-            GPUK_IMPL_MAX(GPUK_IMPL_MIN(wanted, gpuk_impl_available(&call.device) - slack), least);
+        const int64_t wanted = gpuk_impl_clamp(all / 16, GPUK_IMPL_MIN(all, 1LL << 28), 8LL << 30);
+        if (wanted < all) try_mirror(wanted / 4 + 2 * least_chunk() + slack);
+        const int64_t room = GPUK_IMPL_MIN(wanted, gpuk_impl_available(&call.device) - slack);
+        const int64_t least = least_chunk(), bytes = GPUK_IMPL_MAX(room, least);
         char *memory = call.allocate<char>(bytes);
         for (int32_t first = 0, end = 1; memory && first < targets.count; first = end++) {
             while (end < targets.count && lay_out(first, end + 1, nullptr) <= bytes) end++;
             lay_out(first, end, memory);
-            if (!score_chunk(first) ||
-                !gpuk_impl_progress(&call, "score", (double)end / targets.count))
-                break;
+            if (!score_chunk(first) || !gpuk_impl_progress(&call, "score", done_after(end))) break;
         }
         return call.running();
+    }
+
+    /* By slots, so that the time left comes out about right. */
+    double done_after(int32_t end) const {
+        const int32_t *first_row = plan.targets.first_row;
+        const double done =
+            (double)(first_row[end] + end) / (first_row[targets.count] + targets.count);
+        return mirror.specific ? 1 - (1 - done) * (1 - done) : done;
     }
 };
 
@@ -5618,43 +6974,1256 @@ GPUK_IMPL_ON_DEMAND static bool gpuk_impl_score_on_cuda(gpuk_impl_run *run,
 }
 
 #endif
+/* ======== src/network/select/edges.cuh ======== */
+/* Choosing edges on the GPU, a block or a warp for each row. */
+#ifndef GPUK_NETWORK_SELECT_EDGES_CUH
+#define GPUK_NETWORK_SELECT_EDGES_CUH
+
+
+#include <cub/device/device_radix_sort.cuh>
+
+/* Finds a row's last partner a byte at a time, with a thread for each value of the byte: first
+ * the eight of its key, then three of its gene's complement, which settle a tie. */
+GPUK_IMPL_ON_DEMAND __global__ void __launch_bounds__(256)
+    gpuk_impl_partners_kernel(gpuk_impl_selection job, int32_t wanted, gpuk_impl_partner *last) {
+    constexpr uint64_t gene_mask = 0xFFFFFF;
+    __shared__ int32_t histogram[256], found_byte, found_wanted;
+    uint64_t key = 0, complement = 0;
+    for (int byte = 0; byte < 11 && wanted > 0; byte++) {
+        const bool in_key = byte < 8;
+        const int shift = 8 * (in_key ? 7 - byte : 10 - byte);
+        histogram[threadIdx.x] = 0;
+        __syncthreads();
+        for (int64_t b = threadIdx.x; b < job.genes; b += 256) {
+            const uint64_t own = gpuk_impl_pair_key(&job, blockIdx.x, b);
+            const uint64_t rest = (in_key ? own ^ key : (gene_mask - b) ^ complement) >> shift;
+            if (rest < 256 && (in_key || own == key)) atomicAdd(&histogram[rest], 1);
+        }
+        __syncthreads();
+        const int32_t value = 255 - (int32_t)threadIdx.x, size = histogram[value];
+        const int32_t above = gpuk_impl_sum_before(size);
+        if (above < wanted && wanted <= above + size) {
+            found_byte = value;
+            found_wanted = wanted == above + size ? 0 : wanted - above; /* 0: all from it up. */
+        }
+        __syncthreads();
+        (in_key ? key : complement) |= (uint64_t)found_byte << shift;
+        wanted = found_wanted;
+    }
+    if (threadIdx.x == 0) last[blockIdx.x] = {key, (int64_t)(gene_mask - complement)};
+}
+
+GPUK_IMPL_ON_DEMAND static bool gpuk_impl_find_partners_on_cuda(gpuk_impl_run *run,
+                                                                const gpuk_impl_selection *job,
+                                                                int32_t count,
+                                                                gpuk_impl_partner *last) {
+    return gpuk_impl_cuda(run).launch(gpuk_impl_partners_kernel<>, {job->genes, 256}, *job, count,
+                                      last);
+}
+
+GPUK_IMPL_ON_DEMAND __global__ void gpuk_impl_histogram_kernel(gpuk_impl_selection job) {
+    constexpr int digits = 1 << GPUK_IMPL_SELECT_BITS;
+    __shared__ unsigned histogram[digits];
+    const int64_t a = blockIdx.x;
+    for (int digit = (int)threadIdx.x; digit < digits; digit += (int)blockDim.x)
+        histogram[digit] = 0;
+    __syncthreads();
+    for (int64_t b = a + 1 + threadIdx.x; b < job.genes; b += blockDim.x) {
+        const int digit = gpuk_impl_select_digit(&job, gpuk_impl_pair_key(&job, a, b));
+        if (digit >= 0) atomicAdd(&histogram[digit], 1);
+    }
+    __syncthreads();
+    for (int digit = (int)threadIdx.x; digit < digits; digit += (int)blockDim.x)
+        if (histogram[digit])
+            atomicAdd((unsigned long long *)&job.histogram[digit],
+                      (unsigned long long)histogram[digit]);
+}
+
+GPUK_IMPL_ON_DEMAND static bool gpuk_impl_histogram_on_cuda(gpuk_impl_run *run,
+                                                            const gpuk_impl_selection *job) {
+    return gpuk_impl_cuda(run).launch(gpuk_impl_histogram_kernel<>, {job->genes, 256}, *job);
+}
+
+GPUK_IMPL_ON_DEMAND __global__ void gpuk_impl_tally_kernel(gpuk_impl_selection job) {
+    const int64_t a = blockIdx.x;
+    gpuk_impl_row_tally tally = {};
+    for (int64_t b = a + 1 + threadIdx.x; b < job.genes; b += blockDim.x)
+        gpuk_impl_tally_pair(&job, &tally, a, b);
+    tally = {0, gpuk_impl_block_reduce(tally.above), gpuk_impl_block_reduce(tally.equal),
+             gpuk_impl_block_reduce(tally.not_a_number)};
+    if (threadIdx.x == 0) job.tallies[a] = tally;
+}
+
+GPUK_IMPL_ON_DEMAND static bool gpuk_impl_tally_on_cuda(gpuk_impl_run *run,
+                                                        const gpuk_impl_selection *job) {
+    return gpuk_impl_cuda(run).launch(gpuk_impl_tally_kernel<>, {job->genes, 256}, *job);
+}
+
+GPUK_IMPL_ON_DEMAND __global__ void gpuk_impl_collect_kernel(gpuk_impl_selection job,
+                                                             gpuk_impl_collection to) {
+    const int64_t a = to.first_row + gpuk_impl_thread_index() / 32;
+    if (a >= to.end_row) return;
+    gpuk_impl_row_tally tally = job.tallies[a];
+    for (int64_t first = a + 1; first < job.genes; first += 32) {
+        const int64_t b = first + gpuk_impl_lane();
+        const uint64_t key = b < job.genes ? gpuk_impl_pair_key(&job, a, b) : 0;
+        const bool tied = key == job.threshold;
+        const unsigned all_tied = __ballot_sync(GPUK_IMPL_WHOLE_WARP, tied);
+        const bool take =
+            key > job.threshold || (tied && gpuk_impl_lanes_before(all_tied) < tally.equal);
+        const unsigned taken = __ballot_sync(GPUK_IMPL_WHOLE_WARP, take);
+        if (take) gpuk_impl_pack_edge(&to, tally.first + gpuk_impl_lanes_before(taken), key, a, b);
+        tally.first += __popc(taken);
+        tally.equal -= __popc(all_tied);
+    }
+}
+
+GPUK_IMPL_ON_DEMAND static bool gpuk_impl_collect_on_cuda(gpuk_impl_run *run,
+                                                          const gpuk_impl_selection *job,
+                                                          const gpuk_impl_collection *to) {
+    return gpuk_impl_cuda(run).launch(gpuk_impl_collect_kernel<>,
+                                      gpuk_impl_thread_each(32LL * (to->end_row - to->first_row)),
+                                      *job, *to);
+}
+
+GPUK_IMPL_ON_DEMAND __global__ void gpuk_impl_edges_kernel(const uint64_t *keys, int64_t count,
+                                                           gpuk_edge *edges) {
+    const int64_t i = gpuk_impl_thread_index();
+    if (i < count) edges[i] = gpuk_impl_unpack_edge(keys[i], keys[count + i]);
+}
+
+/* The edges end up in whichever half of the words the sort leaves free. */
+GPUK_IMPL_ON_DEMAND static const gpuk_edge *
+gpuk_impl_sort_edges_on_cuda(gpuk_impl_run *run, uint64_t *words, int64_t count) {
+    gpuk_impl_cuda_call &call = gpuk_impl_cuda(run);
+    cub::DoubleBuffer<uint64_t> keys(words, words + 2 * count),
+        pairs(words + count, words + 3 * count);
+    gpuk_impl_run_cub(call, [&](void *spare, size_t &bytes) {
+        return cub::DeviceRadixSort::SortPairs(spare, bytes, keys, pairs, count, 0, 64,
+                                               call.context.stream);
+    });
+    gpuk_edge *edges = (gpuk_edge *)keys.Alternate();
+    call.launch(gpuk_impl_edges_kernel<>, gpuk_impl_thread_each(count), keys.Current(), count,
+                edges);
+    return edges;
+}
+
+#endif
+/* ======== src/network/select/weigh.cuh ======== */
+/* Weights, correlations and p-values on the GPU. */
+#ifndef GPUK_NETWORK_SELECT_WEIGH_CUH
+#define GPUK_NETWORK_SELECT_WEIGH_CUH
+
+
+GPUK_IMPL_ON_DEMAND __global__ void gpuk_impl_fit_kernel(gpuk_impl_weighing job) {
+    const int32_t own = (int32_t)blockIdx.x, step = (int32_t)blockDim.x;
+    const int64_t gene = job.kept_genes[own];
+    const double *row = job.scores + gene * job.genes;
+    gpuk_impl_first_pass first = gpuk_impl_first_of(&job, 0, false);
+    for (int32_t i = (int32_t)threadIdx.x; i < job.kept; i += step)
+        first =
+            gpuk_impl_add_first(first, gpuk_impl_first_of(&job, row[job.kept_genes[i]], i != own));
+    first = gpuk_impl_block_reduce(first, [](gpuk_impl_first_pass a, gpuk_impl_first_pass b) {
+        return gpuk_impl_add_first(a, b);
+    });
+    const gpuk_impl_fit means = gpuk_impl_fit_means(first);
+    gpuk_impl_second_pass second = {0, 0};
+    for (int32_t i = (int32_t)threadIdx.x; i < job.kept; i += step)
+        if (i != own) gpuk_impl_add_second(&job, &second, &means, row[job.kept_genes[i]]);
+    second = {gpuk_impl_block_reduce(second.squares), gpuk_impl_block_reduce(second.gap)};
+    if (threadIdx.x == 0) job.fits[gene] = gpuk_impl_finish_fit(first, second);
+}
+
+GPUK_IMPL_ON_DEMAND static bool gpuk_impl_fit_on_cuda(gpuk_impl_run *run,
+                                                      const gpuk_impl_weighing *job) {
+    return gpuk_impl_cuda(run).launch(gpuk_impl_fit_kernel<>, {job->kept, 128}, *job);
+}
+
+static __device__ __forceinline__ double gpuk_impl_cdf_of(const gpuk_impl_fit *fit, double score) {
+    const double gap = gpuk_impl_gamma_gap(score, fit->gamma_mean);
+    gpuk_impl_series series = gpuk_impl_begin_series(fit, score, gap);
+    while (gpuk_impl_series_goes_on(series)) series = gpuk_impl_add_terms(series);
+    return gpuk_impl_gamma_cdf(fit, score, gap, series.sum / series.denominator);
+}
+
+/* Visits the pairs a <= b. A warp takes 4 x 8 at a time, so that it fills whole sectors on both
+ * sides of the diagonal. A block takes 32 x 32. */
+template <class Visit>
+__device__ __forceinline__ void gpuk_impl_visit_pairs(int32_t genes, Visit visit) {
+    const unsigned tiles = (genes + 31) / 32;
+    const int64_t a = blockIdx.x / tiles * 32 + threadIdx.x / 8, left = blockIdx.x % tiles * 32;
+    for (int64_t b = left + threadIdx.x % 8; b < left + 32; b += 8)
+        if (a <= b && b < genes) visit(a, b);
+}
+
+template <class Job>
+static bool gpuk_impl_for_pairs(gpuk_impl_run *run, void (*kernel)(Job), const Job *job) {
+    gpuk_impl_cuda_call &call = gpuk_impl_cuda(run);
+    const int64_t tiles = gpuk_impl_ceil_div(job->genes, 32);
+    return call.launch(kernel, {tiles * tiles, 256}, *job) && call.wait();
+}
+
+GPUK_IMPL_ON_DEMAND __global__ void gpuk_impl_weigh_kernel(gpuk_impl_weighing job) {
+    gpuk_impl_visit_pairs(job.genes, [&](int64_t a, int64_t b) {
+        double cdfs = 0;
+        for (int side = 0; side < 2 && job.method == GPUK_PIDC; side++)
+            cdfs += gpuk_impl_cdf_of(&job.fits[side ? b : a], job.scores[a * job.genes + b]);
+        gpuk_impl_weigh_pair(&job, a, b, cdfs);
+    });
+}
+
+GPUK_IMPL_ON_DEMAND static bool gpuk_impl_weigh_on_cuda(gpuk_impl_run *run,
+                                                        const gpuk_impl_weighing *job) {
+    return gpuk_impl_for_pairs(run, gpuk_impl_weigh_kernel<>, job);
+}
+
+GPUK_IMPL_ON_DEMAND __global__ void gpuk_impl_correlate_kernel(gpuk_impl_confidence job) {
+    gpuk_impl_visit_pairs(job.genes,
+                          [&](int64_t a, int64_t b) { gpuk_impl_correlate_pair(&job, a, b); });
+}
+
+GPUK_IMPL_ON_DEMAND static bool gpuk_impl_correlate_on_cuda(gpuk_impl_run *run,
+                                                            const gpuk_impl_confidence *job) {
+    return gpuk_impl_for_pairs(run, gpuk_impl_correlate_kernel<>, job);
+}
+
+GPUK_IMPL_ON_DEMAND __global__ void gpuk_impl_test_edges_kernel(gpuk_impl_edge_tests job) {
+    if (gpuk_impl_thread_index() < job.count) gpuk_impl_test_edge(&job, gpuk_impl_thread_index());
+}
+
+GPUK_IMPL_ON_DEMAND static bool gpuk_impl_test_edges_on_cuda(gpuk_impl_run *run,
+                                                             const gpuk_impl_edge_tests *job) {
+    return gpuk_impl_cuda(run).launch(gpuk_impl_test_edges_kernel<>,
+                                      gpuk_impl_thread_each(job->count), *job);
+}
+
+#endif
+/* ======== src/network/stages.h ======== */
+/* The calls that take a whole matrix, or run one stage, for either back end. Each is one run. */
+#ifndef GPUK_NETWORK_STAGES_H
+#define GPUK_NETWORK_STAGES_H
+
+/* ======== src/network/infer.h ======== */
+/* The one path from binned genes to a network: plan, check the memory, score, weigh and select. */
+#ifndef GPUK_NETWORK_INFER_H
+#define GPUK_NETWORK_INFER_H
+
+/* ======== src/network/needs.h ======== */
+/* What a network will take of each memory, worked out before any of it is scored. */
+#ifndef GPUK_NETWORK_NEEDS_H
+#define GPUK_NETWORK_NEEDS_H
+
+/* ======== src/network/select/edges.h ======== */
+/* From weights to edges, around the back end's own steps. Only the edges leave work memory. */
+#ifndef GPUK_NETWORK_SELECT_EDGES_H
+#define GPUK_NETWORK_SELECT_EDGES_H
+
+
+/* An edge and its copy while they are sorted, on the host; a card adds a little for the sort. */
+#define GPUK_IMPL_EDGE_BYTES 32
+
+typedef struct gpuk_impl_selector {
+    gpuk_impl_run *run;
+    gpuk_impl_selection job;
+    gpuk_impl_row_tally *tallies; /* The job's, on the host. */
+    bool frees_weights;           /* Nothing else needs them, so the sort may have their memory. */
+    uint64_t host_room;           /* For the edges; 0 for any. */
+} gpuk_impl_selector;
+
+static inline bool gpuk_impl_begin_selecting(gpuk_impl_selector *selector, gpuk_impl_run *run,
+                                             const double *weights) {
+    memset(selector, 0, sizeof *selector);
+    selector->run = run;
+    selector->job.weights = weights;
+    selector->job.genes = run->genes;
+    selector->job.min_weight = -gpuk_impl_infinity();
+    selector->tallies = GPUK_IMPL_NEW(run->call, gpuk_impl_row_tally, run->genes);
+    selector->job.tallies = (gpuk_impl_row_tally *)gpuk_impl_open(
+        run, selector->tallies, GPUK_IMPL_BYTES(gpuk_impl_row_tally, run->genes));
+    return selector->job.tallies != NULL;
+}
+
+/* Tallies every row, and returns how many pairs are above the threshold; -1 after a failure. */
+static inline int64_t gpuk_impl_tally_rows(gpuk_impl_selector *selector) {
+    gpuk_impl_run *run = selector->run;
+    if (!run->steps.tally(run, &selector->job) ||
+        !gpuk_impl_pass(run, selector->tallies, selector->job.tallies,
+                        GPUK_IMPL_BYTES(gpuk_impl_row_tally, run->genes)))
+        return -1;
+    int64_t above = 0;
+    for (int32_t gene = 0; gene < run->genes; gene++) {
+        above += selector->tallies[gene].above;
+        if (!selector->tallies[gene].not_a_number) continue;
+        gpuk_impl_bad_gene(run, gene, "one of its weights is NaN");
+        return -1;
+    }
+    return above;
+}
+
+/* Benjamini and Hochberg keep the k least of M p-values, for the largest k whose p is at most
+ * k q / M. Counting those under that bound, from k = M on, falls to it with no sort. */
+static inline bool gpuk_impl_control_fdr(gpuk_impl_selector *selector, const double *p,
+                                         double fdr) {
+    const int64_t tested = selector->run->genes - selector->run->report.set_aside;
+    const int64_t pairs = tested * (tested - 1) / 2;
+    selector->job.p = p;
+    for (int64_t passing = pairs, before = pairs + 1; passing >= 0 && passing < before;) {
+        before = passing;
+        selector->job.max_p = passing ? fdr * (double)passing / (double)pairs : 0;
+        passing = gpuk_impl_tally_rows(selector);
+    }
+    return gpuk_impl_running(selector->run->call);
+}
+
+/* Applies every filter but `top`. `flags` is on the host, and `p` in work memory. */
+static inline bool gpuk_impl_apply_filter(gpuk_impl_selector *selector,
+                                          const gpuk_edge_filter *filter, const uint8_t *flags,
+                                          const double *p) {
+    gpuk_impl_run *run = selector->run;
+    gpuk_impl_selection *job = &selector->job;
+    /* A gene that is set aside has no best partners: they would be the first genes of all. */
+    if (filter->fdr > 0 || filter->top_per_gene)
+        job->flags = GPUK_IMPL_INPUT(run, uint8_t, flags, run->genes);
+    if (filter->fdr > 0 && !gpuk_impl_control_fdr(selector, p, filter->fdr)) return false;
+    job->regulators = GPUK_IMPL_INPUT(run, uint8_t, filter->regulators, run->genes);
+    if (filter->min_weight) job->min_weight = *filter->min_weight;
+    if (!filter->top_per_gene || filter->top_per_gene >= run->genes - 1)
+        return gpuk_impl_running(run->call);
+    gpuk_impl_partner *last_partners = GPUK_IMPL_WORK(run, gpuk_impl_partner, run->genes);
+    if (!last_partners ||
+        !run->steps.find_partners(run, job, (int32_t)filter->top_per_gene, last_partners))
+        return false;
+    job->last_partners = last_partners;
+    return true;
+}
+
+/* Finds the key of the lightest of the top edges, a digit at a time. It stays 0 if all are taken.
+ */
+static inline bool gpuk_impl_find_threshold(gpuk_impl_selector *selector, int64_t top) {
+    gpuk_impl_run *run = selector->run;
+    gpuk_impl_selection *job = &selector->job;
+    const uint64_t bytes = GPUK_IMPL_BYTES(uint64_t, 1 << GPUK_IMPL_SELECT_BITS);
+    uint64_t *histogram = (uint64_t *)gpuk_impl_allocate(run->call, bytes), wanted = (uint64_t)top;
+    job->histogram = (uint64_t *)gpuk_impl_open(run, histogram, bytes);
+    if (!histogram || !job->histogram) return false;
+    while (job->known_bits < 64) {
+        if (!run->steps.clear(run, job->histogram, bytes) || !run->steps.histogram(run, job) ||
+            !gpuk_impl_pass(run, histogram, job->histogram, bytes))
+            return false;
+        uint64_t digit = (1U << GPUK_IMPL_SELECT_BITS) - 1;
+        while (digit > 0 && histogram[digit] < wanted) wanted -= histogram[digit--];
+        job->known_bits += gpuk_impl_select_width(job);
+        job->threshold |= digit << (64 - job->known_bits);
+        if (histogram[digit] <= wanted) break; /* All from this digit up are taken. */
+    }
+    return true;
+}
+
+/* Gives each row its place among the edges, and returns how many those are, or -1. */
+static inline int64_t gpuk_impl_place_rows(gpuk_impl_selector *selector, int64_t top) {
+    gpuk_impl_run *run = selector->run;
+    const int64_t above = gpuk_impl_tally_rows(selector);
+    int64_t ties = top ? top - above : 0, count = 0;
+    for (int32_t gene = 0; above >= 0 && gene < run->genes; gene++) {
+        gpuk_impl_row_tally *tally = &selector->tallies[gene];
+        tally->equal = (int32_t)GPUK_IMPL_MIN(tally->equal, ties); /* The first rows get them. */
+        tally->first = count;
+        ties -= tally->equal;
+        count += tally->above + tally->equal;
+    }
+    return gpuk_impl_pass(run, selector->job.tallies, selector->tallies,
+                          GPUK_IMPL_BYTES(gpuk_impl_row_tally, run->genes))
+               ? count
+               : -1;
+}
+
+static inline gpuk_edge *gpuk_impl_sort_on_device(gpuk_impl_selector *selector, int64_t count) {
+    gpuk_impl_run *run = selector->run;
+    uint64_t *words = GPUK_IMPL_WORK(run, uint64_t, 4 * count);
+    if (!words) return NULL;
+    const gpuk_impl_collection all = {0, run->genes, 1, 0, words, words + count};
+    run->steps.collect(run, &selector->job, &all);
+    void *edges = gpuk_impl_host_copy(run, run->steps.sort_edges(run, words, count),
+                                      GPUK_IMPL_BYTES(gpuk_edge, count));
+    gpuk_impl_discard(run, words);
+    return (gpuk_edge *)edges;
+}
+
+/* Fills `records` on the host, as many rows at a time as work memory has room for. */
+static inline bool gpuk_impl_collect_records(gpuk_impl_selector *selector, uint64_t *records,
+                                             int64_t count) {
+    gpuk_impl_run *run = selector->run;
+    const gpuk_impl_row_tally *tallies = selector->tallies;
+    const int64_t room =
+        gpuk_impl_on_cpu(run)
+            ? count
+            : GPUK_IMPL_MAX(GPUK_IMPL_MIN(gpuk_impl_available(run->budget) / 32, count),
+                            run->genes);
+    uint64_t *buffer = (uint64_t *)gpuk_impl_open(run, records, 16 * (uint64_t)room);
+    for (int32_t first = 0, end = 1; buffer && first < run->genes; first = end++) {
+        const int64_t done = tallies[first].first;
+        while (end < run->genes &&
+               tallies[end].first + tallies[end].above + tallies[end].equal - done <= room)
+            end++;
+        const gpuk_impl_collection rows = {first, end, 2, done, buffer, buffer + 1};
+        const int64_t taken = (end < run->genes ? tallies[end].first : count) - done;
+        if (run->steps.collect(run, &selector->job, &rows))
+            gpuk_impl_pass(run, records + 2 * done, buffer, 16 * (uint64_t)taken);
+    }
+    gpuk_impl_close(run, buffer, records);
+    return gpuk_impl_running(run->call);
+}
+
+static inline gpuk_edge *gpuk_impl_sort_on_host(gpuk_impl_selector *selector, int64_t count) {
+    gpuk_impl_run *run = selector->run;
+    uint64_t *records = GPUK_IMPL_NEW(run->call, uint64_t, 2 * count);
+    if (!records || !gpuk_impl_collect_records(selector, records, count)) return NULL;
+    if (selector->frees_weights) gpuk_impl_discard(run, selector->job.weights);
+    uint64_t *spare = GPUK_IMPL_NEW(run->call, uint64_t, 2 * count);
+    if (!spare) return NULL;
+    uint64_t *sorted = gpuk_impl_radix_sort(records, spare, count, 2, 0);
+    gpuk_impl_release(run->call, sorted == records ? spare : records);
+    for (uint64_t *record = sorted; record < sorted + 2 * count; record += 2) {
+        const gpuk_edge edge = gpuk_impl_unpack_edge(record[0], record[1]);
+        memcpy(record, &edge, sizeof edge);
+    }
+    return (gpuk_edge *)(void *)sorted;
+}
+
+/* Gives the result the `top` heaviest pairs that pass, or for 0 all of them, in host memory. */
+static inline bool gpuk_impl_select(gpuk_impl_selector *selector, int64_t top,
+                                    gpuk_result *result) {
+    gpuk_impl_run *run = selector->run;
+    if (top && !gpuk_impl_find_threshold(selector, top)) return false;
+    const int64_t count = gpuk_impl_place_rows(selector, top);
+    if (count <= 0) return count == 0;
+    const uint64_t bytes = (uint64_t)count * GPUK_IMPL_EDGE_BYTES;
+    if (selector->host_room && bytes > selector->host_room)
+        return gpuk_impl_record(run->call, gpuk_impl_too_small("the host's memory for edges",
+                                                               selector->host_room, bytes));
+    const bool on_device = run->steps.sort_edges && (int64_t)(bytes + bytes / 8) + (1 << 20) <=
+                                                        gpuk_impl_available(run->budget);
+    result->edges =
+        (on_device ? gpuk_impl_sort_on_device : gpuk_impl_sort_on_host)(selector, count);
+    result->edge_count = result->edges ? count : 0;
+    return result->edges != NULL;
+}
+
+/* Gives the result's edges their rho and p, as many at a time as work memory has room for. */
+static inline bool gpuk_impl_test_edges(gpuk_impl_run *run, const gpuk_impl_confidence *confidence,
+                                        gpuk_result *result) {
+    const int64_t count = result->edge_count;
+    const int64_t room = gpuk_impl_clamp(gpuk_impl_available(run->budget) / 64, 1, 1 << 24);
+    result->rho = GPUK_IMPL_NEW(run->call, double, count);
+    result->p = GPUK_IMPL_NEW(run->call, double, count);
+    for (int64_t first = 0; first < count && gpuk_impl_running(run->call); first += room) {
+        gpuk_impl_edge_tests job;
+        job.confidence = *confidence;
+        job.count = GPUK_IMPL_MIN(room, count - first);
+        const uint64_t bytes = GPUK_IMPL_BYTES(double, job.count);
+        job.edges = GPUK_IMPL_INPUT(run, gpuk_edge, result->edges + first, job.count);
+        job.rho = (double *)gpuk_impl_open(run, result->rho + first, bytes);
+        job.p = (double *)gpuk_impl_open(run, result->p + first, bytes);
+        run->steps.test_edges(run, &job);
+        gpuk_impl_pass(run, result->rho + first, job.rho, bytes);
+        gpuk_impl_pass(run, result->p + first, job.p, bytes);
+        gpuk_impl_close(run, job.edges, result->edges + first);
+        gpuk_impl_close(run, job.rho, result->rho + first);
+        gpuk_impl_close(run, job.p, result->p + first);
+    }
+    return gpuk_impl_running(run->call);
+}
+
+#endif
+
+typedef struct gpuk_impl_needs {
+    uint64_t squares; /* Work memory for the n x n arrays and the moments, which last to the end. */
+    uint64_t scoring; /* The least that scoring adds for a while. */
+    uint64_t selecting; /* Likewise for weighing and choosing, without the edges. */
+    uint64_t edges;     /* Host memory for those, as far as the filters tell their number. */
+    bool edges_replace_weights;
+} gpuk_impl_needs;
+
+/* The most edges that there can be; 0 if that depends on the weights alone. */
+static inline int64_t gpuk_impl_foreseen_edges(const gpuk_infer_args *args, int64_t genes) {
+    const gpuk_edge_filter *filter = &args->filter;
+    int64_t others = 0;
+    for (int64_t gene = 0; filter->regulators && gene < genes; gene++)
+        others += !filter->regulators[gene];
+    int64_t edges = (genes * (genes - 1) - others * (others - 1)) / 2;
+    if (filter->top) edges = GPUK_IMPL_MIN(edges, filter->top);
+    if (filter->top_per_gene)
+        edges = GPUK_IMPL_MIN(edges, GPUK_IMPL_MIN(filter->top_per_gene, genes) * genes);
+    return args->no_edges || filter->min_weight || filter->fdr > 0 ? 0 : edges;
+}
+
+/* Fits, flags, tallies, partners and one row of edges for each gene, and a histogram. */
+static inline uint64_t gpuk_impl_selecting_bytes(int64_t genes) {
+    return (uint64_t)(160 * genes + (1 << 15));
+}
+
+static inline bool gpuk_impl_check_host(gpuk_impl_run *run, const gpuk_impl_needs *needs,
+                                        uint64_t limit) {
+    const bool on_cpu = gpuk_impl_on_cpu(run);
+    const uint64_t freed = on_cpu && needs->edges_replace_weights
+                               ? GPUK_IMPL_MIN(needs->edges / 2, gpuk_impl_square_bytes(run))
+                               : 0;
+    const uint64_t bytes =
+        run->call->host.used + needs->selecting +
+        (on_cpu ? needs->squares + GPUK_IMPL_MAX(needs->scoring, needs->edges - freed)
+                : needs->edges);
+    return !limit || bytes <= limit ||
+           gpuk_impl_record(run->call, gpuk_impl_too_small("the host's free memory", limit, bytes));
+}
+
+/* `planned` is what the plan has taken of the host's memory. */
+static inline bool gpuk_impl_check_limit(gpuk_impl_run *run, const gpuk_impl_needs *needs,
+                                         uint64_t planned) {
+    const bool scratch_only = run->scratch_limit < GPUK_IMPL_NO_LIMIT;
+    const uint64_t limit = scratch_only ? run->scratch_limit : run->budget->limit;
+    const uint64_t bytes =
+        scratch_only ? GPUK_IMPL_MAX(planned + needs->scoring, run->least_scratch)
+                     : run->budget->used + needs->squares + needs->scoring + needs->selecting;
+    /* Under a released call on the CPU the edges count as well, should they come not to fit. */
+    run->budget->expected =
+        GPUK_IMPL_MAX(run->budget->expected, bytes + (gpuk_impl_on_cpu(run) ? needs->edges : 0));
+    if (bytes <= limit) return true;
+    /* Under a higher limit a store keeps more of its values on the card, up to a third of it. */
+    const int64_t unparked = gpuk_impl_clamp(
+        ((int64_t)bytes - 3 * (int64_t)run->stored_on_card) / 2, 0, (int64_t)run->stored_on_host);
+    return gpuk_impl_record(
+        run->call, gpuk_impl_too_small("the memory available", limit, bytes + (uint64_t)unparked));
+}
+
+#endif
+/* ======== src/network/select/weigh.h ======== */
+/* From scores to weights, around the back end's own steps. */
+#ifndef GPUK_NETWORK_SELECT_WEIGH_H
+#define GPUK_NETWORK_SELECT_WEIGH_H
+
+
+static inline gpuk_impl_weighing gpuk_impl_weighing_of(const gpuk_impl_run *run,
+                                                       const double *scores, double *weights,
+                                                       gpuk_method method) {
+    gpuk_impl_weighing job;
+    memset(&job, 0, sizeof job);
+    job.scores = scores;
+    job.weights = weights;
+    job.genes = run->genes;
+    job.method = method;
+    return job;
+}
+
+/* Gives both entries of each pair `factor` times their sum. */
+static inline bool gpuk_impl_fold(gpuk_impl_run *run, double *matrix, double factor) {
+    gpuk_impl_weighing job = gpuk_impl_weighing_of(run, matrix, matrix, GPUK_PUC);
+    job.fold = factor;
+    return !matrix || run->steps.weigh(run, &job);
+}
+
+/* Turns scores into weights, both in work memory, and marks the genes without a fit in `flags`. */
+static inline bool gpuk_impl_weigh(gpuk_impl_run *run, const double *scores, double *weights,
+                                   gpuk_method method, bool compat, uint8_t *flags) {
+    gpuk_impl_weighing job = gpuk_impl_weighing_of(run, scores, weights, method);
+    job.compat = compat;
+    int32_t *kept = GPUK_IMPL_NEW(run->call, int32_t, run->genes);
+    if (!kept) return false;
+    for (int32_t gene = 0; gene < run->genes; gene++) {
+        flags[gene] &= (uint8_t) ~(GPUK_GENE_NO_FIT | (compat ? GPUK_GENE_SET_ASIDE : 0));
+        if (!(flags[gene] & GPUK_GENE_SET_ASIDE)) kept[job.kept++] = gene;
+    }
+    job.kept_genes = GPUK_IMPL_INPUT(run, int32_t, kept, job.kept);
+    job.flags = GPUK_IMPL_INPUT(run, uint8_t, flags, run->genes);
+    job.fits = GPUK_IMPL_WORK(run, gpuk_impl_fit, run->genes);
+    if (!job.fits || !run->steps.clear(run, job.fits, GPUK_IMPL_BYTES(gpuk_impl_fit, run->genes)) ||
+        !run->steps.fit(run, &job))
+        return false;
+    const gpuk_impl_fit *fits = (const gpuk_impl_fit *)gpuk_impl_host_copy(
+        run, job.fits, GPUK_IMPL_BYTES(gpuk_impl_fit, run->genes));
+    if (!fits) return false;
+    int64_t fitted = job.kept;
+    for (int32_t i = 0; i < job.kept; i++) {
+        if (!isfinite(fits[kept[i]].mean))
+            return gpuk_impl_bad_gene(run, kept[i], "one of its scores is not finite");
+        if (method == GPUK_CLR || fits[kept[i]].shape > 0) continue;
+        flags[kept[i]] |= GPUK_GENE_NO_FIT;
+        fitted--;
+    }
+    if (compat)
+        run->report.clr_pairs = ((int64_t)job.kept * (job.kept - 1) - fitted * (fitted - 1)) / 2;
+    return !weights || run->steps.weigh(run, &job);
+}
+
+#endif
+/* ======== src/network/team.h ======== */
+/* What the members of a team exchange: the sparse bins of their genes, and their rows of scores. */
+#ifndef GPUK_NETWORK_TEAM_H
+#define GPUK_NETWORK_TEAM_H
+
+
+static inline bool gpuk_impl_send(gpuk_impl_run *run, const gpuk_team *team, void *bytes,
+                                  uint64_t count, int32_t from, bool to_all) {
+    if (gpuk_impl_running(run->call) &&
+        !team->send(team->user, bytes, (int64_t)count, from, to_all))
+        gpuk_impl_record(run->call, gpuk_impl_error(GPUK_CANCELLED, "cancelled by the team"));
+    return gpuk_impl_running(run->call);
+}
+
+/* Gives every member the genes from `first` on, all but their cells. */
+static inline bool gpuk_impl_share_cuts(gpuk_impl_run *run, const gpuk_team *team, int32_t from,
+                                        int32_t first, int32_t count) {
+    gpuk_impl_gene *genes = run->gene + first;
+    if (!gpuk_impl_send(run, team, genes, GPUK_IMPL_BYTES(gpuk_impl_gene, count), from, true))
+        return false;
+    const int64_t total = gpuk_impl_cuts_of(genes, count);
+    double *cuts = GPUK_IMPL_NEW(run->call, double, total);
+    int32_t *starts = GPUK_IMPL_NEW(run->call, int32_t, total);
+    if (!cuts || !starts) return false;
+    for (int64_t i = 0, place = 0; team->member == from && i < count;
+         place += genes[i++].bins + 1) {
+        memcpy(cuts + place, genes[i].cuts, GPUK_IMPL_BYTES(double, genes[i].bins + 1));
+        memcpy(starts + place, genes[i].starts, GPUK_IMPL_BYTES(int32_t, genes[i].bins + 1));
+    }
+    gpuk_impl_place_cuts(genes, count, cuts, starts);
+    return gpuk_impl_send(run, team, cuts, GPUK_IMPL_BYTES(double, total), from, true) &&
+           gpuk_impl_send(run, team, starts, GPUK_IMPL_BYTES(int32_t, total), from, true);
+}
+
+/* Gives every member the cells of the range that begins at `first`, and returns its genes. */
+static inline int32_t gpuk_impl_share_range(gpuk_impl_run *run, const gpuk_team *team, int32_t from,
+                                            int32_t first) {
+    const gpuk_impl_lists *own = run->binned;
+    while (own && own->first_gene != first) own = own->next;
+    int32_t genes = own ? own->genes : 0;
+    if (!gpuk_impl_send(run, team, &genes, sizeof genes, from, true)) return 0;
+    if (own) {
+        const uint64_t bytes = gpuk_impl_cell_bytes(own);
+        void *cells =
+            gpuk_impl_on_cpu(run) ? own->cells : gpuk_impl_host_copy(run, own->cells, bytes);
+        gpuk_impl_send(run, team, cells, bytes, from, true);
+        if (cells != own->cells) gpuk_impl_release(run->call, cells);
+        return genes;
+    }
+    gpuk_impl_lists *lists = gpuk_impl_new_lists(run->call, first, genes);
+    if (!lists) return 0;
+    for (int32_t i = 0; i < genes; i++)
+        lists->starts[i + 1] = run->cells - run->gene[first + i].zeros;
+    gpuk_impl_sum_starts(lists);
+    lists->cells = (int32_t *)gpuk_impl_allocate(run->call, gpuk_impl_cell_bytes(lists));
+    gpuk_impl_push_lists(&run->binned, lists);
+    gpuk_impl_send(run, team, lists->cells, gpuk_impl_cell_bytes(lists), from, true);
+    return genes;
+}
+
+/* Each member has binned its own genes, and gets the others'. */
+static inline bool gpuk_impl_share_bins(gpuk_impl_run *run, const gpuk_team *team) {
+    for (int32_t from = 0; team->members > 1 && from < team->members; from++) {
+        int32_t first = gpuk_impl_first_of_member(team, from, run->genes);
+        const int32_t end = gpuk_impl_first_of_member(team, from + 1, run->genes);
+        gpuk_impl_share_cuts(run, team, from, first, end - first);
+        while (first < end && gpuk_impl_running(run->call))
+            first += gpuk_impl_share_range(run, team, from, first);
+    }
+    return gpuk_impl_running(run->call);
+}
+
+/* Member 0 has room for every row of a square in work memory, and each other one has its own. */
+static inline bool gpuk_impl_gather_rows(gpuk_impl_run *run, const gpuk_team *team, double *rows) {
+    if (!rows || team->members == 1) return gpuk_impl_running(run->call);
+    const int64_t piece = GPUK_IMPL_MIN((int64_t)run->genes * run->genes, 1 << 23);
+    double *buffer = GPUK_IMPL_NEW(run->call, double, piece);
+    for (int32_t from = 1; from < team->members; from++) {
+        const int64_t first =
+            (int64_t)gpuk_impl_first_of_member(team, from, run->genes) * run->genes;
+        const int64_t end =
+            (int64_t)gpuk_impl_first_of_member(team, from + 1, run->genes) * run->genes;
+        const bool sends = team->member == from, receives = team->member == 0;
+        for (int64_t at = first; at < end; at += piece) {
+            const uint64_t bytes = GPUK_IMPL_BYTES(double, GPUK_IMPL_MIN(piece, end - at));
+            if (sends) gpuk_impl_pass(run, buffer, rows + (at - first), bytes);
+            gpuk_impl_send(run, team, sends || receives ? buffer : NULL, bytes, from, false);
+            if (receives) gpuk_impl_pass(run, rows + at, buffer, bytes);
+        }
+    }
+    gpuk_impl_release(run->call, buffer);
+    return gpuk_impl_running(run->call);
+}
+
+#endif
+
+/* The n x n arrays, in the order of gpuk_infer_args. */
+enum {
+    GPUK_IMPL_WEIGHTS,
+    GPUK_IMPL_MI,
+    GPUK_IMPL_PUC,
+    GPUK_IMPL_RHO,
+    GPUK_IMPL_P,
+    GPUK_IMPL_SQUARES
+};
+
+typedef struct gpuk_impl_network {
+    gpuk_impl_run *run;
+    const gpuk_infer_args *args;
+    gpuk_team team;
+    gpuk_result *result;
+    const int32_t *stratum; /* [the run's cells], from 0; NULL without strata. */
+    int32_t strata;
+
+    double *given[GPUK_IMPL_SQUARES]; /* The caller's arrays. */
+    bool needed[GPUK_IMPL_SQUARES];
+    /* In work memory. The method's own scores are made in the weights, and weighed in place. */
+    double *square[GPUK_IMPL_SQUARES];
+    int scored; /* Which those are. */
+    gpuk_impl_plan plan;
+    gpuk_impl_scores out;
+    gpuk_impl_confidence confidence;
+} gpuk_impl_network;
+
+static inline void gpuk_impl_begin_network(gpuk_impl_network *net, gpuk_impl_run *run,
+                                           const gpuk_infer_args *args, const gpuk_team *team,
+                                           gpuk_result *result) {
+    memset(net, 0, sizeof *net);
+    net->run = run;
+    net->args = args;
+    net->team = *team;
+    net->result = result;
+    double *const given[] = {args->weights, args->mi, args->puc, args->rho, args->p};
+    for (int i = 0; i < GPUK_IMPL_SQUARES; i++) {
+        net->given[i] = team->member == 0 ? given[i] : NULL;
+        net->needed[i] = given[i] != NULL;
+    }
+    net->scored = args->method == GPUK_CORRELATION      ? GPUK_IMPL_WEIGHTS
+                  : gpuk_impl_is_from_puc(args->method) ? GPUK_IMPL_PUC
+                                                        : GPUK_IMPL_MI;
+    net->needed[GPUK_IMPL_WEIGHTS] = net->needed[net->scored] = true;
+    net->needed[GPUK_IMPL_RHO] = gpuk_impl_needs_rho(args);
+    net->needed[GPUK_IMPL_P] =
+        team->member == 0 && (args->p || (!args->no_edges && args->filter.fdr > 0));
+}
+
+/* Whether the run must allocate square i. */
+static inline bool gpuk_impl_allocates(const gpuk_impl_network *net, int i) {
+    return net->needed[i] && (i != net->scored || i == GPUK_IMPL_WEIGHTS) &&
+           !(net->given[i] && net->run->steps.reaches(net->run, net->given[i]));
+}
+
+/* A member other than the first has only its own rows. */
+static inline uint64_t gpuk_impl_rows_bytes(const gpuk_impl_network *net) {
+    const int64_t rows =
+        net->team.member ? net->out.end_target - net->out.first_target : net->run->genes;
+    return GPUK_IMPL_BYTES(double, rows * net->run->genes);
+}
+
+static inline int64_t gpuk_impl_moment_count(const gpuk_impl_network *net) {
+    return net->needed[GPUK_IMPL_RHO] ? (2 * (int64_t)net->plan.table.strata + 1) * net->run->genes
+                                      : 0;
+}
+
+static inline bool gpuk_impl_plan_network(gpuk_impl_network *net) {
+    gpuk_impl_run *run = net->run;
+    const gpuk_infer_args *args = net->args;
+    gpuk_impl_scores *out = &net->out;
+    out->first_target = gpuk_impl_first_of_member(&net->team, net->team.member, run->genes);
+    out->end_target = gpuk_impl_first_of_member(&net->team, net->team.member + 1, run->genes);
+    out->estimator = args->estimator;
+    out->unit = gpuk_impl_unit(run, args->base);
+    /* A plan only asks which outputs there are, so any address will do until they are allocated. */
+    out->mi = net->needed[GPUK_IMPL_MI] ? &out->unit : NULL;
+    out->unique = net->needed[GPUK_IMPL_PUC] ? &out->unit : NULL;
+    if (!gpuk_impl_make_plan(run, out, args->counting, &net->plan)) return false;
+    net->plan.shared_limit = args->shared_limit;
+    if (net->strata <= 1 && !net->needed[GPUK_IMPL_RHO]) return true;
+    const int32_t *stratum =
+        net->stratum ? net->stratum : GPUK_IMPL_ZEROS(run->call, int32_t, run->cells);
+    return stratum &&
+           gpuk_impl_plan_strata(run, &net->plan.table, stratum, GPUK_IMPL_MAX(net->strata, 1));
+}
+
+static inline bool gpuk_impl_check_needs(gpuk_impl_network *net, uint64_t planned) {
+    gpuk_impl_run *run = net->run;
+    gpuk_impl_needs needs;
+    needs.squares = GPUK_IMPL_BYTES(double, gpuk_impl_moment_count(net));
+    for (int i = 0; i < GPUK_IMPL_SQUARES; i++)
+        if (gpuk_impl_allocates(net, i)) needs.squares += gpuk_impl_rows_bytes(net) + 512;
+    needs.scoring = gpuk_impl_scoring_bytes(run, &net->plan, &net->out);
+    needs.selecting = gpuk_impl_selecting_bytes(run->genes);
+    needs.edges = net->team.member ? 0
+                                   : GPUK_IMPL_EDGE_BYTES *
+                                         (uint64_t)gpuk_impl_foreseen_edges(net->args, run->genes);
+    needs.edges_replace_weights = !net->args->weights;
+    return gpuk_impl_check_limit(run, &needs, planned) &&
+           gpuk_impl_check_host(run, &needs, net->args->host_limit);
+}
+
+static inline bool gpuk_impl_allocate_squares(gpuk_impl_network *net) {
+    gpuk_impl_run *run = net->run;
+    gpuk_impl_scores *out = &net->out;
+    for (int i = 0; i < GPUK_IMPL_SQUARES; i++)
+        net->square[i] = gpuk_impl_allocates(net, i)
+                             ? (double *)run->steps.allocate(run, gpuk_impl_rows_bytes(net))
+                             : net->given[i];
+    net->square[net->scored] = net->square[GPUK_IMPL_WEIGHTS];
+    out->mi = net->square[GPUK_IMPL_MI];
+    out->unique = net->square[GPUK_IMPL_PUC];
+    out->products = net->square[GPUK_IMPL_RHO];
+    if (out->products && net->team.member == 0) {
+        out->spread = GPUK_IMPL_WORK(run, double, gpuk_impl_moment_count(net));
+        out->moments = out->spread ? out->spread + run->genes : NULL;
+    }
+    return gpuk_impl_running(run->call);
+}
+
+/* On the CPU, the limit of an object binds from here to the end of the scoring. */
+static inline bool gpuk_impl_score_within_limit(gpuk_impl_network *net, uint64_t planned) {
+    gpuk_impl_run *run = net->run;
+    gpuk_impl_budget *budget = run->budget;
+    const gpuk_impl_budget before = *budget;
+    const bool scratch_only = run->scratch_limit < GPUK_IMPL_NO_LIMIT;
+    if (scratch_only) budget->limit = budget->used - planned + run->scratch_limit;
+    budget->peak = budget->used;
+    gpuk_impl_score(run, &net->plan, &net->out);
+    gpuk_impl_note_scratch(run, 0, budget->peak - before.used + planned);
+    budget->limit = before.limit;
+    budget->peak = GPUK_IMPL_MAX(budget->peak, before.peak);
+    return gpuk_impl_running(run->call);
+}
+
+static inline bool gpuk_impl_pass_square(gpuk_impl_network *net, int i) {
+    gpuk_impl_run *run = net->run;
+    gpuk_impl_pass(run, net->given[i], net->square[i], gpuk_impl_square_bytes(run));
+    gpuk_impl_lap(&run->clock, &run->report.seconds.copy_out);
+    return gpuk_impl_running(run->call);
+}
+
+/* Makes the weights, and every other square that is needed, from the scores of both sides. */
+static inline bool gpuk_impl_finish_squares(gpuk_impl_network *net) {
+    gpuk_impl_run *run = net->run;
+    const gpuk_infer_args *args = net->args;
+    double *weights = net->square[GPUK_IMPL_WEIGHTS];
+    if (!gpuk_impl_fold(run, net->out.mi, 0.5) || !gpuk_impl_fold(run, net->out.unique, 1))
+        return false;
+    gpuk_impl_lap(&run->clock,
+                  net->out.unique ? &run->report.seconds.puc : &run->report.seconds.information);
+    if (!gpuk_impl_pass_square(net, GPUK_IMPL_MI) || !gpuk_impl_pass_square(net, GPUK_IMPL_PUC))
+        return false;
+    if (net->needed[GPUK_IMPL_RHO]) {
+        gpuk_impl_confidence *confidence = &net->confidence;
+        confidence->genes = run->genes;
+        confidence->strata = net->plan.table.strata;
+        confidence->moments = net->out.moments;
+        confidence->spread = net->out.spread;
+        confidence->products = confidence->rho = net->square[GPUK_IMPL_RHO];
+        confidence->p = net->square[GPUK_IMPL_P];
+        confidence->weights = args->method == GPUK_CORRELATION ? weights : NULL;
+        run->steps.correlate(run, confidence);
+    }
+    if (args->method == GPUK_PIDC || args->method == GPUK_CLR)
+        gpuk_impl_weigh(run, weights, weights, args->method, args->compat, net->result->gene_flags);
+    gpuk_impl_lap(&run->clock, &run->report.seconds.context);
+    return gpuk_impl_pass_square(net, GPUK_IMPL_WEIGHTS) &&
+           gpuk_impl_pass_square(net, GPUK_IMPL_RHO) && gpuk_impl_pass_square(net, GPUK_IMPL_P);
+}
+
+static inline bool gpuk_impl_find_edges(gpuk_impl_network *net) {
+    gpuk_impl_run *run = net->run;
+    const gpuk_infer_args *args = net->args;
+    gpuk_impl_selector selector;
+    if (!gpuk_impl_begin_selecting(&selector, run, net->square[GPUK_IMPL_WEIGHTS])) return false;
+    selector.frees_weights = gpuk_impl_allocates(net, GPUK_IMPL_WEIGHTS);
+    if (args->host_limit) {
+        const uint64_t freed =
+            gpuk_impl_on_cpu(run) && selector.frees_weights ? gpuk_impl_square_bytes(run) : 0;
+        selector.host_room =
+            1 + freed + args->host_limit - GPUK_IMPL_MIN(run->call->host.used, args->host_limit);
+    }
+    if (gpuk_impl_apply_filter(&selector, &args->filter, net->result->gene_flags,
+                               net->square[GPUK_IMPL_P]) &&
+        gpuk_impl_select(&selector, args->filter.top, net->result) && args->stats)
+        gpuk_impl_test_edges(run, &net->confidence, net->result);
+    gpuk_impl_lap(&run->clock, &run->report.seconds.top_edges);
+    return gpuk_impl_running(run->call);
+}
+
+/* The run's genes are binned and described in the result, whose arrays stay the run's. */
+static inline bool gpuk_impl_make_network(gpuk_impl_network *net) {
+    gpuk_impl_run *run = net->run;
+    const uint64_t before = run->call->host.used;
+    if (!gpuk_impl_plan_network(net)) return false;
+    const uint64_t planned = run->call->host.used - before;
+    if (!gpuk_impl_check_needs(net, planned) || !gpuk_impl_allocate_squares(net) ||
+        !gpuk_impl_score_within_limit(net, planned) ||
+        !gpuk_impl_gather_rows(run, &net->team, net->out.mi) ||
+        !gpuk_impl_gather_rows(run, &net->team, net->out.unique) ||
+        !gpuk_impl_gather_rows(run, &net->team, net->out.products))
+        return false;
+    return net->team.member != 0 ||
+           (gpuk_impl_finish_squares(net) && (net->args->no_edges || gpuk_impl_find_edges(net)));
+}
+
+#endif
+
+/* What the body of each of these calls looks like. */
+typedef bool gpuk_impl_stage(gpuk_impl_run *run, const void *args);
+
+/* Adds to a generous guess at the limit to try next, should memory run out before that is known.
+ */
+static inline void gpuk_impl_guess_memory(gpuk_impl_run *run, const gpuk_block *block,
+                                          int64_t bins) {
+    const bool by_cell = gpuk_impl_is_by_cell(block->layout);
+    int64_t ends[2] = {0, block->rows * (by_cell ? run->genes : run->cells)};
+    for (int i = 0; block->offsets && i < 2; i++)
+        gpuk_impl_pass(run, &ends[i], (const int64_t *)block->offsets + i * block->rows, 8);
+    const int64_t stored = GPUK_IMPL_MAX(ends[1], 0) - GPUK_IMPL_MAX(ends[0], 0);
+    const int64_t one_target = run->genes * bins * (bins + 32) * 4;
+    run->budget->expected +=
+        (uint64_t)stored * (block->offsets ? 36
+                            : by_cell      ? 24
+                                           : 12) +
+        (uint64_t)(one_target + run->cells * 1024LL + run->genes * 32768LL + (4 << 20));
+}
+
+/* Bins a whole matrix as one block. With `bin_counts`, on the host, its values are bin ids. */
+static inline bool gpuk_impl_load(gpuk_impl_run *run, gpuk_block block, int64_t genes,
+                                  int64_t cells, gpuk_binning binning, const int32_t *bin_counts) {
+    gpuk_genes_args args;
+    memset(&args, 0, sizeof args);
+    run->genes = (int32_t)(args.genes = genes);
+    run->cells = (int32_t)(args.cells = cells);
+    args.binning = &binning;
+    block.rows = gpuk_impl_is_by_cell(block.layout) ? cells : genes;
+    int64_t most_bins = binning.bins ? binning.bins : 10;
+    for (int64_t gene = 0; bin_counts && gene < genes; gene++)
+        most_bins = GPUK_IMPL_MAX(most_bins, bin_counts[gene]);
+    gpuk_impl_guess_memory(run, &block, most_bins);
+    gpuk_impl_store store;
+    if (!gpuk_impl_begin_store(&store, run, &args)) return false;
+    for (int64_t gene = 0; bin_counts && gene < genes; gene++)
+        run->gene[gene].bins = bin_counts[gene];
+    store.intake.bin_counts = GPUK_IMPL_INPUT(run, int32_t, bin_counts, genes);
+    return gpuk_impl_add_block(&store, &block) && gpuk_impl_finish_store(&store);
+}
+
+static inline bool gpuk_impl_load_matrix(gpuk_impl_run *run, const gpuk_matrix *matrix,
+                                         gpuk_discretizer discretizer, int32_t bins) {
+    gpuk_block block;
+    memset(&block, 0, sizeof block);
+    block.values = matrix->f32 ? (const void *)matrix->f32 : matrix->f64;
+    block.type = matrix->f32 ? GPUK_FLOAT32 : GPUK_FLOAT64;
+    block.layout = matrix->layout;
+    block.stride = matrix->stride;
+    block.offsets = matrix->offsets;
+    block.indices = matrix->indices;
+    block.wide_offsets = true;
+    return gpuk_impl_record(run->call, gpuk_impl_check_matrix(matrix, discretizer, bins)) &&
+           gpuk_impl_load(run, block, matrix->genes, matrix->cells,
+                          gpuk_impl_binning(discretizer, bins), NULL);
+}
+
+static inline bool gpuk_impl_load_binned(gpuk_impl_run *run, const gpuk_binned *binned,
+                                         int64_t first_target, int64_t targets) {
+    if (!gpuk_impl_record(run->call, gpuk_impl_check_binned(binned, first_target, targets)))
+        return false;
+    const int32_t *bins = (const int32_t *)gpuk_impl_host_copy(
+        run, binned->bin_counts, GPUK_IMPL_BYTES(int32_t, binned->genes));
+    if (!bins) return false;
+    for (int32_t gene = 0; gene < binned->genes; gene++)
+        if (bins[gene] < 1 || bins[gene] > GPUK_MAX_BINS)
+            return gpuk_impl_bad_gene(run, gene, "its bin count is not from 1 to 65535");
+    gpuk_block block;
+    memset(&block, 0, sizeof block);
+    block.values = binned->ids;
+    block.type = GPUK_UINT16;
+    return gpuk_impl_load(run, block, binned->genes, binned->cells,
+                          gpuk_impl_binning(GPUK_IMPL_GIVEN_BINS, 0), bins);
+}
+
+static inline bool gpuk_impl_write_bin_edges(gpuk_impl_run *run, const gpuk_result *result,
+                                             double *bin_edges, int64_t capacity) {
+    const int64_t count = gpuk_impl_cuts_of(run->gene, run->genes);
+    if (bin_edges && count > capacity)
+        return gpuk_impl_record(
+            run->call,
+            gpuk_impl_too_small("bin_edges", GPUK_IMPL_BYTES(double, GPUK_IMPL_MAX(capacity, 0)),
+                                GPUK_IMPL_BYTES(double, count)));
+    return gpuk_impl_pass(run, bin_edges, result->bin_edges, GPUK_IMPL_BYTES(double, count));
+}
+
+static inline bool gpuk_impl_write_genes(gpuk_impl_run *run, const gpuk_result *result,
+                                         uint8_t *flags, int32_t *bin_counts) {
+    return gpuk_impl_pass(run, flags, result->gene_flags, (uint64_t)run->genes) &&
+           gpuk_impl_pass(run, bin_counts, result->bin_counts,
+                          GPUK_IMPL_BYTES(int32_t, run->genes));
+}
+
+static inline gpuk_status gpuk_impl_translate_network(const gpuk_network_args *args, int64_t genes,
+                                                      gpuk_infer_args *infer) {
+    memset(infer, 0, sizeof *infer);
+    infer->method = args->method;
+    infer->estimator = args->estimator;
+    infer->base = args->base;
+    infer->compat = args->compat;
+    infer->counting = args->counting;
+    infer->weights = args->weights;
+    infer->mi = args->mi;
+    infer->puc = args->puc;
+    GPUK_IMPL_TRY(gpuk_impl_check_infer(infer, genes));
+    GPUK_IMPL_REQUIRE(!args->binned.ids || !(args->matrix.f32 || args->matrix.f64),
+                      "give matrix or binned, not both");
+    infer->filter.top = args->top_count;
+    infer->no_edges = !args->top || !args->top_count;
+    return gpuk_impl_check_top(args->top_count, genes);
+}
+
+static inline bool gpuk_impl_network_stage(gpuk_impl_run *run, const void *arguments) {
+    const gpuk_network_args *args = (const gpuk_network_args *)arguments;
+    const int64_t genes = args->binned.ids ? args->binned.genes : args->matrix.genes;
+    const gpuk_team alone = {0, 1, NULL, NULL, {0}};
+    gpuk_infer_args infer;
+    gpuk_result result;
+    gpuk_impl_network net;
+    if (!gpuk_impl_record(run->call, gpuk_impl_translate_network(args, genes, &infer)))
+        return false;
+    memset(&result, 0, sizeof result);
+    gpuk_impl_begin_network(&net, run, &infer, &alone, &result);
+    const uint64_t bytes = GPUK_IMPL_BYTES(double, genes *genes);
+    run->budget->expected = (uint64_t)args->top_count * GPUK_IMPL_EDGE_BYTES;
+    for (int i = 0; i < GPUK_IMPL_SQUARES; i++)
+        run->budget->expected += gpuk_impl_allocates(&net, i) ? bytes : 0;
+    if (run->steps.touch_ahead) run->steps.touch_ahead(run, args->weights, bytes);
+    return (args->binned.ids
+                ? gpuk_impl_load_binned(run, &args->binned, 0, 0)
+                : gpuk_impl_load_matrix(run, &args->matrix, args->discretizer, args->bins)) &&
+           gpuk_impl_complete_bins(run, args->compat) && gpuk_impl_describe_genes(run, &result) &&
+           gpuk_impl_write_bin_edges(run, &result, args->bin_edges, args->bin_edges_capacity) &&
+           gpuk_impl_make_network(&net) &&
+           gpuk_impl_write_genes(run, &result, args->gene_flags, args->bin_counts) &&
+           (infer.no_edges || gpuk_impl_pass(run, args->top, result.edges,
+                                             GPUK_IMPL_BYTES(gpuk_edge, result.edge_count)));
+}
+
+static inline bool gpuk_impl_discretize_stage(gpuk_impl_run *run, const void *arguments) {
+    const gpuk_discretize_args *args = (const gpuk_discretize_args *)arguments;
+    gpuk_result result;
+    return gpuk_impl_load_matrix(run, &args->matrix, args->discretizer, args->bins) &&
+           gpuk_impl_complete_bins(run, false) && gpuk_impl_describe_genes(run, &result) &&
+           gpuk_impl_write_bin_edges(run, &result, args->bin_edges, args->bin_edges_capacity) &&
+           gpuk_impl_write_genes(run, &result, args->gene_flags, args->bin_counts) &&
+           (!args->ids || (gpuk_impl_fetch_cells(run) && run->steps.write_ids(run, args->ids)));
+}
+
+/* What the three stages that score a range of targets have in common. */
+typedef struct gpuk_impl_range_args {
+    const gpuk_binned *binned;
+    int64_t first_target, targets;
+    gpuk_counting counting;
+    bool compat;
+    double base;
+    gpuk_impl_scores wanted; /* The estimator, and the caller's own arrays. */
+} gpuk_impl_range_args;
+
+static inline gpuk_impl_range_args gpuk_impl_range_of(const gpuk_binned *binned,
+                                                      int64_t first_target, int64_t targets,
+                                                      gpuk_counting counting) {
+    gpuk_impl_range_args range;
+    memset(&range, 0, sizeof range);
+    range.binned = binned;
+    range.first_target = first_target;
+    range.targets = targets;
+    range.counting = counting;
+    return range;
+}
+
+static inline bool gpuk_impl_score_range(gpuk_impl_run *run, const gpuk_impl_range_args *args) {
+    const gpuk_impl_scores wanted = args->wanted;
+    if (!gpuk_impl_record(run->call,
+                          gpuk_impl_check_scoring(wanted.estimator, args->base, args->counting,
+                                                  wanted.specific != NULL)) ||
+        !gpuk_impl_load_binned(run, args->binned, args->first_target, args->targets) ||
+        !gpuk_impl_complete_bins(run, args->compat))
+        return false;
+    const int64_t first = args->first_target,
+                  end = args->targets ? first + args->targets : run->genes;
+    const int64_t bins = gpuk_impl_bins_of(run, first, end);
+    const uint64_t count_bytes =
+        GPUK_IMPL_BYTES(uint32_t, bins * gpuk_impl_bins_of(run, 0, run->genes));
+    const uint64_t specific_bytes = GPUK_IMPL_BYTES(double, bins * run->genes);
+    const uint64_t pair_bytes = GPUK_IMPL_BYTES(double, (end - first) * run->genes);
+    gpuk_impl_scores out = wanted;
+    out.first_target = (int32_t)first;
+    out.end_target = (int32_t)end;
+    out.unit = gpuk_impl_unit(run, args->base);
+    out.counts = (uint32_t *)gpuk_impl_open(run, wanted.counts, count_bytes);
+    out.specific = (double *)gpuk_impl_open(run, wanted.specific, specific_bytes);
+    out.mi = (double *)gpuk_impl_open(run, wanted.mi, pair_bytes);
+    out.unique = (double *)gpuk_impl_open(run, wanted.unique, pair_bytes);
+    gpuk_impl_plan plan;
+    if (!gpuk_impl_running(run->call) || !gpuk_impl_make_plan(run, &out, args->counting, &plan))
+        return false;
+    run->budget->expected = run->budget->used + gpuk_impl_scoring_bytes(run, &plan, &out);
+    return gpuk_impl_score(run, &plan, &out) &&
+           gpuk_impl_pass(run, wanted.counts, out.counts, count_bytes) &&
+           gpuk_impl_pass(run, wanted.specific, out.specific, specific_bytes) &&
+           gpuk_impl_pass(run, wanted.mi, out.mi, pair_bytes) &&
+           gpuk_impl_pass(run, wanted.unique, out.unique, pair_bytes);
+}
+
+static inline bool gpuk_impl_joint_counts_stage(gpuk_impl_run *run, const void *arguments) {
+    const gpuk_joint_counts_args *args = (const gpuk_joint_counts_args *)arguments;
+    gpuk_impl_range_args range =
+        gpuk_impl_range_of(&args->binned, args->first_target, args->targets, args->counting);
+    range.compat = true;
+    range.wanted.counts = args->counts;
+    return gpuk_impl_score_range(run, &range);
+}
+
+static inline bool gpuk_impl_information_stage(gpuk_impl_run *run, const void *arguments) {
+    const gpuk_information_args *args = (const gpuk_information_args *)arguments;
+    gpuk_impl_range_args range =
+        gpuk_impl_range_of(&args->binned, args->first_target, args->targets, args->counting);
+    range.compat = args->compat;
+    range.base = args->base;
+    range.wanted.estimator = args->estimator;
+    range.wanted.specific = args->specific;
+    range.wanted.mi = args->mi;
+    return gpuk_impl_score_range(run, &range);
+}
+
+static inline bool gpuk_impl_puc_stage(gpuk_impl_run *run, const void *arguments) {
+    const gpuk_puc_args *args = (const gpuk_puc_args *)arguments;
+    gpuk_impl_range_args range =
+        gpuk_impl_range_of(&args->binned, args->first_target, args->targets, args->counting);
+    range.compat = args->compat;
+    range.wanted.unique = args->unique;
+    return gpuk_impl_score_range(run, &range);
+}
+
+static inline bool gpuk_impl_weigh_stage(gpuk_impl_run *run, const void *arguments) {
+    const gpuk_weigh_args *args = (const gpuk_weigh_args *)arguments;
+    if (args->method != GPUK_PIDC && args->method != GPUK_CLR)
+        return gpuk_impl_record(
+            run->call, gpuk_impl_error(GPUK_BAD_ARGUMENT, "only PIDC and CLR have a context step"));
+    if (!gpuk_impl_record(run->call, gpuk_impl_check_square(args->scores, args->genes)))
+        return false;
+    run->genes = (int32_t)args->genes;
+    const uint64_t bytes = gpuk_impl_square_bytes(run), genes = (uint64_t)args->genes;
+    uint8_t *flags = GPUK_IMPL_ZEROS(run->call, uint8_t, genes);
+    const double *scores = (const double *)gpuk_impl_open_input(run, args->scores, bytes);
+    /* A copy of the scores can become the weights. */
+    double *weights = scores != args->scores && args->weights
+                          ? (double *)scores
+                          : (double *)gpuk_impl_open(run, args->weights, bytes);
+    return flags &&
+           gpuk_impl_pass(run, flags, args->gene_flags ? args->gene_flags : flags, genes) &&
+           gpuk_impl_weigh(run, scores, weights, args->method, args->compat, flags) &&
+           gpuk_impl_pass(run, args->gene_flags, flags, genes) &&
+           gpuk_impl_pass(run, args->weights, weights, bytes);
+}
+
+static inline bool gpuk_impl_top_edges_stage(gpuk_impl_run *run, const void *arguments) {
+    const gpuk_top_edges_args *args = (const gpuk_top_edges_args *)arguments;
+    if (!gpuk_impl_record(run->call, gpuk_impl_check_square(args->weights, args->genes)) ||
+        !gpuk_impl_record(run->call, gpuk_impl_check_top(args->top_count, args->genes)))
+        return false;
+    if (!args->top || !args->top_count) return true;
+    run->genes = (int32_t)args->genes;
+    const double *weights =
+        (const double *)gpuk_impl_open_input(run, args->weights, gpuk_impl_square_bytes(run));
+    gpuk_impl_selector selector;
+    gpuk_result result;
+    memset(&result, 0, sizeof result);
+    return weights && gpuk_impl_begin_selecting(&selector, run, weights) &&
+           gpuk_impl_select(&selector, args->top_count, &result) &&
+           gpuk_impl_pass(run, args->top, result.edges,
+                          GPUK_IMPL_BYTES(gpuk_edge, args->top_count));
+}
+
+static inline gpuk_status gpuk_impl_run_stage(const gpuk_impl_steps *steps,
+                                              const gpuk_context *context, bool select_device,
+                                              gpuk_impl_stage *stage, const void *args,
+                                              gpuk_network_report *report) {
+    gpuk_impl_run run;
+    gpuk_impl_begin_run(&run, steps, context, select_device);
+    double clock = run.clock;
+    if (!args) gpuk_impl_record(run.call, gpuk_impl_error(GPUK_BAD_ARGUMENT, "args is NULL"));
+    if (args && gpuk_impl_running(run.call)) stage(&run, args);
+    run.report.peak_bytes = run.budget->peak;
+    const gpuk_status status = steps->end(&run);
+    gpuk_impl_lap(&clock, &run.report.seconds.compute);
+    gpuk_impl_explain(&run.report.choice, steps->backend, "it was asked for", "");
+    if (report) *report = run.report;
+    return status;
+}
+
+#endif
+
+#include <new>
+
+GPUK_IMPL_ON_DEMAND static void gpuk_impl_cuda_memory_steps(gpuk_impl_steps *steps) {
+    using run = gpuk_impl_run;
+    static_assert(sizeof(gpuk_impl_cuda_call) <= sizeof(run::room), "a run must hold its call");
+    steps->backend = GPUK_CUDA;
+    steps->begin = [](run *r, const gpuk_context *context, bool select_device) {
+        auto *call = new (&r->room) gpuk_impl_cuda_call;
+        r->call = call;
+        r->budget = &call->device;
+        call->begin(context, select_device);
+    };
+    steps->end = [](run *r) { return gpuk_impl_cuda(r).end(); };
+    steps->enter = [](run *r) { return gpuk_impl_cuda(r).enter(); };
+    steps->leave = [](run *r) { gpuk_impl_cuda(r).leave(); };
+    steps->allocate = [](run *r, uint64_t bytes) -> void * {
+        return gpuk_impl_cuda(r).allocate<char>((int64_t)bytes);
+    };
+    steps->release = [](run *r, const void *array) { gpuk_impl_cuda(r).release(array); };
+    steps->reaches = [](run *r, const void *array) { return gpuk_impl_cuda(r).on_device(array); };
+    steps->copy = [](run *r, void *to, const void *from, uint64_t bytes) {
+        return gpuk_impl_cuda(r).copy(to, from, bytes);
+    };
+    steps->clear = [](run *r, void *array, uint64_t bytes) {
+        return gpuk_impl_cuda(r).fill(array, 0, bytes);
+    };
+    steps->touch_ahead = [](run *r, void *result, uint64_t bytes) {
+        gpuk_impl_cuda(r).touch_ahead(result, bytes);
+    };
+}
+
+GPUK_IMPL_ON_DEMAND static void gpuk_impl_fill_cuda_steps(gpuk_impl_steps *steps) {
+    gpuk_impl_cuda_memory_steps<>(steps);
+    steps->upload = gpuk_impl_upload_on_cuda<>;
+    steps->add = gpuk_impl_add_on_cuda<>;
+    steps->sort = gpuk_impl_sort_on_cuda<>;
+    steps->filter = gpuk_impl_filter_on_cuda<>;
+    steps->start_cut = [](gpuk_impl_run *run, gpuk_impl_cutting *cutting) {
+        return gpuk_impl_cutter<>{run, *cutting}.start();
+    };
+    steps->finish_cut = [](gpuk_impl_run *run, gpuk_impl_cutting *cutting) {
+        return gpuk_impl_cutter<>{run, *cutting}.finish();
+    };
+    steps->list_zeros = gpuk_impl_list_zeros_on_cuda<>;
+    steps->write_ids = gpuk_impl_write_ids_on_cuda<>;
+    steps->panel_bits = GPUK_IMPL_PANEL_BITS;
+    steps->measure = [](gpuk_impl_run *run, const gpuk_impl_plan *plan,
+                        const gpuk_impl_scores *out) {
+        return gpuk_impl_scorer<>{run, *plan, *out}.measure();
+    };
+    steps->score = gpuk_impl_score_on_cuda<>;
+    steps->fit = gpuk_impl_fit_on_cuda<>;
+    steps->weigh = gpuk_impl_weigh_on_cuda<>;
+    steps->correlate = gpuk_impl_correlate_on_cuda<>;
+    steps->test_edges = gpuk_impl_test_edges_on_cuda<>;
+    steps->find_partners = gpuk_impl_find_partners_on_cuda<>;
+    steps->histogram = gpuk_impl_histogram_on_cuda<>;
+    steps->tally = gpuk_impl_tally_on_cuda<>;
+    steps->collect = gpuk_impl_collect_on_cuda<>;
+    steps->sort_edges = gpuk_impl_sort_edges_on_cuda<>;
+}
 
 GPUK_IMPL_ON_DEMAND static gpuk_status
 gpuk_impl_run_on_cuda(const gpuk_context *context, bool select_device, gpuk_impl_stage *stage,
                       const void *args, gpuk_network_report *report) {
-    const gpuk_impl_steps steps = {
-        [](gpuk_impl_run *run, uint64_t bytes) -> void * {
-            return gpuk_impl_cuda(run).allocate<char>((int64_t)bytes);
-        },
-        [](gpuk_impl_run *run, const void *array) { return gpuk_impl_cuda(run).on_device(array); },
-        [](gpuk_impl_run *run, void *to, const void *from, uint64_t bytes) {
-            return gpuk_impl_cuda(run).copy(to, from, bytes);
-        },
-        [](gpuk_impl_run *run, void *array, uint64_t bytes) {
-            return gpuk_impl_cuda(run).fill(array, 0, bytes);
-        },
-        [](gpuk_impl_run *run, void *result, uint64_t bytes) {
-            gpuk_impl_cuda(run).touch_ahead(result, bytes);
-        },
-        gpuk_impl_discretize_on_cuda<>,
-        gpuk_impl_write_ids_on_cuda<>,
-        gpuk_impl_score_on_cuda<>,
-        gpuk_impl_fit_on_cuda<>,
-        gpuk_impl_weigh_on_cuda<>,
-        gpuk_impl_histogram_on_cuda<>,
-        gpuk_impl_share_on_cuda<>,
-        gpuk_impl_collect_on_cuda<>};
-    double clock = gpuk_impl_now(), start_up = 0;
-    gpuk_impl_cuda_call call;
-    call.begin(context, select_device);
-    gpuk_impl_lap(&clock, &start_up);
-    gpuk_network_report made = gpuk_impl_run_stage(&call, &call.device, &steps, stage, args);
-    const gpuk_status status = call.end();
-    gpuk_impl_lap(&clock, &made.seconds.compute);
-    made.seconds.start_up = start_up;
-    gpuk_impl_explain(&made.choice, GPUK_CUDA, "it was asked for", "");
-    if (report) *report = made;
-    return status;
+    gpuk_impl_steps steps;
+    gpuk_impl_fill_cuda_steps(&steps);
+    return gpuk_impl_run_stage(&steps, context, select_device, stage, args, report);
 }
 
 #define GPUK_IMPL_STAGE_CALL(NAME)                                                                 \
@@ -5663,7 +8232,7 @@ gpuk_impl_run_on_cuda(const gpuk_context *context, bool select_device, gpuk_impl
         return gpuk_impl_run_on_cuda(context, false, gpuk_impl_##NAME##_stage, args, nullptr);     \
     }
 
-/* Defines every network call that ends in _cuda, for all input types. */
+/* Defines every network call that ends in _cuda, and the resident genes' GPU steps. */
 #define GPUK_NETWORK_KERNELS()                                                                     \
     extern "C" gpuk_status gpuk_network_cuda(const gpuk_context *context,                          \
                                              const gpuk_network_args *args) {                      \
@@ -5674,6 +8243,9 @@ gpuk_impl_run_on_cuda(const gpuk_context *context, bool select_device, gpuk_impl
                                                        const void *args) {                         \
         return gpuk_impl_run_on_cuda(context, true, gpuk_impl_network_stage, args,                 \
                                      ((const gpuk_network_args *)args)->report);                   \
+    }                                                                                              \
+    extern "C" void gpuk_impl_cuda_steps(gpuk_impl_steps *steps) {                                 \
+        gpuk_impl_fill_cuda_steps(steps);                                                          \
     }                                                                                              \
     GPUK_IMPL_STAGE_CALL(discretize)                                                               \
     GPUK_IMPL_STAGE_CALL(joint_counts)                                                             \

@@ -17,10 +17,13 @@
  * Switches, defined before the include:
  *     GPUK_STATIC                   keep the CPU functions private to this file
  *     GPUK_MALLOC(n), GPUK_FREE(p)  replace malloc and free
+ *     GPUK_API                      replace the calls' linkage and visibility
+ *     GPUK_NO_DISPATCH              compile each loop once, for the instruction set of your flags
  *     GPUK_NO_THREADS               do without pthreads
  *     GPUK_NO_NETWORK, GPUK_NO_SURVIVAL, GPUK_NO_METRICS, GPUK_NO_BCE, GPUK_NO_AGGREGATE
  *                                   leave a family out
- *     GPUK_NETWORK_CUDA             let gpuk_network use the GPU: link cuda/gpuk_network.cu
+ *     GPUK_NETWORK_CUDA             let gpuk_network and gpuk_genes use the GPU: link
+ *                                   cuda/gpuk_network.cu
  *     GPUK_SURVIVAL_CUDA            likewise for gpuk_survival_jets and cuda/gpuk_survival.cu
  *     GPUK_WITH_OPENCL, GPUK_WITH_VULKAN, GPUK_WITH_METAL
  *                                   add the metrics for that API

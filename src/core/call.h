@@ -93,7 +93,20 @@ static inline gpuk_status gpuk_impl_charge(gpuk_impl_budget *budget, uint64_t by
     return gpuk_impl_ok();
 }
 
-static inline gpuk_status gpuk_impl_link_block(gpuk_impl_call *call, uint64_t bytes, void **array) {
+static inline void gpuk_impl_link(gpuk_impl_call *call, gpuk_impl_block *block) {
+    block->previous = NULL;
+    block->next = call->blocks;
+    if (call->blocks) call->blocks->previous = block;
+    call->blocks = block;
+}
+
+static inline void gpuk_impl_unlink(gpuk_impl_call *call, const gpuk_impl_block *block) {
+    if (block->next) block->next->previous = block->previous;
+    *(block->previous ? &block->previous->next : &call->blocks) = block->next;
+    call->host.used -= block->bytes;
+}
+
+static inline gpuk_status gpuk_impl_new_block(gpuk_impl_call *call, uint64_t bytes, void **array) {
     const gpuk_context *context = &call->context;
     const uint64_t total = bytes + sizeof(gpuk_impl_block) + 63;
     GPUK_IMPL_TRY(gpuk_impl_charge(&call->host, total));
@@ -108,10 +121,9 @@ static inline gpuk_status gpuk_impl_link_block(gpuk_impl_call *call, uint64_t by
     char *start = allocation + sizeof(gpuk_impl_block);
     *array = start + (0 - (uintptr_t)start) % 64;
     gpuk_impl_block *block = (gpuk_impl_block *)*array - 1;
-    const gpuk_impl_block linked = {NULL, call->blocks, allocation, total};
-    *block = linked;
-    if (call->blocks) call->blocks->previous = block;
-    call->blocks = block;
+    block->allocation = allocation;
+    block->bytes = total;
+    gpuk_impl_link(call, block);
     return gpuk_impl_ok();
 }
 
@@ -120,7 +132,7 @@ static inline void *gpuk_impl_allocate(gpuk_impl_call *call, uint64_t bytes) {
     if (!gpuk_impl_running(call)) return NULL;
     void *array = NULL;
     gpuk_impl_lock(call);
-    const gpuk_status status = gpuk_impl_link_block(call, bytes, &array);
+    const gpuk_status status = gpuk_impl_new_block(call, bytes, &array);
     gpuk_impl_unlock(call);
     gpuk_impl_record(call, status);
     return array;
@@ -130,14 +142,29 @@ static inline void *gpuk_impl_allocate(gpuk_impl_call *call, uint64_t bytes) {
 #define GPUK_IMPL_NEW(call, type, count)                                                           \
     ((type *)gpuk_impl_allocate(call, GPUK_IMPL_BYTES(type, count)))
 
+static inline void *gpuk_impl_allocate_zeros(gpuk_impl_call *call, uint64_t bytes) {
+    void *array = gpuk_impl_allocate(call, bytes);
+    return array ? memset(array, 0, bytes) : NULL;
+}
+
+#define GPUK_IMPL_ZEROS(call, type, count)                                                         \
+    ((type *)gpuk_impl_allocate_zeros(call, GPUK_IMPL_BYTES(type, count)))
+
+/* Makes an array outlast its call: it is freed when `keeper` ends. */
+static inline void gpuk_impl_hand_over(gpuk_impl_call *call, gpuk_impl_call *keeper, void *array) {
+    if (!array || keeper == call) return;
+    gpuk_impl_block *block = (gpuk_impl_block *)array - 1;
+    gpuk_impl_unlink(call, block);
+    gpuk_impl_link(keeper, block);
+    keeper->host.used += block->bytes;
+}
+
 /* Frees an array before the call ends. */
 static inline void gpuk_impl_release(gpuk_impl_call *call, void *array) {
     if (!array) return;
     const gpuk_impl_block *block = (gpuk_impl_block *)array - 1;
     gpuk_impl_lock(call);
-    if (block->next) block->next->previous = block->previous;
-    *(block->previous ? &block->previous->next : &call->blocks) = block->next;
-    call->host.used -= block->bytes;
+    gpuk_impl_unlink(call, block);
     if (call->context.release)
         call->context.release(call->context.user, block->allocation);
     else

@@ -12,17 +12,27 @@ struct gpuk_impl_cuda_call : gpuk_impl_call {
     /* Starts CUDA on the current device, or with `select` on the context's until the call ends. */
     bool begin(const gpuk_context *given, bool select) {
         if (!gpuk_impl_begin(this, given) || !check(cudaGetDevice(&ordinal))) return false;
-        if (select) {
-            if (!check(cudaSetDevice(context.device))) return false;
-            ordinal_to_restore = ordinal;
-            ordinal = context.device;
-        }
+        if (select) ordinal = context.device;
         size_t free_bytes = 0, total_bytes = 0;
-        if (!check(cudaMemGetInfo(&free_bytes, &total_bytes))) return false;
+        if (!enter() || !check(cudaMemGetInfo(&free_bytes, &total_bytes))) return false;
         /* The driver rounds allocations up, and needs room of its own. */
         device.limit = GPUK_IMPL_MIN(host.limit, free_bytes - free_bytes / 32);
         host.limit = GPUK_IMPL_NO_LIMIT;
         return wait(); /* The caller's work may still be filling an input. */
+    }
+
+    /* A call that lives in an object is left and entered again, from any thread. */
+    bool enter() {
+        int current = 0;
+        if (!check(cudaGetDevice(&current)) || !check(cudaSetDevice(ordinal))) return false;
+        ordinal_to_restore = current;
+        return running();
+    }
+
+    void leave() {
+        if (ordinal_to_restore >= 0 && ordinal_to_restore != ordinal)
+            cudaSetDevice(ordinal_to_restore);
+        ordinal_to_restore = -1;
     }
 
     gpuk_status end() {
@@ -32,8 +42,7 @@ struct gpuk_impl_cuda_call : gpuk_impl_call {
         if (pinned) cudaFreeHost(pinned);
         for (cudaStream_t stream : copy_streams)
             if (stream) cudaStreamDestroy(stream);
-        if (ordinal_to_restore >= 0 && ordinal_to_restore != ordinal)
-            cudaSetDevice(ordinal_to_restore);
+        leave();
         return gpuk_impl_end(this);
     }
 
@@ -49,6 +58,15 @@ struct gpuk_impl_cuda_call : gpuk_impl_call {
         int value = 0;
         check(cudaDeviceGetAttribute(&value, which, ordinal));
         return value;
+    }
+
+    /* How many blocks of a kernel one multiprocessor runs at once. */
+    template <class Kernel>
+    int resident_blocks(Kernel *kernel, int threads, int64_t shared_bytes) {
+        int blocks = 0;
+        check(cudaOccupancyMaxActiveBlocksPerMultiprocessor(&blocks, kernel, threads,
+                                                            (size_t)shared_bytes));
+        return GPUK_IMPL_MAX(blocks, 1);
     }
 
     template <class Kernel, class... Arguments>

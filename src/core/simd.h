@@ -4,8 +4,7 @@
 
 #include "core/threads.h"
 
-/* On Windows gcc does not align the stack for AVX registers (its bug 54412). */
-#if defined(__x86_64__) && !defined(GPUK_NO_DISPATCH) && (defined(__clang__) || !defined(_WIN32))
+#if defined(__x86_64__) && !defined(GPUK_NO_DISPATCH)
 #define GPUK_IMPL_DISPATCH 1
 #define GPUK_IMPL_AVX2 __attribute__((target("avx2,fma,popcnt")))
 #define GPUK_IMPL_AVX512                                                                           \

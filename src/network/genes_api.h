@@ -187,6 +187,7 @@ typedef struct gpuk_infer_args {
     double base; /* Of MI's logarithm, above 1; default 2. */
     bool compat; /* As in gpuk_network_args. */
     gpuk_counting counting;
+    int32_t shared_limit; /* Bytes of shared memory for a block, to act as a smaller card would. */
 
     gpuk_edge_filter filter;
     bool no_edges; /* Only the matrices below are wanted. */

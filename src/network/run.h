@@ -4,112 +4,126 @@
 #ifndef GPUK_NETWORK_RUN_H
 #define GPUK_NETWORK_RUN_H
 
-#include "core/call.h"
-#include "network/edges.h"
-#include "network/weights.h"
-
-/* A matrix or the caller's bin ids, and how to cut it. */
-typedef struct gpuk_impl_input {
-    gpuk_matrix matrix;
-    const uint16_t *ids;
-    const int64_t *host_offsets;
-    gpuk_discretizer discretizer;
-} gpuk_impl_input;
-
-/* A discretised gene. Its cells are kept by bin and not as ids, so a sparse gene stays small. */
-typedef struct gpuk_impl_gene {
-    int32_t bins; /* Before discretising: how many were asked for. */
-    int32_t hidden, fullest;
-    uint8_t flags;
-    const double *edges;   /* [bins + 1] */
-    const int32_t *starts; /* [bins + 1]: where each bin is in `cells`. */
-    const int32_t *cells; /* In work memory. Hidden zeros are in the fullest bin, and not listed. */
-} gpuk_impl_gene;
-
-/* The sources that are targets, in gene order, and their rows of counts. */
-typedef struct gpuk_impl_targets {
-    int32_t count;
-    const int32_t *source;    /* [count] */
-    const int32_t *first_row; /* [count + 1] */
-    const int32_t *column;    /* [rows]: the same slot, as a column. */
-} gpuk_impl_targets;
-
-typedef struct gpuk_impl_plan {
-    gpuk_impl_table table; /* In host memory. */
-    gpuk_impl_targets targets;
-    int64_t members; /* Cells in all columns. */
-    int32_t largest_column;
-    gpuk_counting counting;
-} gpuk_impl_plan;
-
-/* Choosing the top edges by the order keys of their weights. */
-#define GPUK_IMPL_SELECT_BITS 11
-
-typedef struct gpuk_impl_share {
-    int64_t first; /* Where the row's edges go. */
-    int32_t above, equal, not_a_number;
-} gpuk_impl_share;
-
-typedef struct gpuk_impl_selection {
-    const double *weights;
-    int32_t genes, known_bits;
-    uint64_t cut;            /* The lightest edge that is taken, as far as it is known. */
-    uint64_t *histogram;     /* Of the bits after those, where the known ones match. */
-    gpuk_impl_share *shares; /* [genes]: how each row stands to the cut. */
-    gpuk_edge *top;
-    int64_t count;
-} gpuk_impl_selection;
+#include "core/threads.h"
+#include "network/bins/cuts.h"
+#include "network/genes/lists.h"
+#include "network/genes/slice.h"
+#include "network/score/adjusted.h"
+#include "network/select/confidence.h"
+#include "network/select/filter.h"
+#include "network/select/weights.h"
 
 typedef struct gpuk_impl_run gpuk_impl_run;
 
+/* Steps return false once the call has failed. Those marked optional may be NULL. */
 typedef struct gpuk_impl_steps {
+    gpuk_backend backend;
+    void (*begin)(gpuk_impl_run *, const gpuk_context *, bool select_device);
+    gpuk_status (*end)(gpuk_impl_run *);
+    bool (*enter)(gpuk_impl_run *); /* Optional: round each use of a run that lives in an object. */
+    void (*leave)(gpuk_impl_run *);
+
     void *(*allocate)(gpuk_impl_run *, uint64_t bytes);
+    void (*release)(gpuk_impl_run *, const void *);
     bool (*reaches)(gpuk_impl_run *, const void *); /* Whether a pointer is to work memory. */
     bool (*copy)(gpuk_impl_run *, void *to, const void *from, uint64_t bytes);
     bool (*clear)(gpuk_impl_run *, void *, uint64_t bytes);
-    void (*touch_ahead)(gpuk_impl_run *, void *result, uint64_t bytes); /* May be NULL. */
+    void (*touch_ahead)(gpuk_impl_run *, void *result, uint64_t bytes); /* Optional. */
 
-    bool (*discretize)(gpuk_impl_run *, const gpuk_impl_input *);
+    /* genes/ */
+    bool (*upload)(gpuk_impl_run *, gpuk_impl_slice *); /* Optional; may overlap a cut. */
+    bool (*add)(gpuk_impl_run *, const gpuk_impl_slice *, gpuk_impl_lists **pieces);
+    bool (*sort)(gpuk_impl_run *, gpuk_impl_lists *pieces, gpuk_impl_lists *sorted);
+    bool (*filter)(gpuk_impl_run *, const gpuk_impl_lists *, const int32_t *cell_place,
+                   gpuk_impl_lists *kept);
+
+    /* bins/ */
+    bool (*start_cut)(gpuk_impl_run *, gpuk_impl_cutting *); /* Optional; does not wait. */
+    bool (*finish_cut)(gpuk_impl_run *, gpuk_impl_cutting *);
+    bool (*list_zeros)(gpuk_impl_run *, const gpuk_impl_zero_list *, int32_t count);
     bool (*write_ids)(gpuk_impl_run *, uint16_t *ids);
+
+    /* score/ */
+    int32_t panel_bits; /* As in gpuk_impl_table. */
+    gpuk_impl_scoring_costs (*measure)(gpuk_impl_run *, const gpuk_impl_plan *,
+                                       const gpuk_impl_scores *);
     bool (*score)(gpuk_impl_run *, const gpuk_impl_plan *, const gpuk_impl_scores *);
+
+    /* select/ */
     bool (*fit)(gpuk_impl_run *, const gpuk_impl_weighing *);
     bool (*weigh)(gpuk_impl_run *, const gpuk_impl_weighing *);
+    bool (*correlate)(gpuk_impl_run *, const gpuk_impl_confidence *);
+    bool (*test_edges)(gpuk_impl_run *, const gpuk_impl_edge_tests *);
+    bool (*find_partners)(gpuk_impl_run *, const gpuk_impl_selection *, int32_t count,
+                          gpuk_impl_partner *last_partners);
     bool (*histogram)(gpuk_impl_run *, const gpuk_impl_selection *);
-    bool (*share)(gpuk_impl_run *, const gpuk_impl_selection *);
-    bool (*collect)(gpuk_impl_run *, const gpuk_impl_selection *);
+    bool (*tally)(gpuk_impl_run *, const gpuk_impl_selection *);
+    bool (*collect)(gpuk_impl_run *, const gpuk_impl_selection *, const gpuk_impl_collection *);
+    /* Optional. `words` holds the keys, the pairs, and room for as much again. */
+    const gpuk_edge *(*sort_edges)(gpuk_impl_run *, uint64_t *words, int64_t count);
 } gpuk_impl_steps;
 
 struct gpuk_impl_run {
-    gpuk_impl_call *call;
+    gpuk_impl_steps steps;
+    gpuk_impl_call *call;     /* In `room`. */
     gpuk_impl_budget *budget; /* Of work memory. */
-    const gpuk_impl_steps *steps;
+    /* For an object on the CPU, the limit bounds the scratch alone and not the budget. */
+    uint64_t scratch_limit, least_scratch, peak_scratch;
+    uint64_t stored_on_card, stored_on_host; /* Bytes of the sorted lists that a GPU run reads. */
+
     int32_t genes, cells;
-    gpuk_impl_gene *gene;
+    gpuk_impl_gene *gene;    /* [genes] */
+    gpuk_impl_lists *binned; /* The cells that the genes' bins point into. */
     gpuk_network_report report;
     double clock; /* When the current stage began. */
+
+    union {
+        gpuk_impl_call plain;
+        char cuda[sizeof(gpuk_impl_call) + 512];
+    } room;
 };
 
-/* What the body of each public call looks like. */
-typedef bool gpuk_impl_stage(gpuk_impl_run *run, const void *args);
+/* Always pair with steps.end. The run must not move afterwards. */
+static inline bool gpuk_impl_begin_run(gpuk_impl_run *run, const gpuk_impl_steps *steps,
+                                       const gpuk_context *context, bool select_device) {
+    memset(run, 0, sizeof *run);
+    run->steps = *steps;
+    run->scratch_limit = GPUK_IMPL_NO_LIMIT;
+    run->clock = gpuk_impl_now();
+    steps->begin(run, context, select_device);
+    if (steps->backend == GPUK_CUDA) gpuk_impl_lap(&run->clock, &run->report.seconds.start_up);
+    return gpuk_impl_running(run->call);
+}
+
+static inline bool gpuk_impl_on_cpu(const gpuk_impl_run *run) {
+    return run->steps.backend == GPUK_CPU;
+}
 
 #define GPUK_IMPL_WORK(run, type, count)                                                           \
-    ((type *)(run)->steps->allocate(run, GPUK_IMPL_BYTES(type, count)))
+    ((type *)(run)->steps.allocate(run, GPUK_IMPL_BYTES(type, count)))
 
-/* Notes that a limit below `bytes` will not do, in case the call has to name one that will. */
-static inline void gpuk_impl_expect(gpuk_impl_run *run, uint64_t bytes) {
-    run->budget->expected = GPUK_IMPL_MAX(run->budget->expected, bytes);
+/* Frees an array of either memory. After a failure that is left to the end of the call. */
+static inline void gpuk_impl_discard(gpuk_impl_run *run, const void *array) {
+    if (array && run->steps.reaches(run, array))
+        run->steps.release(run, array);
+    else if (gpuk_impl_running(run->call))
+        gpuk_impl_release(run->call, (void *)array);
 }
 
 /* Work memory that stands for one of the caller's arrays: the array itself, where possible. */
 static inline void *gpuk_impl_open(gpuk_impl_run *run, const void *array, uint64_t bytes) {
-    if (!array || run->steps->reaches(run, array)) return (void *)array;
-    return run->steps->allocate(run, bytes);
+    if (!array || run->steps.reaches(run, array)) return (void *)array;
+    return run->steps.allocate(run, bytes);
+}
+
+static inline void gpuk_impl_close(gpuk_impl_run *run, const void *opened, const void *array) {
+    if (opened != array) gpuk_impl_discard(run, opened);
 }
 
 /* Copies between an array and what stands for it, unless they are the same. */
 static inline bool gpuk_impl_pass(gpuk_impl_run *run, void *to, const void *from, uint64_t bytes) {
     if (!gpuk_impl_running(run->call)) return false;
-    return !to || to == from || run->steps->copy(run, to, from, bytes);
+    return !to || to == from || run->steps.copy(run, to, from, bytes);
 }
 
 static inline void *gpuk_impl_host_copy(gpuk_impl_run *run, const void *array, uint64_t bytes) {
@@ -123,26 +137,25 @@ static inline const void *gpuk_impl_open_input(gpuk_impl_run *run, const void *a
     return gpuk_impl_pass(run, view, array, bytes) ? view : NULL;
 }
 
-/* What can be wrong with one entry of the input. */
-enum { GPUK_IMPL_BAD_NUMBER, GPUK_IMPL_BAD_INDEX, GPUK_IMPL_REPEATED_INDEX };
+#define GPUK_IMPL_INPUT(run, type, array, count)                                                   \
+    ((const type *)gpuk_impl_open_input(run, array, GPUK_IMPL_BYTES(type, count)))
 
-static inline bool gpuk_impl_bad_entry(gpuk_impl_run *run, const gpuk_impl_input *input, int fault,
-                                       int64_t gene, int64_t cell) {
-    const bool by_cell = input->matrix.layout == GPUK_CSC;
-    const char *cause = fault == GPUK_IMPL_REPEATED_INDEX
-                            ? "the sparse matrix has two entries for it"
-                        : input->ids ? "the bin id is outside the gene's range"
-                                     : "the value is NaN, infinite or beyond 1e300";
-    gpuk_status status =
-        fault == GPUK_IMPL_BAD_INDEX
-            ? gpuk_impl_error(GPUK_BAD_VALUE, "%s %lld: a sparse index is outside 0 to %d",
-                              by_cell ? "cell" : "gene", (long long)(by_cell ? cell : gene),
-                              (by_cell ? run->genes : run->cells) - 1)
-            : gpuk_impl_error(GPUK_BAD_VALUE, "gene %lld, cell %lld: %s", (long long)gene,
-                              (long long)cell, cause);
-    status.row = fault == GPUK_IMPL_BAD_INDEX && by_cell ? -1 : gene;
-    status.column = fault == GPUK_IMPL_BAD_INDEX && !by_cell ? -1 : cell;
-    return gpuk_impl_record(run->call, status);
+static inline void gpuk_impl_note_scratch(gpuk_impl_run *run, uint64_t least, uint64_t taken) {
+    run->least_scratch = GPUK_IMPL_MAX(run->least_scratch, least);
+    run->peak_scratch = GPUK_IMPL_MAX(run->peak_scratch, taken);
+}
+
+/* How many CPU workers to start if each takes `bytes`, with most of the memory left for lists. */
+static inline int gpuk_impl_afford_workers(gpuk_impl_run *run, int64_t useful, int64_t bytes) {
+    const int64_t room =
+        GPUK_IMPL_MIN(gpuk_impl_available(run->budget) / 8, (int64_t)run->scratch_limit);
+    const int workers = gpuk_impl_workers(run->call, GPUK_IMPL_MIN(useful, room / (bytes + 1)));
+    gpuk_impl_note_scratch(run, (uint64_t)bytes, (uint64_t)(workers * bytes));
+    return workers;
+}
+
+static inline uint64_t gpuk_impl_square_bytes(const gpuk_impl_run *run) {
+    return GPUK_IMPL_BYTES(double, (int64_t)run->genes * run->genes);
 }
 
 static inline bool gpuk_impl_bad_gene(gpuk_impl_run *run, int64_t gene, const char *cause) {

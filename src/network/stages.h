@@ -1,100 +1,209 @@
-/* The bodies of the public calls, for either back end. */
+/* The calls that take a whole matrix, or run one stage, for either back end. Each is one run. */
 #ifndef GPUK_NETWORK_STAGES_H
 #define GPUK_NETWORK_STAGES_H
 
-#include "network/finish.h"
-#include "network/plan.h"
+#include "core/choose.h"
+#include "network/infer.h"
 
-/* Choosing the top edges takes the edges, their keys, and a second copy of each to sort into. */
-#define GPUK_IMPL_BYTES_PER_TOP_EDGE 56
+/* What the body of each of these calls looks like. */
+typedef bool gpuk_impl_stage(gpuk_impl_run *run, const void *args);
 
-static inline uint64_t gpuk_impl_result_bytes(gpuk_impl_run *run, const gpuk_network_args *args) {
-    const int squares = !(args->weights && run->steps->reaches(run, args->weights)) +
-                        (args->mi && !run->steps->reaches(run, args->mi)) +
-                        (args->puc && !run->steps->reaches(run, args->puc));
-    return (uint64_t)squares * gpuk_impl_square_bytes(run);
+/* Adds to a generous guess at the limit to try next, should memory run out before that is known.
+ */
+static inline void gpuk_impl_guess_memory(gpuk_impl_run *run, const gpuk_block *block,
+                                          int64_t bins) {
+    const bool by_cell = gpuk_impl_is_by_cell(block->layout);
+    int64_t ends[2] = {0, block->rows * (by_cell ? run->genes : run->cells)};
+    for (int i = 0; block->offsets && i < 2; i++)
+        gpuk_impl_pass(run, &ends[i], (const int64_t *)block->offsets + i * block->rows, 8);
+    const int64_t stored = GPUK_IMPL_MAX(ends[1], 0) - GPUK_IMPL_MAX(ends[0], 0);
+    const int64_t one_target = run->genes * bins * (bins + 32) * 4;
+    run->budget->expected +=
+        (uint64_t)stored * (block->offsets ? 36
+                            : by_cell      ? 24
+                                           : 12) +
+        (uint64_t)(one_target + run->cells * 1024LL + run->genes * 32768LL + (4 << 20));
+}
+
+/* Bins a whole matrix as one block. With `bin_counts`, on the host, its values are bin ids. */
+static inline bool gpuk_impl_load(gpuk_impl_run *run, gpuk_block block, int64_t genes,
+                                  int64_t cells, gpuk_binning binning, const int32_t *bin_counts) {
+    gpuk_genes_args args;
+    memset(&args, 0, sizeof args);
+    run->genes = (int32_t)(args.genes = genes);
+    run->cells = (int32_t)(args.cells = cells);
+    args.binning = &binning;
+    block.rows = gpuk_impl_is_by_cell(block.layout) ? cells : genes;
+    int64_t most_bins = binning.bins ? binning.bins : 10;
+    for (int64_t gene = 0; bin_counts && gene < genes; gene++)
+        most_bins = GPUK_IMPL_MAX(most_bins, bin_counts[gene]);
+    gpuk_impl_guess_memory(run, &block, most_bins);
+    gpuk_impl_store store;
+    if (!gpuk_impl_begin_store(&store, run, &args)) return false;
+    for (int64_t gene = 0; bin_counts && gene < genes; gene++)
+        run->gene[gene].bins = bin_counts[gene];
+    store.intake.bin_counts = GPUK_IMPL_INPUT(run, int32_t, bin_counts, genes);
+    return gpuk_impl_add_block(&store, &block) && gpuk_impl_finish_store(&store);
+}
+
+static inline bool gpuk_impl_load_matrix(gpuk_impl_run *run, const gpuk_matrix *matrix,
+                                         gpuk_discretizer discretizer, int32_t bins) {
+    gpuk_block block;
+    memset(&block, 0, sizeof block);
+    block.values = matrix->f32 ? (const void *)matrix->f32 : matrix->f64;
+    block.type = matrix->f32 ? GPUK_FLOAT32 : GPUK_FLOAT64;
+    block.layout = matrix->layout;
+    block.stride = matrix->stride;
+    block.offsets = matrix->offsets;
+    block.indices = matrix->indices;
+    block.wide_offsets = true;
+    return gpuk_impl_record(run->call, gpuk_impl_check_matrix(matrix, discretizer, bins)) &&
+           gpuk_impl_load(run, block, matrix->genes, matrix->cells,
+                          gpuk_impl_binning(discretizer, bins), NULL);
+}
+
+static inline bool gpuk_impl_load_binned(gpuk_impl_run *run, const gpuk_binned *binned,
+                                         int64_t first_target, int64_t targets) {
+    if (!gpuk_impl_record(run->call, gpuk_impl_check_binned(binned, first_target, targets)))
+        return false;
+    const int32_t *bins = (const int32_t *)gpuk_impl_host_copy(
+        run, binned->bin_counts, GPUK_IMPL_BYTES(int32_t, binned->genes));
+    if (!bins) return false;
+    for (int32_t gene = 0; gene < binned->genes; gene++)
+        if (bins[gene] < 1 || bins[gene] > GPUK_MAX_BINS)
+            return gpuk_impl_bad_gene(run, gene, "its bin count is not from 1 to 65535");
+    gpuk_block block;
+    memset(&block, 0, sizeof block);
+    block.values = binned->ids;
+    block.type = GPUK_UINT16;
+    return gpuk_impl_load(run, block, binned->genes, binned->cells,
+                          gpuk_impl_binning(GPUK_IMPL_GIVEN_BINS, 0), bins);
+}
+
+static inline bool gpuk_impl_write_bin_edges(gpuk_impl_run *run, const gpuk_result *result,
+                                             double *bin_edges, int64_t capacity) {
+    const int64_t count = gpuk_impl_cuts_of(run->gene, run->genes);
+    if (bin_edges && count > capacity)
+        return gpuk_impl_record(
+            run->call,
+            gpuk_impl_too_small("bin_edges", GPUK_IMPL_BYTES(double, GPUK_IMPL_MAX(capacity, 0)),
+                                GPUK_IMPL_BYTES(double, count)));
+    return gpuk_impl_pass(run, bin_edges, result->bin_edges, GPUK_IMPL_BYTES(double, count));
+}
+
+static inline bool gpuk_impl_write_genes(gpuk_impl_run *run, const gpuk_result *result,
+                                         uint8_t *flags, int32_t *bin_counts) {
+    return gpuk_impl_pass(run, flags, result->gene_flags, (uint64_t)run->genes) &&
+           gpuk_impl_pass(run, bin_counts, result->bin_counts,
+                          GPUK_IMPL_BYTES(int32_t, run->genes));
+}
+
+static inline gpuk_status gpuk_impl_translate_network(const gpuk_network_args *args, int64_t genes,
+                                                      gpuk_infer_args *infer) {
+    memset(infer, 0, sizeof *infer);
+    infer->method = args->method;
+    infer->estimator = args->estimator;
+    infer->base = args->base;
+    infer->compat = args->compat;
+    infer->counting = args->counting;
+    infer->weights = args->weights;
+    infer->mi = args->mi;
+    infer->puc = args->puc;
+    GPUK_IMPL_TRY(gpuk_impl_check_infer(infer, genes));
+    GPUK_IMPL_REQUIRE(!args->binned.ids || !(args->matrix.f32 || args->matrix.f64),
+                      "give matrix or binned, not both");
+    infer->filter.top = args->top_count;
+    infer->no_edges = !args->top || !args->top_count;
+    return gpuk_impl_check_top(args->top_count, genes);
 }
 
 static inline bool gpuk_impl_network_stage(gpuk_impl_run *run, const void *arguments) {
     const gpuk_network_args *args = (const gpuk_network_args *)arguments;
-    if (!gpuk_impl_record(run->call, gpuk_impl_check_network(args))) return false;
-    run->genes = (int32_t)(args->binned.ids ? args->binned.genes : args->matrix.genes);
-    const uint64_t bytes = gpuk_impl_square_bytes(run);
-    if (run->steps->touch_ahead) run->steps->touch_ahead(run, args->weights, bytes);
-    run->budget->expected = gpuk_impl_result_bytes(run, args) +
-                            (uint64_t)args->top_count * GPUK_IMPL_BYTES_PER_TOP_EDGE;
-    if (!(args->binned.ids ? gpuk_impl_load_binned(run, &args->binned, args->compat)
-                           : gpuk_impl_load_matrix(run, &args->matrix, args->discretizer,
-                                                   args->bins, args->compat)) ||
-        !gpuk_impl_write_bin_edges(run, args->bin_edges, args->bin_edges_capacity))
+    const int64_t genes = args->binned.ids ? args->binned.genes : args->matrix.genes;
+    const gpuk_team alone = {0, 1, NULL, NULL, {0}};
+    gpuk_infer_args infer;
+    gpuk_result result;
+    gpuk_impl_network net;
+    if (!gpuk_impl_record(run->call, gpuk_impl_translate_network(args, genes, &infer)))
         return false;
-
-    const bool from_puc = args->method == GPUK_PIDC || args->method == GPUK_PUC;
-    double *weights = (double *)(args->weights ? gpuk_impl_open(run, args->weights, bytes)
-                                               : run->steps->allocate(run, bytes));
-    double *mi = from_puc ? (double *)gpuk_impl_open(run, args->mi, bytes) : weights;
-    double *puc = from_puc ? weights : (double *)gpuk_impl_open(run, args->puc, bytes);
-    const gpuk_impl_scores scores = {
-        0, run->genes, args->estimator, gpuk_impl_unit(run, args->base), NULL, NULL, mi, puc};
-    if (!gpuk_impl_running(run->call) || !gpuk_impl_score(run, &scores, args->counting) ||
-        !gpuk_impl_fold(run, mi, 0.5) || !gpuk_impl_fold(run, puc, 1))
-        return false;
-    gpuk_impl_lap(&run->clock,
-                  from_puc ? &run->report.seconds.puc : &run->report.seconds.information);
-    if (!gpuk_impl_pass(run, args->mi, mi, bytes) || !gpuk_impl_pass(run, args->puc, puc, bytes))
-        return false;
-    gpuk_impl_lap(&run->clock, &run->report.seconds.copy_out);
-
-    uint8_t *flags = gpuk_impl_describe_genes(run, args->bin_counts);
-    const bool has_context = args->method == GPUK_PIDC || args->method == GPUK_CLR;
-    if (!flags ||
-        (has_context && !gpuk_impl_weigh(run, weights, weights, args->method, args->compat, flags)))
-        return false;
-    gpuk_impl_lap(&run->clock, &run->report.seconds.context);
-    if (!gpuk_impl_select(run, weights, args->top, args->top_count)) return false;
-    gpuk_impl_lap(&run->clock, &run->report.seconds.top_edges);
-    gpuk_impl_pass(run, args->gene_flags, flags, (uint64_t)run->genes);
-    gpuk_impl_pass(run, args->weights, weights, bytes);
-    gpuk_impl_lap(&run->clock, &run->report.seconds.copy_out);
-    return gpuk_impl_running(run->call);
+    memset(&result, 0, sizeof result);
+    gpuk_impl_begin_network(&net, run, &infer, &alone, &result);
+    const uint64_t bytes = GPUK_IMPL_BYTES(double, genes *genes);
+    run->budget->expected = (uint64_t)args->top_count * GPUK_IMPL_EDGE_BYTES;
+    for (int i = 0; i < GPUK_IMPL_SQUARES; i++)
+        run->budget->expected += gpuk_impl_allocates(&net, i) ? bytes : 0;
+    if (run->steps.touch_ahead) run->steps.touch_ahead(run, args->weights, bytes);
+    return (args->binned.ids
+                ? gpuk_impl_load_binned(run, &args->binned, 0, 0)
+                : gpuk_impl_load_matrix(run, &args->matrix, args->discretizer, args->bins)) &&
+           gpuk_impl_complete_bins(run, args->compat) && gpuk_impl_describe_genes(run, &result) &&
+           gpuk_impl_write_bin_edges(run, &result, args->bin_edges, args->bin_edges_capacity) &&
+           gpuk_impl_make_network(&net) &&
+           gpuk_impl_write_genes(run, &result, args->gene_flags, args->bin_counts) &&
+           (infer.no_edges || gpuk_impl_pass(run, args->top, result.edges,
+                                             GPUK_IMPL_BYTES(gpuk_edge, result.edge_count)));
 }
 
 static inline bool gpuk_impl_discretize_stage(gpuk_impl_run *run, const void *arguments) {
     const gpuk_discretize_args *args = (const gpuk_discretize_args *)arguments;
-    if (!gpuk_impl_record(run->call,
-                          gpuk_impl_check_matrix(&args->matrix, args->discretizer, args->bins)) ||
-        !gpuk_impl_load_matrix(run, &args->matrix, args->discretizer, args->bins, false) ||
-        !gpuk_impl_write_bin_edges(run, args->bin_edges, args->bin_edges_capacity))
-        return false;
-    const uint8_t *flags = gpuk_impl_describe_genes(run, args->bin_counts);
-    return gpuk_impl_pass(run, args->gene_flags, flags, (uint64_t)run->genes) &&
-           (!args->ids || run->steps->write_ids(run, args->ids));
+    gpuk_result result;
+    return gpuk_impl_load_matrix(run, &args->matrix, args->discretizer, args->bins) &&
+           gpuk_impl_complete_bins(run, false) && gpuk_impl_describe_genes(run, &result) &&
+           gpuk_impl_write_bin_edges(run, &result, args->bin_edges, args->bin_edges_capacity) &&
+           gpuk_impl_write_genes(run, &result, args->gene_flags, args->bin_counts) &&
+           (!args->ids || (gpuk_impl_fetch_cells(run) && run->steps.write_ids(run, args->ids)));
 }
 
-/* The three stages that score a range of targets. `wanted` holds the caller's own arrays. */
-static inline bool gpuk_impl_score_range(gpuk_impl_run *run, const gpuk_binned *binned,
-                                         int64_t first, int64_t targets, gpuk_impl_scores wanted,
-                                         double base, bool compat, gpuk_counting counting) {
-    if (!gpuk_impl_record(run->call, gpuk_impl_check_binned(binned, first, targets)) ||
-        !gpuk_impl_record(run->call, gpuk_impl_check_scoring(wanted.estimator, base, counting,
-                                                             wanted.specific != NULL)) ||
-        !gpuk_impl_load_binned(run, binned, compat))
+/* What the three stages that score a range of targets have in common. */
+typedef struct gpuk_impl_range_args {
+    const gpuk_binned *binned;
+    int64_t first_target, targets;
+    gpuk_counting counting;
+    bool compat;
+    double base;
+    gpuk_impl_scores wanted; /* The estimator, and the caller's own arrays. */
+} gpuk_impl_range_args;
+
+static inline gpuk_impl_range_args gpuk_impl_range_of(const gpuk_binned *binned,
+                                                      int64_t first_target, int64_t targets,
+                                                      gpuk_counting counting) {
+    gpuk_impl_range_args range;
+    memset(&range, 0, sizeof range);
+    range.binned = binned;
+    range.first_target = first_target;
+    range.targets = targets;
+    range.counting = counting;
+    return range;
+}
+
+static inline bool gpuk_impl_score_range(gpuk_impl_run *run, const gpuk_impl_range_args *args) {
+    const gpuk_impl_scores wanted = args->wanted;
+    if (!gpuk_impl_record(run->call,
+                          gpuk_impl_check_scoring(wanted.estimator, args->base, args->counting,
+                                                  wanted.specific != NULL)) ||
+        !gpuk_impl_load_binned(run, args->binned, args->first_target, args->targets) ||
+        !gpuk_impl_complete_bins(run, args->compat))
         return false;
-    const int64_t end = targets ? first + targets : run->genes,
-                  bins = gpuk_impl_bins_of(run, first, end);
+    const int64_t first = args->first_target,
+                  end = args->targets ? first + args->targets : run->genes;
+    const int64_t bins = gpuk_impl_bins_of(run, first, end);
     const uint64_t count_bytes =
         GPUK_IMPL_BYTES(uint32_t, bins * gpuk_impl_bins_of(run, 0, run->genes));
     const uint64_t specific_bytes = GPUK_IMPL_BYTES(double, bins * run->genes);
     const uint64_t pair_bytes = GPUK_IMPL_BYTES(double, (end - first) * run->genes);
-    const gpuk_impl_scores out = {(int32_t)first,
-                                  (int32_t)end,
-                                  wanted.estimator,
-                                  gpuk_impl_unit(run, base),
-                                  (uint32_t *)gpuk_impl_open(run, wanted.counts, count_bytes),
-                                  (double *)gpuk_impl_open(run, wanted.specific, specific_bytes),
-                                  (double *)gpuk_impl_open(run, wanted.mi, pair_bytes),
-                                  (double *)gpuk_impl_open(run, wanted.unique, pair_bytes)};
-    return gpuk_impl_running(run->call) && gpuk_impl_score(run, &out, counting) &&
+    gpuk_impl_scores out = wanted;
+    out.first_target = (int32_t)first;
+    out.end_target = (int32_t)end;
+    out.unit = gpuk_impl_unit(run, args->base);
+    out.counts = (uint32_t *)gpuk_impl_open(run, wanted.counts, count_bytes);
+    out.specific = (double *)gpuk_impl_open(run, wanted.specific, specific_bytes);
+    out.mi = (double *)gpuk_impl_open(run, wanted.mi, pair_bytes);
+    out.unique = (double *)gpuk_impl_open(run, wanted.unique, pair_bytes);
+    gpuk_impl_plan plan;
+    if (!gpuk_impl_running(run->call) || !gpuk_impl_make_plan(run, &out, args->counting, &plan))
+        return false;
+    run->budget->expected = run->budget->used + gpuk_impl_scoring_bytes(run, &plan, &out);
+    return gpuk_impl_score(run, &plan, &out) &&
            gpuk_impl_pass(run, wanted.counts, out.counts, count_bytes) &&
            gpuk_impl_pass(run, wanted.specific, out.specific, specific_bytes) &&
            gpuk_impl_pass(run, wanted.mi, out.mi, pair_bytes) &&
@@ -103,26 +212,32 @@ static inline bool gpuk_impl_score_range(gpuk_impl_run *run, const gpuk_binned *
 
 static inline bool gpuk_impl_joint_counts_stage(gpuk_impl_run *run, const void *arguments) {
     const gpuk_joint_counts_args *args = (const gpuk_joint_counts_args *)arguments;
-    const gpuk_impl_scores wanted = {0,    0,   GPUK_MAXIMUM_LIKELIHOOD, 0, args->counts, NULL,
-                                     NULL, NULL};
-    return gpuk_impl_score_range(run, &args->binned, args->first_target, args->targets, wanted, 0,
-                                 true, args->counting);
+    gpuk_impl_range_args range =
+        gpuk_impl_range_of(&args->binned, args->first_target, args->targets, args->counting);
+    range.compat = true;
+    range.wanted.counts = args->counts;
+    return gpuk_impl_score_range(run, &range);
 }
 
 static inline bool gpuk_impl_information_stage(gpuk_impl_run *run, const void *arguments) {
     const gpuk_information_args *args = (const gpuk_information_args *)arguments;
-    const gpuk_impl_scores wanted = {0,        0,   args->estimator, 0, NULL, args->specific,
-                                     args->mi, NULL};
-    return gpuk_impl_score_range(run, &args->binned, args->first_target, args->targets, wanted,
-                                 args->base, args->compat, args->counting);
+    gpuk_impl_range_args range =
+        gpuk_impl_range_of(&args->binned, args->first_target, args->targets, args->counting);
+    range.compat = args->compat;
+    range.base = args->base;
+    range.wanted.estimator = args->estimator;
+    range.wanted.specific = args->specific;
+    range.wanted.mi = args->mi;
+    return gpuk_impl_score_range(run, &range);
 }
 
 static inline bool gpuk_impl_puc_stage(gpuk_impl_run *run, const void *arguments) {
     const gpuk_puc_args *args = (const gpuk_puc_args *)arguments;
-    const gpuk_impl_scores wanted = {0,    0,           GPUK_MAXIMUM_LIKELIHOOD, 0, NULL, NULL,
-                                     NULL, args->unique};
-    return gpuk_impl_score_range(run, &args->binned, args->first_target, args->targets, wanted, 0,
-                                 args->compat, args->counting);
+    gpuk_impl_range_args range =
+        gpuk_impl_range_of(&args->binned, args->first_target, args->targets, args->counting);
+    range.compat = args->compat;
+    range.wanted.unique = args->unique;
+    return gpuk_impl_score_range(run, &range);
 }
 
 static inline bool gpuk_impl_weigh_stage(gpuk_impl_run *run, const void *arguments) {
@@ -134,15 +249,14 @@ static inline bool gpuk_impl_weigh_stage(gpuk_impl_run *run, const void *argumen
         return false;
     run->genes = (int32_t)args->genes;
     const uint64_t bytes = gpuk_impl_square_bytes(run), genes = (uint64_t)args->genes;
-    uint8_t *flags = GPUK_IMPL_NEW(run->call, uint8_t, genes);
+    uint8_t *flags = GPUK_IMPL_ZEROS(run->call, uint8_t, genes);
     const double *scores = (const double *)gpuk_impl_open_input(run, args->scores, bytes);
     /* A copy of the scores can become the weights. */
     double *weights = scores != args->scores && args->weights
                           ? (double *)scores
                           : (double *)gpuk_impl_open(run, args->weights, bytes);
-    if (!flags) return false;
-    memset(flags, 0, genes);
-    return gpuk_impl_pass(run, flags, args->gene_flags ? args->gene_flags : flags, genes) &&
+    return flags &&
+           gpuk_impl_pass(run, flags, args->gene_flags ? args->gene_flags : flags, genes) &&
            gpuk_impl_weigh(run, scores, weights, args->method, args->compat, flags) &&
            gpuk_impl_pass(run, args->gene_flags, flags, genes) &&
            gpuk_impl_pass(run, args->weights, weights, bytes);
@@ -153,27 +267,34 @@ static inline bool gpuk_impl_top_edges_stage(gpuk_impl_run *run, const void *arg
     if (!gpuk_impl_record(run->call, gpuk_impl_check_square(args->weights, args->genes)) ||
         !gpuk_impl_record(run->call, gpuk_impl_check_top(args->top_count, args->genes)))
         return false;
+    if (!args->top || !args->top_count) return true;
     run->genes = (int32_t)args->genes;
     const double *weights =
         (const double *)gpuk_impl_open_input(run, args->weights, gpuk_impl_square_bytes(run));
-    return weights && gpuk_impl_select(run, weights, args->top, args->top_count);
+    gpuk_impl_selector selector;
+    gpuk_result result;
+    memset(&result, 0, sizeof result);
+    return weights && gpuk_impl_begin_selecting(&selector, run, weights) &&
+           gpuk_impl_select(&selector, args->top_count, &result) &&
+           gpuk_impl_pass(run, args->top, result.edges,
+                          GPUK_IMPL_BYTES(gpuk_edge, args->top_count));
 }
 
-/* Runs a stage in a call that has begun, and returns what there is to report so far. */
-static inline gpuk_network_report gpuk_impl_run_stage(gpuk_impl_call *call,
-                                                      gpuk_impl_budget *budget,
-                                                      const gpuk_impl_steps *steps,
-                                                      gpuk_impl_stage *stage, const void *args) {
+static inline gpuk_status gpuk_impl_run_stage(const gpuk_impl_steps *steps,
+                                              const gpuk_context *context, bool select_device,
+                                              gpuk_impl_stage *stage, const void *args,
+                                              gpuk_network_report *report) {
     gpuk_impl_run run;
-    memset(&run, 0, sizeof run);
-    run.call = call;
-    run.budget = budget;
-    run.steps = steps;
-    run.clock = gpuk_impl_now();
-    if (!args) gpuk_impl_record(call, gpuk_impl_error(GPUK_BAD_ARGUMENT, "args is NULL"));
-    if (args && gpuk_impl_running(call)) stage(&run, args);
-    run.report.peak_bytes = budget->peak;
-    return run.report;
+    gpuk_impl_begin_run(&run, steps, context, select_device);
+    double clock = run.clock;
+    if (!args) gpuk_impl_record(run.call, gpuk_impl_error(GPUK_BAD_ARGUMENT, "args is NULL"));
+    if (args && gpuk_impl_running(run.call)) stage(&run, args);
+    run.report.peak_bytes = run.budget->peak;
+    const gpuk_status status = steps->end(&run);
+    gpuk_impl_lap(&clock, &run.report.seconds.compute);
+    gpuk_impl_explain(&run.report.choice, steps->backend, "it was asked for", "");
+    if (report) *report = run.report;
+    return status;
 }
 
 #endif

@@ -95,6 +95,35 @@ BACKEND_TEST(discretize, pruning_finds_the_partition_of_the_scan) {
     expect_oracle_bins(backend, (gpuk_matrix){.f64 = values, .genes = KINDS, .cells = CELLS}, 0, 0);
 }
 
+/* Quantiles keep a crowd of starts alive. Ties, spikes and a noisy stretch then disturb them. */
+static void fill_with_quantiles(double *row, int cells, uint64_t *seed) {
+    const int shape = (int)random_below(seed, 4), noisy_from = (int)random_below(seed, 2 * cells);
+    const double grain = random_below(seed, 3) ? 0 : pow(10, -2 - 3 * random_uniform(seed));
+    const double scale = random_below(seed, 4) ? 1 : pow(10, 600 * random_uniform(seed) - 310);
+    const int spike_every = 50 + (int)random_below(seed, 3 * cells);
+    for (int cell = 0; cell < cells; cell++) {
+        const double noise = cell > noisy_from ? 3 * random_normal(seed) : 0;
+        const double share = fmin(fmax(cell + 0.5 + noise, 0.1), cells - 0.1) / cells;
+        const double shapes[] = {log(share / (1 - share)), share, share + 0.02 * sin(9 * share),
+                                 sqrt(share)};
+        row[cell] = scale * (grain > 0 ? grain * round(shapes[shape] / grain) : shapes[shape]);
+        if (cell > 0 && cell % spike_every < 4) row[cell] = row[cell - 1];
+    }
+}
+
+/* GPUK_FUZZ_GENES sets how many are tried. */
+BACKEND_TEST(discretize, sleeping_starts_keep_the_partition_of_the_scan) {
+    const char *asked = getenv("GPUK_FUZZ_GENES");
+    const int genes = asked ? atoi(asked) : 16 / thinning(), cells = 2100;
+    uint64_t seed = 9;
+    double *values = NEW(double, (int64_t)genes *cells);
+    for (int64_t gene = 0; gene < genes; gene++)
+        fill_with_quantiles(values + gene * cells, cells, &seed);
+    for (int64_t at = 0; at < cells; at++)
+        values[at] = 1 + (double)at * (1 + 1e-6 * (double)at); /* None is pruned. */
+    expect_oracle_bins(backend, (gpuk_matrix){.f64 = values, .genes = genes, .cells = cells}, 0, 0);
+}
+
 static void expect_same_bins(binning got, binning want) {
     int64_t edges = want.bins.genes;
     for (int gene = 0; gene < want.bins.genes; gene++) edges += want.bins.bin_counts[gene];

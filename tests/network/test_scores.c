@@ -1,4 +1,4 @@
-#include "support.h"
+#include "resident.h"
 
 /* All four methods, with and without compat, against the oracle. */
 static void expect_oracle_networks(gpuk_backend backend, gpuk_network_args args,
@@ -140,6 +140,34 @@ BACKEND_TEST(scores, many_sources) {
     for (int i = 0; i < COUNT(shapes); i++) {
         const oracle_bins bins = random_bins(shapes[i][0], shapes[i][1], 3, 4);
         expect_oracle_unique(backend, &bins, 1, 1e-9 * bins.genes);
+    }
+}
+
+/* 8 KB of shared memory hold about 130 values, and few cells make masses of ties. */
+Test(scores, rows_that_outgrow_shared_memory_cuda) {
+    need_gpu();
+    enum { GENES = 420, SQUARE = GENES * GENES };
+    for (int cells = 5; cells < 100; cells *= 12) {
+        gpuk_genes *genes =
+            load(GPUK_CUDA, (feed){.dense = simulate(GENES, cells, 6)}, (gpuk_genes_args){0});
+        gpuk_infer_args args = {.binning = {GPUK_UNIFORM_WIDTH, .bins = 2}, .method = GPUK_PUC};
+        const double *want = weights_of(genes, GENES, args);
+        args.shared_limit = 8192;
+        EXPECT_CLOSE(weights_of(genes, GENES, args), want, SQUARE, 1e-11 * GENES);
+        gpuk_genes_free(genes);
+    }
+}
+
+/* Large enough for each pair to be counted once, unless a limit leaves no room for that. */
+Test(scores, huge_counting_pairs_once_changes_no_bit_cuda) {
+    need_gpu();
+    enum { GENES = 3000, SQUARE = GENES * GENES };
+    gpuk_network_args args = {.matrix = simulate(GENES, 6000, 7), .compat = true};
+    for (args.counting = GPUK_COUNT_SPARSE; args.counting <= GPUK_COUNT_DENSE_POPCOUNT;
+         args.counting++) {
+        const double *want = network(GPUK_CUDA, NULL, args);
+        EXPECT_SAME(network(GPUK_CUDA, &(gpuk_context){.memory_limit = 200000000}, args), want,
+                    SQUARE);
     }
 }
 

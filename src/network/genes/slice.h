@@ -1,0 +1,130 @@
+/* The row math of reading the input: a slice of a block, its values, and what can be wrong. */
+#ifndef GPUK_NETWORK_GENES_SLICE_H
+#define GPUK_NETWORK_GENES_SLICE_H
+
+#include "core/math.h"
+#include "network/genes_api.h"
+
+/* Beyond this, a width times a bin count could overflow. */
+#define GPUK_IMPL_LARGEST_VALUE 1e300
+
+/* What is kept of each entry. The arrays are in work memory. */
+typedef struct gpuk_impl_intake {
+    /* What each of the input's genes and cells is numbered once kept, or -1. NULL keeps all. */
+    const int32_t *gene_place, *cell_place;
+    gpuk_scale scale;
+    const double *depths;      /* By the input's cells. NULL keeps the values as they are. */
+    const int32_t *bin_counts; /* Only where the values are the caller's own bin ids. */
+} gpuk_impl_intake;
+
+/* Some rows of a block. `values` and `indices` begin with those of its first row. */
+typedef struct gpuk_impl_slice {
+    const void *values, *indices;
+    const int64_t *offsets; /* Sparse: [rows + 1], of which only the differences count. */
+    gpuk_type type;
+    bool wide_indices, by_cell;
+    int64_t first_row, rows, columns, stride;
+
+    gpuk_impl_intake intake;
+    int32_t first_gene, genes; /* The kept genes that it has values of. */
+} gpuk_impl_slice;
+
+GPUK_IMPL_INLINE int64_t gpuk_impl_type_bytes(gpuk_type type) {
+    if (type >= GPUK_INT8) return (int64_t)1 << ((int)type - (int)GPUK_INT8) / 2;
+    return type == GPUK_FLOAT32 ? 4 : type == GPUK_FLOAT64 ? 8 : 2;
+}
+
+GPUK_IMPL_INLINE int64_t gpuk_impl_index_bytes(const gpuk_impl_slice *slice) {
+    return !slice->offsets ? 0 : slice->wide_indices ? 8 : 4;
+}
+
+GPUK_IMPL_INLINE int64_t gpuk_impl_row_start(const gpuk_impl_slice *slice, int64_t row) {
+    return slice->offsets ? slice->offsets[row] - slice->offsets[0] : row * slice->stride;
+}
+
+/* How many values the rows from `first` to `end` store. */
+GPUK_IMPL_INLINE int64_t gpuk_impl_stored(const gpuk_impl_slice *slice, int64_t first,
+                                          int64_t end) {
+    return slice->offsets ? slice->offsets[end] - slice->offsets[first]
+                          : (end - first) * slice->columns;
+}
+
+/* A 16-bit float with `fraction` bits after the point: 10 for float16 and 7 for bfloat16. */
+GPUK_IMPL_INLINE double gpuk_impl_short_float(uint16_t bits, int fraction) {
+    const uint64_t size = bits & 0x7FFFU, top = 0x7FFFU >> fraction;
+    const uint64_t exponent = size >> fraction, bias = top / 2;
+    /* A subnormal is read as if it had the leading 1 of the least exponent, and then loses it. */
+    const uint64_t lifted = size + ((uint64_t)(exponent == 0) << fraction);
+    double value = gpuk_impl_from_bits((lifted << (52 - fraction)) + ((1023 - bias) << 52));
+    if (exponent == 0) value -= gpuk_impl_from_bits((1024 - bias) << 52);
+    if (exponent == top) value = gpuk_impl_nan(); /* Infinity is refused just the same. */
+    return bits >> 15 ? -value : value;
+}
+
+GPUK_IMPL_INLINE double gpuk_impl_typed_value(const void *values, gpuk_type type, int64_t at) {
+    switch (type) {
+    case GPUK_FLOAT32: return ((const float *)values)[at];
+    case GPUK_FLOAT64: return ((const double *)values)[at];
+    case GPUK_FLOAT16: return gpuk_impl_short_float(((const uint16_t *)values)[at], 10);
+    case GPUK_BFLOAT16: return gpuk_impl_short_float(((const uint16_t *)values)[at], 7);
+    case GPUK_INT8: return ((const signed char *)values)[at];
+    case GPUK_UINT8: return ((const uint8_t *)values)[at];
+    case GPUK_INT16: return ((const short *)values)[at];
+    case GPUK_UINT16: return ((const uint16_t *)values)[at];
+    case GPUK_INT32: return ((const int32_t *)values)[at];
+    case GPUK_UINT32: return ((const uint32_t *)values)[at];
+    case GPUK_INT64: return (double)((const int64_t *)values)[at];
+    default: return (double)((const uint64_t *)values)[at];
+    }
+}
+
+GPUK_IMPL_INLINE int64_t gpuk_impl_sparse_index(const gpuk_impl_slice *slice, int64_t at) {
+    return slice->wide_indices ? ((const int64_t *)slice->indices)[at]
+                               : ((const int32_t *)slice->indices)[at];
+}
+
+GPUK_IMPL_INLINE int32_t gpuk_impl_place_of(const int32_t *places, int64_t index) {
+    return places ? places[index] : (int32_t)index;
+}
+
+/* Whether a value that is not zero has a meaning. */
+GPUK_IMPL_INLINE bool gpuk_impl_is_allowed(const gpuk_impl_intake *intake, int64_t gene,
+                                           double value) {
+    return fabs(value) <=
+           (intake->bin_counts ? intake->bin_counts[gene] - 1 : GPUK_IMPL_LARGEST_VALUE);
+}
+
+GPUK_IMPL_INLINE bool gpuk_impl_needs_double(double value) {
+    return fabs(value) > 3.4e38 || (float)value != value;
+}
+
+/* A count over its cell's factor. */
+GPUK_IMPL_INLINE double gpuk_impl_undo_log(gpuk_scale scale, double value) {
+    if (scale == GPUK_SCALE_LOG) return expm1(value);
+    return scale == GPUK_SCALE_LOG2 ? expm1(value * GPUK_IMPL_LN2) : value;
+}
+
+/* The count behind a value that is not zero. */
+GPUK_IMPL_INLINE double gpuk_impl_recover_count(gpuk_scale scale, double value, double depth) {
+    const double count = rint(gpuk_impl_undo_log(scale, value) * depth);
+    return count < 1 ? 1 : count;
+}
+
+/* Faults are numbered so that the least is the first by gene, and then by cell. */
+typedef enum gpuk_impl_fault {
+    GPUK_IMPL_BAD_NUMBER,
+    GPUK_IMPL_BAD_INDEX,
+    GPUK_IMPL_REPEATED_INDEX
+} gpuk_impl_fault;
+
+#define GPUK_IMPL_NO_FAULT (~0ULL)
+
+/* For a bad index, give the column as 0. */
+GPUK_IMPL_INLINE uint64_t gpuk_impl_fault_at(const gpuk_impl_slice *slice, gpuk_impl_fault fault,
+                                             int64_t row, int64_t column) {
+    const int64_t own = slice->first_row + row;
+    const int64_t gene = slice->by_cell ? column : own, cell = slice->by_cell ? own : column;
+    return (uint64_t)(gene << 34 | cell << 2 | (int64_t)fault);
+}
+
+#endif

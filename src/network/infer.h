@@ -1,0 +1,218 @@
+/* The one path from binned genes to a network: plan, check the memory, score, weigh and select. */
+#ifndef GPUK_NETWORK_INFER_H
+#define GPUK_NETWORK_INFER_H
+
+#include "network/needs.h"
+#include "network/select/weigh.h"
+#include "network/team.h"
+
+/* The n x n arrays, in the order of gpuk_infer_args. */
+enum {
+    GPUK_IMPL_WEIGHTS,
+    GPUK_IMPL_MI,
+    GPUK_IMPL_PUC,
+    GPUK_IMPL_RHO,
+    GPUK_IMPL_P,
+    GPUK_IMPL_SQUARES
+};
+
+typedef struct gpuk_impl_network {
+    gpuk_impl_run *run;
+    const gpuk_infer_args *args;
+    gpuk_team team;
+    gpuk_result *result;
+    const int32_t *stratum; /* [the run's cells], from 0; NULL without strata. */
+    int32_t strata;
+
+    double *given[GPUK_IMPL_SQUARES]; /* The caller's arrays. */
+    bool needed[GPUK_IMPL_SQUARES];
+    /* In work memory. The method's own scores are made in the weights, and weighed in place. */
+    double *square[GPUK_IMPL_SQUARES];
+    int scored; /* Which those are. */
+    gpuk_impl_plan plan;
+    gpuk_impl_scores out;
+    gpuk_impl_confidence confidence;
+} gpuk_impl_network;
+
+static inline void gpuk_impl_begin_network(gpuk_impl_network *net, gpuk_impl_run *run,
+                                           const gpuk_infer_args *args, const gpuk_team *team,
+                                           gpuk_result *result) {
+    memset(net, 0, sizeof *net);
+    net->run = run;
+    net->args = args;
+    net->team = *team;
+    net->result = result;
+    double *const given[] = {args->weights, args->mi, args->puc, args->rho, args->p};
+    for (int i = 0; i < GPUK_IMPL_SQUARES; i++) {
+        net->given[i] = team->member == 0 ? given[i] : NULL;
+        net->needed[i] = given[i] != NULL;
+    }
+    net->scored = args->method == GPUK_CORRELATION      ? GPUK_IMPL_WEIGHTS
+                  : gpuk_impl_is_from_puc(args->method) ? GPUK_IMPL_PUC
+                                                        : GPUK_IMPL_MI;
+    net->needed[GPUK_IMPL_WEIGHTS] = net->needed[net->scored] = true;
+    net->needed[GPUK_IMPL_RHO] = gpuk_impl_needs_rho(args);
+    net->needed[GPUK_IMPL_P] =
+        team->member == 0 && (args->p || (!args->no_edges && args->filter.fdr > 0));
+}
+
+/* Whether the run must allocate square i. */
+static inline bool gpuk_impl_allocates(const gpuk_impl_network *net, int i) {
+    return net->needed[i] && (i != net->scored || i == GPUK_IMPL_WEIGHTS) &&
+           !(net->given[i] && net->run->steps.reaches(net->run, net->given[i]));
+}
+
+/* A member other than the first has only its own rows. */
+static inline uint64_t gpuk_impl_rows_bytes(const gpuk_impl_network *net) {
+    const int64_t rows =
+        net->team.member ? net->out.end_target - net->out.first_target : net->run->genes;
+    return GPUK_IMPL_BYTES(double, rows * net->run->genes);
+}
+
+static inline int64_t gpuk_impl_moment_count(const gpuk_impl_network *net) {
+    return net->needed[GPUK_IMPL_RHO] ? (2 * (int64_t)net->plan.table.strata + 1) * net->run->genes
+                                      : 0;
+}
+
+static inline bool gpuk_impl_plan_network(gpuk_impl_network *net) {
+    gpuk_impl_run *run = net->run;
+    const gpuk_infer_args *args = net->args;
+    gpuk_impl_scores *out = &net->out;
+    out->first_target = gpuk_impl_first_of_member(&net->team, net->team.member, run->genes);
+    out->end_target = gpuk_impl_first_of_member(&net->team, net->team.member + 1, run->genes);
+    out->estimator = args->estimator;
+    out->unit = gpuk_impl_unit(run, args->base);
+    /* A plan only asks which outputs there are, so any address will do until they are allocated. */
+    out->mi = net->needed[GPUK_IMPL_MI] ? &out->unit : NULL;
+    out->unique = net->needed[GPUK_IMPL_PUC] ? &out->unit : NULL;
+    if (!gpuk_impl_make_plan(run, out, args->counting, &net->plan)) return false;
+    net->plan.shared_limit = args->shared_limit;
+    if (net->strata <= 1 && !net->needed[GPUK_IMPL_RHO]) return true;
+    const int32_t *stratum =
+        net->stratum ? net->stratum : GPUK_IMPL_ZEROS(run->call, int32_t, run->cells);
+    return stratum &&
+           gpuk_impl_plan_strata(run, &net->plan.table, stratum, GPUK_IMPL_MAX(net->strata, 1));
+}
+
+static inline bool gpuk_impl_check_needs(gpuk_impl_network *net, uint64_t planned) {
+    gpuk_impl_run *run = net->run;
+    gpuk_impl_needs needs;
+    needs.squares = GPUK_IMPL_BYTES(double, gpuk_impl_moment_count(net));
+    for (int i = 0; i < GPUK_IMPL_SQUARES; i++)
+        if (gpuk_impl_allocates(net, i)) needs.squares += gpuk_impl_rows_bytes(net) + 512;
+    needs.scoring = gpuk_impl_scoring_bytes(run, &net->plan, &net->out);
+    needs.selecting = gpuk_impl_selecting_bytes(run->genes);
+    needs.edges = net->team.member ? 0
+                                   : GPUK_IMPL_EDGE_BYTES *
+                                         (uint64_t)gpuk_impl_foreseen_edges(net->args, run->genes);
+    needs.edges_replace_weights = !net->args->weights;
+    return gpuk_impl_check_limit(run, &needs, planned) &&
+           gpuk_impl_check_host(run, &needs, net->args->host_limit);
+}
+
+static inline bool gpuk_impl_allocate_squares(gpuk_impl_network *net) {
+    gpuk_impl_run *run = net->run;
+    gpuk_impl_scores *out = &net->out;
+    for (int i = 0; i < GPUK_IMPL_SQUARES; i++)
+        net->square[i] = gpuk_impl_allocates(net, i)
+                             ? (double *)run->steps.allocate(run, gpuk_impl_rows_bytes(net))
+                             : net->given[i];
+    net->square[net->scored] = net->square[GPUK_IMPL_WEIGHTS];
+    out->mi = net->square[GPUK_IMPL_MI];
+    out->unique = net->square[GPUK_IMPL_PUC];
+    out->products = net->square[GPUK_IMPL_RHO];
+    if (out->products && net->team.member == 0) {
+        out->spread = GPUK_IMPL_WORK(run, double, gpuk_impl_moment_count(net));
+        out->moments = out->spread ? out->spread + run->genes : NULL;
+    }
+    return gpuk_impl_running(run->call);
+}
+
+/* On the CPU, the limit of an object binds from here to the end of the scoring. */
+static inline bool gpuk_impl_score_within_limit(gpuk_impl_network *net, uint64_t planned) {
+    gpuk_impl_run *run = net->run;
+    gpuk_impl_budget *budget = run->budget;
+    const gpuk_impl_budget before = *budget;
+    const bool scratch_only = run->scratch_limit < GPUK_IMPL_NO_LIMIT;
+    if (scratch_only) budget->limit = budget->used - planned + run->scratch_limit;
+    budget->peak = budget->used;
+    gpuk_impl_score(run, &net->plan, &net->out);
+    gpuk_impl_note_scratch(run, 0, budget->peak - before.used + planned);
+    budget->limit = before.limit;
+    budget->peak = GPUK_IMPL_MAX(budget->peak, before.peak);
+    return gpuk_impl_running(run->call);
+}
+
+static inline bool gpuk_impl_pass_square(gpuk_impl_network *net, int i) {
+    gpuk_impl_run *run = net->run;
+    gpuk_impl_pass(run, net->given[i], net->square[i], gpuk_impl_square_bytes(run));
+    gpuk_impl_lap(&run->clock, &run->report.seconds.copy_out);
+    return gpuk_impl_running(run->call);
+}
+
+/* Makes the weights, and every other square that is needed, from the scores of both sides. */
+static inline bool gpuk_impl_finish_squares(gpuk_impl_network *net) {
+    gpuk_impl_run *run = net->run;
+    const gpuk_infer_args *args = net->args;
+    double *weights = net->square[GPUK_IMPL_WEIGHTS];
+    if (!gpuk_impl_fold(run, net->out.mi, 0.5) || !gpuk_impl_fold(run, net->out.unique, 1))
+        return false;
+    gpuk_impl_lap(&run->clock,
+                  net->out.unique ? &run->report.seconds.puc : &run->report.seconds.information);
+    if (!gpuk_impl_pass_square(net, GPUK_IMPL_MI) || !gpuk_impl_pass_square(net, GPUK_IMPL_PUC))
+        return false;
+    if (net->needed[GPUK_IMPL_RHO]) {
+        gpuk_impl_confidence *confidence = &net->confidence;
+        confidence->genes = run->genes;
+        confidence->strata = net->plan.table.strata;
+        confidence->moments = net->out.moments;
+        confidence->spread = net->out.spread;
+        confidence->products = confidence->rho = net->square[GPUK_IMPL_RHO];
+        confidence->p = net->square[GPUK_IMPL_P];
+        confidence->weights = args->method == GPUK_CORRELATION ? weights : NULL;
+        run->steps.correlate(run, confidence);
+    }
+    if (args->method == GPUK_PIDC || args->method == GPUK_CLR)
+        gpuk_impl_weigh(run, weights, weights, args->method, args->compat, net->result->gene_flags);
+    gpuk_impl_lap(&run->clock, &run->report.seconds.context);
+    return gpuk_impl_pass_square(net, GPUK_IMPL_WEIGHTS) &&
+           gpuk_impl_pass_square(net, GPUK_IMPL_RHO) && gpuk_impl_pass_square(net, GPUK_IMPL_P);
+}
+
+static inline bool gpuk_impl_find_edges(gpuk_impl_network *net) {
+    gpuk_impl_run *run = net->run;
+    const gpuk_infer_args *args = net->args;
+    gpuk_impl_selector selector;
+    if (!gpuk_impl_begin_selecting(&selector, run, net->square[GPUK_IMPL_WEIGHTS])) return false;
+    selector.frees_weights = gpuk_impl_allocates(net, GPUK_IMPL_WEIGHTS);
+    if (args->host_limit) {
+        const uint64_t freed =
+            gpuk_impl_on_cpu(run) && selector.frees_weights ? gpuk_impl_square_bytes(run) : 0;
+        selector.host_room =
+            1 + freed + args->host_limit - GPUK_IMPL_MIN(run->call->host.used, args->host_limit);
+    }
+    if (gpuk_impl_apply_filter(&selector, &args->filter, net->result->gene_flags,
+                               net->square[GPUK_IMPL_P]) &&
+        gpuk_impl_select(&selector, args->filter.top, net->result) && args->stats)
+        gpuk_impl_test_edges(run, &net->confidence, net->result);
+    gpuk_impl_lap(&run->clock, &run->report.seconds.top_edges);
+    return gpuk_impl_running(run->call);
+}
+
+/* The run's genes are binned and described in the result, whose arrays stay the run's. */
+static inline bool gpuk_impl_make_network(gpuk_impl_network *net) {
+    gpuk_impl_run *run = net->run;
+    const uint64_t before = run->call->host.used;
+    if (!gpuk_impl_plan_network(net)) return false;
+    const uint64_t planned = run->call->host.used - before;
+    if (!gpuk_impl_check_needs(net, planned) || !gpuk_impl_allocate_squares(net) ||
+        !gpuk_impl_score_within_limit(net, planned) ||
+        !gpuk_impl_gather_rows(run, &net->team, net->out.mi) ||
+        !gpuk_impl_gather_rows(run, &net->team, net->out.unique) ||
+        !gpuk_impl_gather_rows(run, &net->team, net->out.products))
+        return false;
+    return net->team.member != 0 ||
+           (gpuk_impl_finish_squares(net) && (net->args->no_edges || gpuk_impl_find_edges(net)));
+}
+
+#endif

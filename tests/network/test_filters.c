@@ -1,0 +1,90 @@
+/* Which pairs become edges, against a plain reading of each filter. */
+#include "oracle/network_adjusted.h"
+#include "resident.h"
+
+enum { GENES = 40, SQUARE = GENES * GENES };
+
+static int by_falling_weight(const void *first, const void *second) {
+    const gpuk_edge *x = first, *y = second;
+    if (x->weight != y->weight) return x->weight < y->weight ? 1 : -1;
+    return x->a != y->a ? x->a - y->a : x->b - y->b;
+}
+
+static bool among_best(const bool *allowed, const double *weights, int a, int b, int64_t count) {
+    int64_t better = 0;
+    for (int at = a * GENES, own = at + b; at < (a + 1) * GENES; at++)
+        better += allowed[at] &&
+                  (weights[at] > weights[own] || (weights[at] == weights[own] && at < own));
+    return better < count;
+}
+
+static int64_t plain_edges(const gpuk_infer_args *args, const uint8_t *flags, gpuk_edge *edges) {
+    const gpuk_edge_filter *filter = &args->filter;
+    bool allowed[SQUARE];
+    double tested[SQUARE];
+    int tests = 0;
+    for (int at = 0; at < SQUARE; at++) {
+        const int a = at / GENES, b = at % GENES;
+        const bool aside = (flags[a] | flags[b]) & GPUK_GENE_SET_ASIDE;
+        allowed[at] = a != b && !(aside && (filter->fdr > 0 || filter->top_per_gene));
+        if (a < b && !aside) tested[tests++] = args->p[at];
+    }
+    const double max_p = filter->fdr > 0 ? oracle_largest_passing(tested, tests, filter->fdr) : 1;
+    for (int at = 0; at < SQUARE; at++)
+        allowed[at] &= args->p[at] <= max_p &&
+                       (!filter->min_weight || args->weights[at] >= *filter->min_weight) &&
+                       (!filter->regulators || filter->regulators[at / GENES] ||
+                        filter->regulators[at % GENES]);
+    int64_t count = 0;
+    for (int a = 0; a < GENES; a++)
+        for (int b = a + 1; b < GENES; b++)
+            if (allowed[a * GENES + b] &&
+                (!filter->top_per_gene ||
+                 among_best(allowed, args->weights, a, b, filter->top_per_gene) ||
+                 among_best(allowed, args->weights, b, a, filter->top_per_gene)))
+                edges[count++] = (gpuk_edge){a, b, args->weights[a * GENES + b]};
+    qsort(edges, (size_t)count, sizeof *edges, by_falling_weight);
+    return filter->top && filter->top < count ? filter->top : count;
+}
+
+/* With few cells and two bins most weights tie. */
+BACKEND_TEST(filters, every_combination_matches_the_plain_rule) {
+    uint64_t seed = 1;
+    int nonempty = 0;
+    for (int ties = 0; ties < 2; ties++) {
+        gpuk_genes *genes = load(backend, (feed){.dense = simulate(GENES, ties ? 9 : 120, 1)},
+                                 (gpuk_genes_args){0});
+        for (int used = 0; used < 32; used++) {
+            const double least = (used % 3) * random_uniform(&seed) * 0.2;
+            const gpuk_infer_args args = {
+                .binning = {ties ? GPUK_UNIFORM_WIDTH : GPUK_BAYESIAN_BLOCKS, .bins = 2},
+                .method = ties ? GPUK_MI : used % 5,
+                .filter = {.fdr = used & 1 ? (used % 3 ? random_uniform(&seed) : 1) : 0,
+                           .regulators = used & 2 ? random_marks(GENES, 0.2, seed) : NULL,
+                           .min_weight = used & 4 ? &least : NULL,
+                           .top_per_gene =
+                               used & 8 ? 1 + random_below(&seed, used == 8 ? 1000 : 12) : 0,
+                           .top = used & 16 ? 1 + random_below(&seed, used % 3 ? 100 : 2000) : 0},
+                .stats = true,
+                .weights = NEW(double, SQUARE),
+                .rho = NEW(double, SQUARE),
+                .p = NEW(double, SQUARE)};
+            gpuk_result result;
+            gpuk_edge want[SQUARE];
+            EXPECT_OK(gpuk_infer(NULL, genes, &args, &result));
+            const int64_t count = plain_edges(&args, result.gene_flags, want);
+            cr_assert_eq(result.edge_count, count, "filters %d: %d edges, not %d", used,
+                         (int)result.edge_count, (int)count);
+            if (count) EXPECT_SAME(result.edges, want, count);
+            for (int64_t i = 0; i < count; i++) {
+                const int at = want[i].a * GENES + want[i].b;
+                if (result.rho[i] != args.rho[at] || result.p[i] != args.p[at])
+                    cr_assert_fail("edge %d has another pair's rho or p", (int)i);
+            }
+            nonempty += count > 0;
+            gpuk_result_free(&result);
+        }
+        gpuk_genes_free(genes);
+    }
+    cr_assert(nonempty > 48);
+}

@@ -1,0 +1,24 @@
+/* Networks within strata, and what prepares them, by their definitions. */
+#ifndef ORACLE_NETWORK_ADJUSTED_H
+#define ORACLE_NETWORK_ADJUSTED_H
+
+#include "network.h"
+
+/* Each cell's stratum, as 32 times its group and its level. `depths` may be NULL. */
+void oracle_strata(int cells, const int32_t *groups, const double *depths, int32_t *strata);
+
+/* Each is [genes][genes]. */
+typedef struct oracle_adjusted {
+    double *mi, *puc, *rho, *p;
+} oracle_adjusted;
+
+void oracle_adjust(const oracle_bins *bins, const bool *kept, const int32_t *strata,
+                   const oracle_adjusted *out);
+
+/* The largest of `count` p-values that passes Benjamini and Hochberg's rule, or -1. */
+double oracle_largest_passing(const double *p, int count, double rate);
+
+/* For counts that are [genes][cells]. */
+void oracle_residual_variances(const double *counts, int genes, int cells, double *variances);
+
+#endif
