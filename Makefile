@@ -16,6 +16,7 @@ COMPILE = $(CC) -std=c99 -D_GNU_SOURCE $(WARNINGS) $(CFLAGS) $(CPPFLAGS) -pthrea
 LINK = $(CC) $(CFLAGS) $(LDFLAGS) -pthread
 LIBRARY = $(BUILD)/libgpuk.a
 LIBS = $(LIBRARY) -lm
+MACOS := $(findstring -apple-,$(shell $(CC) -dumpmachine))
 
 ifneq ($(and $(filter deps,$(MAKECMDGOALS)),$(filter-out deps,$(MAKECMDGOALS))),)
 # The other goals must see what `deps` installs, so they get a make of their own.

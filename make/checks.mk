@@ -1,6 +1,7 @@
 # The CPU tests in other builds, and gpuk as a new user meets it. `make deps CHECKS=1` installs what
 # these and `make lint` need.
-CHECK_PACKAGES += clang g++ git libclang-rt-dev python3-numpy qemu-user gcc-aarch64-linux-gnu libc6-dev-arm64-cross
+CHECK_PACKAGES += clang g++ git libclang-rt-dev python3-numpy qemu-user gcc-aarch64-linux-gnu libc6-dev-arm64-cross \
+	cmake lld llvm gcc-mingw-w64-x86-64
 PACKAGES += $(if $(CHECKS),$(CHECK_PACKAGES))
 LIBRARY_SUITES = core network survival metrics bce aggregate
 CPU_TEST = $(MAKE) test CUDA=0 QUICK=$(QUICK) HEADERS=src BUILD=$(BUILD)/$@ TEST_FLAGS="--filter '*/!(*huge*|*_cuda)'"

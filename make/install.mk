@@ -1,37 +1,51 @@
 # Installing, the source tarball, and .cu files for vendoring.
 PREFIX ?= /usr/local
 VERSION := $(shell sed -n 's/^.define GPUK_VERSION "\(.*\)"/\1/p' src/core/api.h)
-SONAME = libgpuk.so.$(firstword $(subst ., ,$(VERSION)))
+ABI = 0
 ROOT = $(DESTDIR)$(PREFIX)
 INSTALLED = bin/gpuk-pidc share/man/man1/gpuk-pidc.1 include/gpuk.h include/gpuk_kernels.cuh \
-	lib/libgpuk.a lib/libgpuk.so lib/$(SONAME) lib/pkgconfig/gpuk.pc
+	lib/libgpuk.a lib/$(SHARED_NAME) lib/$(SONAME) lib/pkgconfig/gpuk.pc $(CMAKE_FILES:%=lib/cmake/gpuk/%)
+CMAKE_FILES = gpuk-config.cmake gpuk-config-version.cmake
 
-.PHONY: install uninstall dist cuda-file
-all: $(BUILD)/libgpuk.so
+ifdef MACOS
+SHARED_NAME = libgpuk.dylib
+SONAME = libgpuk.$(ABI).dylib
+SHARED_FLAGS = -dynamiclib -Wl,-install_name,@rpath/$(SONAME),-exported_symbol,'_gpuk_*'
+RPATH = -Wl,-rpath,$${prefix}/lib
+else
+SHARED_NAME = libgpuk.so
+SONAME = libgpuk.so.$(ABI)
+SHARED_FLAGS = -shared -Wl,-soname,$(SONAME),--version-script,make/exports.map
+endif
+SHARED_LIBRARY = $(BUILD)/$(SHARED_NAME)
+
+.PHONY: shared install uninstall dist cuda-file
+all shared: $(SHARED_LIBRARY)
 
 # It holds the CUDA runtime, so it loads on a machine without CUDA.
-$(BUILD)/libgpuk.so: $(BUILD)/obj/gpuk.o $(CUDA_OBJECTS)
-	echo '{ global: gpuk_*; local: *; };' > $(BUILD)/exports
-	$(LINK) -shared -Wl,-soname,$(SONAME),--version-script,$(BUILD)/exports $^ $(CUDA_LIBS) -lm -o $@
-	ln -sf libgpuk.so $(BUILD)/$(SONAME)
+$(SHARED_LIBRARY): $(BUILD)/obj/gpuk.o $(CUDA_OBJECTS)
+	$(LINK) $(SHARED_FLAGS) $^ $(CUDA_LIBS) -lm -o $@
+	ln -sf $(SHARED_NAME) $(BUILD)/$(SONAME)
 
-install: $(BUILD)/gpuk-pidc $(LIBRARY) $(BUILD)/libgpuk.so
+install: $(BUILD)/gpuk-pidc $(LIBRARY) $(SHARED_LIBRARY)
 	for folder in $(sort $(dir $(INSTALLED))); do install -d "$(ROOT)/$$folder" || exit; done
 	install -m 755 $(BUILD)/gpuk-pidc "$(ROOT)/bin"
 	install -m 644 docs/gpuk-pidc.1 "$(ROOT)/share/man/man1"
 	install -m 644 gpuk.h gpuk_kernels.cuh "$(ROOT)/include"
 	install -m 644 $(LIBRARY) "$(ROOT)/lib"
-	install -m 755 $(BUILD)/libgpuk.so "$(ROOT)/lib/$(SONAME)"
-	ln -sf $(SONAME) "$(ROOT)/lib/libgpuk.so"
+	install -m 755 $(SHARED_LIBRARY) "$(ROOT)/lib/$(SONAME)"
+	ln -sf $(SONAME) "$(ROOT)/lib/$(SHARED_NAME)"
 	printf '%s\n' 'prefix=$(PREFIX)' '' 'Name: gpuk' 'Version: $(VERSION)' \
 		'Description: GPU kernels for statistics and machine learning, with fast CPU paths' \
-		'Cflags: -I$${prefix}/include' 'Libs: -L$${prefix}/lib -lgpuk' \
+		'Cflags: -I$${prefix}/include' 'Libs: $(strip -L$${prefix}/lib -lgpuk $(RPATH))' \
 		'Libs.private: $(CUDA_LIBS) -lm -pthread' > "$(ROOT)/lib/pkgconfig/gpuk.pc"
+	for file in $(CMAKE_FILES); do sed 's/@VERSION@/$(VERSION)/; s/@SONAME@/$(SONAME)/' make/$$file.in \
+		> "$(ROOT)/lib/cmake/gpuk/$$file" || exit; done
 
 uninstall:
 	for file in $(INSTALLED); do rm -f "$(ROOT)/$$file"; done
 
-DISTRIBUTED = LICENSE Makefile README.md gpuk.h gpuk_kernels.cuh .ci .clang-format .clang-tidy ruff.toml \
+DISTRIBUTED = LICENSE Makefile CMakeLists.txt README.md gpuk.h gpuk_kernels.cuh .ci .clang-format .clang-tidy ruff.toml \
 	bench cli cuda docs examples make src tests tools
 dist:
 	@mkdir -p $(BUILD)

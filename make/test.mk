@@ -4,9 +4,10 @@ REQUIRE_GPU ?= 0
 QUICK ?= 0
 PACKAGES += libcriterion-dev
 
+COMMA = ,
 ifdef CRITERION_PREFIX
 CRITERION_CFLAGS = -isystem $(CRITERION_PREFIX)/include
-CRITERION_LIBS = -L$(CRITERION_PREFIX)/lib -Wl,--disable-new-dtags,-rpath,$(abspath $(CRITERION_PREFIX))/lib
+CRITERION_LIBS = -L$(CRITERION_PREFIX)/lib -Wl,$(if $(MACOS),,--disable-new-dtags$(COMMA))-rpath,$(abspath $(CRITERION_PREFIX))/lib
 endif
 
 # STANDIN=1 does without Criterion, which cannot run under an emulator or ThreadSanitizer.
@@ -25,9 +26,11 @@ TEST_ENVIRONMENT = GPUK_DATA=$(abspath $(DATA)) GPUK_BUILD=$(abspath $(BUILD)) R
 
 $(BUILD)/obj/tests/%.o: EXTRA_CFLAGS += -std=gnu11 -Itests $(CRITERION_CFLAGS)
 
+# The harness makes these calls fail.
+WRAPPED = -Wl,--wrap=pthread_create,--wrap=cudaMalloc,--wrap=cudaFree
 $(BUILD)/tests/%: $$(call suite_objects,$$*) $(LIBRARY)
 	@mkdir -p $(@D)
-	$(LINK) $(filter %.o,$^) $(LIBS) $(EXTRA_LIBS) $(RUNNER_LIBS) -Wl,--wrap=pthread_create,--wrap=cudaMalloc,--wrap=cudaFree -o $@
+	$(LINK) $(filter %.o,$^) $(LIBS) $(EXTRA_LIBS) $(RUNNER_LIBS) $(if $(MACOS),,$(WRAPPED)) -o $@
 
 .PHONY: test test-programs deps
 test-programs: $(SUITES:%=$(BUILD)/tests/%)

@@ -1,5 +1,6 @@
 #include "harness.h"
 
+#include <dlfcn.h>
 #include <errno.h>
 #include <glob.h>
 #include <pthread.h>
@@ -168,7 +169,12 @@ static void counted_release(void *user, void *block) {
 }
 
 /* The tests are linked with --wrap for each of these. NOLINTBEGIN(*-reserved-identifier) */
+#ifdef __APPLE__ /* Its linker has no --wrap, but prefers a program's own definition. */
+#define __wrap_pthread_create pthread_create
+#define __real_pthread_create ((__typeof__(&pthread_create))dlsym(RTLD_NEXT, "pthread_create"))
+#else
 int __real_pthread_create(pthread_t *, const pthread_attr_t *, void *(*)(void *), void *);
+#endif
 
 int __wrap_pthread_create(pthread_t *thread, const pthread_attr_t *attributes,
                           void *(*body)(void *), void *argument) {

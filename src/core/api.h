@@ -17,23 +17,41 @@ typedef long long int64_t;
 
 #define GPUK_VERSION "0.1.0"
 
-#ifdef __CUDACC_RTC__ /* Nor does it allow host functions, even as declarations. */
+/* GPUK_API marks what GPUK_IMPLEMENTATION defines, GPUK_EXTERN what a file of cuda/ does. A user's
+ * own GPUK_API, such as a visibility, goes on both. */
+#ifdef __CUDACC_RTC__ /* NVRTC allows no host functions, even as declarations. */
 #define GPUK_EXTERN extern "C" __device__
+#elif defined(GPUK_API) && defined(__cplusplus)
+#define GPUK_EXTERN extern "C" GPUK_API
+#elif defined(GPUK_API)
+#define GPUK_EXTERN GPUK_API
 #elif defined(__cplusplus)
 #define GPUK_EXTERN extern "C"
 #else
 #define GPUK_EXTERN extern
 #endif
 
-/* GPUK_API marks what GPUK_IMPLEMENTATION defines, GPUK_EXTERN what a file of cuda/ does. */
+#ifndef GPUK_API
 #if defined(GPUK_STATIC) && !defined(__CUDA_ARCH__)
 #define GPUK_API static inline __attribute__((unused))
 #else
 #define GPUK_API GPUK_EXTERN
 #endif
+#endif
 
+/* These keep the calls' C names in C++, whatever GPUK_API is. */
+#ifdef __cplusplus
+#define GPUK_IMPL_BEGIN_C extern "C" {
+#define GPUK_IMPL_END_C }
+#else
+#define GPUK_IMPL_BEGIN_C
+#define GPUK_IMPL_END_C
+#endif
+
+GPUK_IMPL_BEGIN_C
 /* GPUK_VERSION of the library that is linked, which may be later than the header's. */
 GPUK_API const char *gpuk_version(void);
+GPUK_IMPL_END_C
 
 typedef enum gpuk_code {
     GPUK_OK = 0,

@@ -4,7 +4,8 @@
 
 #include "core/threads.h"
 
-#if defined(__x86_64__) && !defined(GPUK_NO_DISPATCH)
+/* On Windows gcc does not align the stack for AVX registers (its bug 54412). */
+#if defined(__x86_64__) && !defined(GPUK_NO_DISPATCH) && (defined(__clang__) || !defined(_WIN32))
 #define GPUK_IMPL_DISPATCH 1
 #define GPUK_IMPL_AVX2 __attribute__((target("avx2,fma,popcnt")))
 #define GPUK_IMPL_AVX512                                                                           \

@@ -1,9 +1,9 @@
-# Every `c` block of the manual is a program that runs, and every `sh` block runs from the root.
+# Every `c` and `cpp` block of the manual is a program that runs, and every `sh` block runs from the root.
 mkdir root blocks
 ln -s "$GPUK"/* root/
 rm -f root/build
 ln -s "$GPUK_BUILD" root/build
-awk '/^```(c|sh)$/ { file = sprintf("blocks/%03d.%s", ++count, substr($0, 4)); next }
+awk '/^```(c|cpp|sh)$/ { file = sprintf("blocks/%03d.%s", ++count, substr($0, 4)); next }
      /^```/ { file = "" }
      file { print > file }' "$GPUK/README.md" "$GPUK"/docs/*.md
 cd root
@@ -12,6 +12,7 @@ for block in ../blocks/*; do
     cat "$block"
     case $block in
     *.c) cc $flags -fsyntax-only "$block"; clang $flags "$block" -lm -pthread -o ../program; ../program ;;
+    *.cpp) g++ ${flags/c99/c++20} -fsyntax-only "$block"; clang++ ${flags/c99/c++20} "$block" -pthread -o ../program; ../program ;;
     *) bash -euo pipefail "$block" ;;
     esac
 done

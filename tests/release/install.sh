@@ -17,6 +17,16 @@ LD_LIBRARY_PATH=prefix/lib ./shared
 cc -DLINKED -static "$GPUK/tests/release/app.c" $(pkg-config --static --cflags --libs gpuk) -o static
 ./static
 test -z "$(nm -D --defined-only prefix/lib/libgpuk.so | grep -v ' gpuk_')"
+
+# CMake finds the installed library, even after a move, or builds it from the folder.
+with_cmake() {
+    cmake -S "$GPUK/tests/release/cmake" -B "$@" && cmake --build "$1" && "$1/app" && "$1/app_cpp"
+}
+cp -a prefix moved
+with_cmake found -DCMAKE_PREFIX_PATH="$PWD/moved" -DWANTED=0.1
+if with_cmake too_old -DCMAKE_PREFIX_PATH="$PWD/moved" -DWANTED=99; then exit 1; fi
+with_cmake fetched -DTARBALL="$(realpath gpuk-*.tar.gz)" -DCMAKE_C_COMPILER=clang -DCMAKE_C_FLAGS='-ffast-math -DGPUK_NO_DISPATCH'
+
 make -C gpuk-*/ uninstall CUDA=0 PREFIX="$PWD/prefix"
 test -z "$(find prefix ! -type d)"
 

@@ -14,11 +14,19 @@ compile() { cc -std=c99 $strict -fsyntax-only "$@"; clang -std=c99 $strict -DGPU
 
 # As C++, and from a second file in C.
 printf '#include "gpuk.h"\n#define GPUK_IMPLEMENTATION\n#include "gpuk.h"\n#include "gpuk.h"\n' > twice.cpp
-g++ -std=c++11 $strict -fsyntax-only twice.cpp
-clang++ -std=c++11 $strict -c twice.cpp
+for standard in c++11 c++20; do g++ -std=$standard $strict -fsyntax-only twice.cpp; done
+clang++ -std=c++20 $strict -DGPUK_NO_DISPATCH -c twice.cpp
 cc -DLINKED app.c twice.o -lstdc++ -lm -pthread
 ./a.out
 test -z "$(nm -g --defined-only twice.o | grep -vE ' (gpuk_|DW\.ref|_ZSt)')"
+
+# With hidden symbols and the user's own GPUK_API, a library exports the same calls, in C or C++.
+calls() { nm --defined-only "$@" | awk '$2 == "T" && $3 ~ /gpuk_/ {print $3}'; }
+for language in c c++; do
+    clang -x $language $strict -shared -fPIC -fvisibility=hidden -DGPUK_API='__attribute__((visibility("default")))' \
+        -DGPUK_NO_DISPATCH twice.cpp -o own.so
+    test "$(calls -D own.so)" = "$(calls twice.o)"
+done
 
 # Every macro has the prefix, apart from the one that OpenCL's header asks for.
 test -z "$(grep -E '^# *define ' gpuk.h | grep -vE 'define (GPUK_|gpuk_|CL_TARGET_OPENCL_VERSION )')"
