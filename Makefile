@@ -98,9 +98,9 @@ join:
 		awk -v umbrella=$$header -f tools/join.awk > $(JOINED)/$$header || exit; done
 
 clean:
-	rm -rf $(BUILD)
+	rm -rf $(BUILD) python/gpuk/_header.py python/gpuk/libgpuk.so
 
 # Each part adds its programs to `all`, and its needs to PACKAGES.
 include $(sort $(wildcard make/*.mk))
--include $(shell find $(BUILD) -name '*.d' 2>/dev/null)
+-include $(shell find $(BUILD)/obj $(BUILD)/examples -name '*.d' 2>/dev/null)
 endif

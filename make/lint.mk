@@ -1,5 +1,5 @@
 # `make format` lays the code out; `make lint` checks layout, types, clang-tidy and the joined files.
-CHECK_PACKAGES += clang clang-format clang-tidy python3-venv
+CHECK_PACKAGES += clang clang-format clang-tidy
 SOURCE_FOLDERS = $(wildcard src cuda cli examples tests bench)
 CODE = $(shell find $(SOURCE_FOLDERS) -name '*.[chm]' -o -name '*.cu' -o -name '*.cuh')
 # Parts add what their files need to LINT_FLAGS, and to LINT_SKIP the files that need what is absent.
@@ -13,13 +13,10 @@ format:
 
 lint: lint-python lint-format lint-types lint-joined lint-library lint-programs
 
-PYTHON_CODE = $(shell find bench examples tools -name '*.py')
-$(BUILD)/venv/bin/mypy:
-	python3 -m venv $(BUILD)/venv && $(BUILD)/venv/bin/pip install -q ruff mypy numpy
-
-lint-python: $(BUILD)/venv/bin/mypy
-	$(<D)/ruff check $(PYTHON_CODE) && $(<D)/ruff format --check $(PYTHON_CODE)
-	$< --strict --ignore-missing-imports $(PYTHON_CODE)
+PYTHON_CODE = $(shell find bench examples tools python/gpuk -name '*.py' ! -name _header.py)
+lint-python: $(BUILD)/venv/ready python
+	$(<D)/bin/ruff check $(PYTHON_CODE) python/tests && $(<D)/bin/ruff format --check $(PYTHON_CODE) python/tests
+	$(<D)/bin/mypy $(PYTHON_CODE)
 
 lint-format:
 	clang-format --dry-run --Werror $(CODE)

@@ -1,4 +1,5 @@
-# `make test`: one Criterion program for each folder of tests/. ONLY=name runs one of them.
+# `make test`: one Criterion program for each folder of tests/, and pytest.
+# ONLY=name runs one of them, and ONLY=python the last.
 DATA ?= ../shared/data
 REQUIRE_GPU ?= 0
 QUICK ?= 0
@@ -19,7 +20,8 @@ RUNNER = tests/report.c
 RUNNER_LIBS = $(CRITERION_LIBS) -lcriterion
 endif
 
-SUITES = $(or $(ONLY),$(sort $(patsubst tests/%/,%,$(dir $(wildcard tests/*/test_*.c)))))
+SUITES = $(filter-out python,$(or $(ONLY),$(sort $(patsubst tests/%/,%,$(dir $(wildcard tests/*/test_*.c))))))
+WITH_PYTEST = $(filter python,$(or $(ONLY),python))
 suite_objects = $(patsubst %.c,$(BUILD)/obj/%.o,$(wildcard tests/$(1)/*.c tests/$(1)/*/*.c tests/oracle/$(1)*.c) tests/harness.c $(RUNNER))
 TEST_ENVIRONMENT = GPUK_DATA=$(abspath $(DATA)) GPUK_BUILD=$(abspath $(BUILD)) REQUIRE_GPU=$(REQUIRE_GPU) \
 	GPUK_QUICK=$(QUICK)
@@ -33,15 +35,17 @@ $(BUILD)/tests/%: $$(call suite_objects,$$*) $(LIBRARY)
 	$(LINK) $(filter %.o,$^) $(LIBS) $(EXTRA_LIBS) $(RUNNER_LIBS) $(if $(MACOS),,$(WRAPPED)) -o $@
 
 .PHONY: test test-programs deps
-test-programs: $(SUITES:%=$(BUILD)/tests/%)
+test-programs: $(SUITES:%=$(BUILD)/tests/%) $(if $(WITH_PYTEST),python $(BUILD)/gpuk-pidc)
 
 # RUN wraps each program, as in RUN='compute-sanitizer --target-processes all'.
 test: test-programs
 	@failed=0; for suite in $(SUITES); do echo "== $$suite"; \
-		$(TEST_ENVIRONMENT) $(RUN) $(BUILD)/tests/$$suite $(TEST_FLAGS) || failed=1; done; exit $$failed
+		$(TEST_ENVIRONMENT) $(RUN) $(BUILD)/tests/$$suite $(TEST_FLAGS) || failed=1; done; \
+	$(if $(WITH_PYTEST),echo '== python'; $(RUN_PYTEST) || failed=1;) exit $$failed
 
 deps:
 	@missing=$$(for package in $(sort $(PACKAGES)); do \
 		dpkg-query -W -f '$${Status}' $$package 2>/dev/null | grep -q 'ok installed' || echo $$package; done); \
 	sudo=$$([ "$$(id -u)" = 0 ] || echo sudo); \
 	[ -z "$$missing" ] || { $$sudo apt-get update && $$sudo apt-get install -y --no-install-recommends $$missing; }
+	@$(MAKE) --no-print-directory $(VENV)/ready

@@ -1,0 +1,16 @@
+"""GPU kernels for statistics and machine learning, each with a fast CPU path."""
+
+import importlib
+from types import ModuleType
+
+from ._library import DeviceError, function
+
+__all__ = ["DeviceError"]
+__version__: str = function("gpuk_version")().decode()
+
+
+def __getattr__(name: str) -> ModuleType:
+    """Imports a submodule when it is first used, since gpuk.torch needs PyTorch."""
+    if name in ("metrics", "survival", "torch"):
+        return importlib.import_module(f".{name}", __name__)
+    raise AttributeError(f"module 'gpuk' has no attribute {name!r}")

@@ -1,0 +1,220 @@
+"""One view of NumPy, CuPy, PyTorch and DLPack arrays, and calls that run where they are."""
+
+from __future__ import annotations
+
+import contextlib
+import importlib
+import importlib.util
+import sys
+from typing import Any
+
+import numpy as np
+import numpy.typing as npt
+
+from . import _header as c
+from ._library import call, function
+
+TYPES = {
+    "bool": c.GPUK_UINT8,
+    "bfloat16": c.GPUK_BFLOAT16,
+    **{f"float{n}": getattr(c, f"GPUK_FLOAT{n}") for n in (16, 32, 64)},
+    **{f"int{n}": getattr(c, f"GPUK_INT{n}") for n in (8, 16, 32, 64)},
+    **{f"uint{n}": getattr(c, f"GPUK_UINT{n}") for n in (8, 16, 32, 64)},
+}
+_DLPACK_CUDA = 2
+
+
+class Array:
+    """A NumPy array. Keep it for as long as the library uses its pointer."""
+
+    def __init__(self, data: Any) -> None:
+        self.data = data
+        self.shape: tuple[int, ...] = tuple(data.shape)
+        self.dtype: str = self._dtype()  # A key of TYPES.
+
+    def _dtype(self) -> str:
+        return str(self.data.dtype.name)
+
+    @property
+    def pointer(self) -> int:
+        return int(self.data.ctypes.data)
+
+    @property
+    def device(self) -> int | None:
+        """The GPU's number, or None on the host."""
+        return None
+
+    @property
+    def stream(self) -> int:
+        """The current stream of the array's own library."""
+        return 0
+
+    @property
+    def strides(self) -> tuple[int, ...] | None:
+        """In elements; None if C cannot read the elements where they are."""
+        data = self.data
+        if not data.dtype.isnative or any(n % data.itemsize for n in (self.pointer, *data.strides)):
+            return None
+        return tuple(stride // data.itemsize for stride in data.strides)
+
+    def packed(self, dtype: str | None = None) -> Array:
+        """In C order and of this type; a copy only if it is not so already."""
+        return Array(np.require(self.data, np.dtype(dtype or self.dtype), ["C", "A"]))
+
+    def empty(self, shape: tuple[int, ...], dtype: str) -> Array:
+        """A new array of the same library, on the same device."""
+        return Array(np.empty(shape, dtype))
+
+    def beside(self, values: npt.NDArray[Any]) -> Array:
+        """A NumPy array as one of the same library, on the same device."""
+        return Array(values).packed()
+
+    def numpy(self) -> npt.NDArray[Any]:
+        """On the host. This waits for the GPU."""
+        return np.asarray(self.data)
+
+    def selected(self) -> contextlib.AbstractContextManager[Any]:
+        """Makes the array's GPU the current one."""
+        return contextlib.nullcontext()
+
+    def wait(self) -> None:
+        """Returns when the current stream has finished writing the array."""
+
+    def __getitem__(self, index: Any) -> Array:
+        with self.selected():
+            return type(self)(self.data[index])
+
+
+class CupyArray(Array):
+    @property
+    def pointer(self) -> int:
+        return int(self.data.data.ptr)
+
+    @property
+    def device(self) -> int:
+        return int(self.data.device.id)
+
+    @property
+    def stream(self) -> int:
+        with self.selected():
+            return int(sys.modules["cupy"].cuda.get_current_stream().ptr)
+
+    def packed(self, dtype: str | None = None) -> Array:
+        with self.selected():
+            return CupyArray(self.data.astype(dtype or self.dtype, order="C", copy=False))
+
+    def empty(self, shape: tuple[int, ...], dtype: str) -> Array:
+        with self.selected():
+            return CupyArray(sys.modules["cupy"].empty(shape, dtype))
+
+    def beside(self, values: npt.NDArray[Any]) -> Array:
+        with self.selected():
+            return CupyArray(sys.modules["cupy"].asarray(values, order="C"))
+
+    def numpy(self) -> npt.NDArray[Any]:
+        return np.asarray(self.data.get())
+
+    def selected(self) -> Any:
+        return sys.modules["cupy"].cuda.Device(self.device)
+
+    def wait(self) -> None:
+        with self.selected():
+            sys.modules["cupy"].cuda.get_current_stream().synchronize()
+
+
+class TorchArray(Array):
+    def _dtype(self) -> str:
+        return str(self.data.dtype).removeprefix("torch.")
+
+    @property
+    def pointer(self) -> int:
+        return int(self.data.data_ptr())
+
+    @property
+    def device(self) -> int | None:
+        return int(self.data.get_device()) if self.data.is_cuda else None
+
+    @property
+    def stream(self) -> int:
+        return int(self._stream().cuda_stream) if self.data.is_cuda else 0
+
+    def _stream(self) -> Any:
+        return sys.modules["torch"].cuda.current_stream(self.device)
+
+    @property
+    def strides(self) -> tuple[int, ...]:
+        return tuple(self.data.stride())
+
+    def packed(self, dtype: str | None = None) -> Array:
+        wanted = getattr(sys.modules["torch"], dtype or self.dtype)
+        return TorchArray(self.data.to(wanted).contiguous())
+
+    def empty(self, shape: tuple[int, ...], dtype: str) -> Array:
+        return TorchArray(self.data.new_empty(shape, dtype=getattr(sys.modules["torch"], dtype)))
+
+    def beside(self, values: npt.NDArray[Any]) -> Array:
+        return TorchArray(sys.modules["torch"].tensor(values.copy(), device=self.data.device))
+
+    def numpy(self) -> npt.NDArray[Any]:
+        data = self.data.float() if self.dtype == "bfloat16" else self.data
+        return np.asarray(data.cpu().numpy())
+
+    def selected(self) -> Any:
+        if not self.data.is_cuda:
+            return contextlib.nullcontext()
+        return sys.modules["torch"].cuda.device(self.device)
+
+    def wait(self) -> None:
+        if self.data.is_cuda:
+            self._stream().synchronize()
+
+
+def is_a(value: object, module: str, kind: str) -> bool:
+    """isinstance, for a library that need not be installed and is slow to import."""
+    return isinstance(value, getattr(sys.modules.get(module), kind, ()))
+
+
+def _view(value: Any, name: str) -> Array:
+    if is_a(value, "torch", "Tensor"):
+        if value.layout != sys.modules["torch"].strided or value.is_nested:
+            raise TypeError(f"{name} must be a dense tensor")
+        if value.device.type not in ("cpu", "cuda"):
+            raise TypeError(f"{name} is on {value.device}, but gpuk reads only cpu and cuda")
+        return TorchArray(value.detach().resolve_neg())
+    if is_a(value, "cupy", "ndarray"):
+        return CupyArray(value)
+    if np.ma.isMaskedArray(value) and np.ma.is_masked(value):
+        raise ValueError(f"{name} has masked values: fill or drop them first")
+    if isinstance(value, np.ndarray) or not hasattr(value, "__dlpack_device__"):
+        return Array(np.asarray(value))
+    if value.__dlpack_device__()[0] != _DLPACK_CUDA:
+        return Array(np.from_dlpack(value))
+    # Results and workspaces need an allocator, which DLPack does not bring.
+    for library in ("cupy", "torch"):
+        if importlib.util.find_spec(library):
+            return _view(importlib.import_module(library).from_dlpack(value), name)
+    raise TypeError(f"{name} is on a GPU; reading it through DLPack needs CuPy or PyTorch")
+
+
+def array(value: Any, name: str) -> Array:
+    """A user's array of real numbers, not copied. `name` is the argument's, for errors."""
+    found = _view(value, name)
+    if found.dtype not in TYPES:
+        raise TypeError(f"{name} must hold real numbers of up to 64 bits, not {found.dtype}")
+    return found
+
+
+def run(stem: str, args: c.Struct, where: Array, threads: int = 0) -> None:
+    """Calls stem_cpu, or enqueues stem_cuda on the device and current stream of `where`."""
+    context = c.gpuk_context(threads=threads)
+    if where.device is None:
+        call(f"{stem}_cpu", context, args)
+        return
+    with where.selected():
+        context.stream = where.stream
+        if f"{stem}_workspace" in c.PROTOTYPES:
+            context.workspace_bytes = function(f"{stem}_workspace")(args)
+            # It may be dropped on return: CuPy and PyTorch reuse memory in stream order.
+            workspace = where.empty((context.workspace_bytes,), "uint8")
+            context.workspace = workspace.pointer
+        call(f"{stem}_cuda", context, args)

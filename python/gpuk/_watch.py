@@ -1,0 +1,110 @@
+"""Progress and Ctrl-C during long calls."""
+
+from __future__ import annotations
+
+import contextlib
+import importlib
+import signal
+import sys
+import threading
+from collections.abc import Callable, Iterator
+from types import FrameType
+from typing import Any
+
+from . import _header as c
+from ._library import function
+
+Progress = bool | Callable[[str, float], object] | None
+
+
+class _Bar:
+    """A tqdm bar for the current stage, once that has taken half a second."""
+
+    def __init__(self, tqdm: Any) -> None:
+        self.tqdm = tqdm
+        self.stage: str | None = None
+        self.bar: Any = None
+
+    def __call__(self, stage: str, share: float) -> None:
+        if stage != self.stage:
+            self.close()
+            layout = "{l_bar}{bar}| {remaining} left"
+            self.bar = self.tqdm(desc=stage, total=1, delay=0.5, leave=False, bar_format=layout)
+            self.stage = stage
+        self.bar.update(share - self.bar.n)
+
+    def close(self) -> None:
+        if self.bar is not None:
+            self.bar.close()
+        self.stage = self.bar = None
+
+
+def _display(progress: Progress) -> Callable[[str, float], object] | None:
+    if callable(progress):
+        return progress
+    if progress is None:
+        progress = "ipykernel" in sys.modules or (sys.stderr is not None and sys.stderr.isatty())
+    if progress:
+        with contextlib.suppress(ImportError):
+            return _Bar(importlib.import_module("tqdm").tqdm)
+    return None
+
+
+class Watch:
+    """Runs long calls. What Python raises during one cancels it, and is raised when it returns."""
+
+    def __init__(self, progress: Progress = None) -> None:
+        self.callback = c.gpuk_context_progress(self._report)  # For a context's `progress`.
+        self.on_report: Callable[[str], None] | None = None
+        self._show = _display(progress)
+        self._raised: BaseException | None = None
+
+    def attempt(self, action: Callable[..., object], *arguments: object) -> bool:
+        """For callbacks, out of which no exception can pass. Says whether the call may go on."""
+        try:
+            action(*arguments)
+        except BaseException as error:  # noqa: BLE001
+            self._raised = self._raised or error
+        return self._raised is None
+
+    def show(self, stage: str, share: float) -> None:
+        if self.on_report:
+            self.on_report(stage)
+        if self._show:
+            self._show(stage, share)
+
+    def _report(self, _: int, stage: bytes, share: float) -> bool:
+        return self.attempt(self.show, stage.decode(), share)
+
+    @contextlib.contextmanager
+    def _holding_interrupts(self) -> Iterator[None]:
+        """Python would raise KeyboardInterrupt on entering a callback, where ctypes drops it."""
+        handler = signal.getsignal(signal.SIGINT)
+        if not callable(handler) or threading.current_thread() is not threading.main_thread():
+            yield
+            return
+
+        def hold(number: int, frame: FrameType | None) -> None:
+            self.attempt(handler, number, frame)
+
+        signal.signal(signal.SIGINT, hold)
+        try:
+            yield
+        finally:
+            signal.signal(signal.SIGINT, handler)
+
+    def status(self, name: str, *arguments: object) -> c.gpuk_status:
+        """Calls a function whose context has this watch's callback."""
+        with self._holding_interrupts():
+            status: c.gpuk_status = function(name)(*arguments)
+        raised, self._raised = self._raised, None
+        if raised:
+            raise raised
+        return status
+
+    def __enter__(self) -> Watch:  # noqa: PYI034
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        if isinstance(self._show, _Bar):
+            self._show.close()
