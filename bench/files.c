@@ -1,8 +1,10 @@
 /* How fast gpuk-pidc reads text and writes edges, on one thread, in the current folder.
  * usage: files [MATRIX]
  * With a matrix, it also gives the time and peak memory of `gpuk-pidc MATRIX --top 100000`. */
+#include "input.h"
+#include "read/source.h"
 #include "timing.h"
-#include "write.h"
+#include "write/formats.h"
 
 #include <libgen.h>
 #include <spawn.h>
@@ -33,11 +35,15 @@ static void print_rate(const char *job, double seconds, const char *unit, double
 
 static gpuk_status read_once(const gpuk_context *context, const void *expected_sum) {
     (void)context;
-    const gpuk_matrix matrix = read_dataset(&(read_options){.path = scratch}).matrix;
+    reader *in = open_input(&(options){.input = {.path = scratch, .threads = 1}});
     double sum = 0;
-    for (int64_t i = 0; i < matrix.offsets[matrix.genes]; i++) sum += matrix.f64[i];
-    require(matrix.genes == GENES && sum == *(const double *)expected_sum, "the text was misread");
-    release_all();
+    gpuk_block block;
+    for (int64_t index = 0; read_block(in, index, &block) == GPUK_READ_BLOCK; index++)
+        for (int64_t i = 0; i < ((const int64_t *)block.offsets)[block.rows]; i++)
+            sum += block.type == GPUK_FLOAT32 ? ((const float *)block.values)[i]
+                                              : ((const double *)block.values)[i];
+    require(in->genes == GENES && sum == *(const double *)expected_sum, "the text was misread");
+    release(in);
     return (gpuk_status){.code = GPUK_OK};
 }
 
@@ -74,7 +80,8 @@ static gpuk_status write_once(const gpuk_context *context, const void *argument)
     (void)context;
     const writing *job = argument;
     unlink(scratch);
-    write_edges(plan_output(scratch), &job->chosen, &job->genes, job->edges, job->count);
+    write_edges(plan_output(scratch), &job->chosen,
+                &(edge_list){&job->genes, job->edges, job->count, .rho = NULL});
     commit_outputs();
     return (gpuk_status){.code = GPUK_OK};
 }
@@ -88,13 +95,13 @@ static void time_writing(const char *name, bool pairs_once) {
     }
     const double seconds = time_on_cpu(NULL, write_once, &job, RUNS);
     const int64_t each = pairs_once ? 1 : 2;
-    source *in = open_source(scratch);
+    source *in = open_source(NULL, scratch);
     for (int64_t i = 0; i < each * job.count; i++) {
-        const char *line = next_line(in);
+        const char *line = next_filled_line(in);
         require(line && strtod(line + 18, NULL) == job.edges[i / each].weight, "a weight changed");
     }
     print_rate(name, seconds, "million_lines_a_second", (double)(each * job.count) / 1e6 / seconds);
-    release_all();
+    release(job.edges);
 }
 
 static gpuk_status run_tool(const gpuk_context *context, const void *arguments) {

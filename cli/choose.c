@@ -1,76 +1,6 @@
 #include "choose.h"
 
-#include "fields.h"
-
-matcher start_matching(const char *path, const char *noun, const name_list *names) {
-    return (matcher){.path = path, .noun = noun, .exact = index_names(names, false)};
-}
-
-int64_t match(matcher *m, const char *name) {
-    const int64_t found = find_name(&m->exact, name);
-    if (found < 0) push_name(&m->missing, name);
-    return found;
-}
-
-static const char *unmatched(const matcher *m) {
-    if (!m->missing.count) return NULL;
-    const name_index any_case = index_names(m->exact.names, true);
-    const name_index repeats = index_names(&m->missing, false);
-    const char *hint = "";
-    name_list distinct = {0};
-    for (int64_t i = 0; i < m->missing.count; i++) {
-        const char *name = name_at(&m->missing, i);
-        if (find_name(&repeats, name) != i) continue;
-        push_name(&distinct, name);
-        const int64_t similar = find_name(&any_case, name);
-        if (similar >= 0 && !*hint)
-            hint = text("; %s differs from %s only in letter case", name,
-                        name_at(m->exact.names, similar));
-    }
-    return text("%" PRId64 " name(s) match no %s: %s%s", distinct.count, m->noun,
-                first_names(&distinct), hint);
-}
-
-void finish_matching(const matcher *m, const char *failure) {
-    const char *missing = unmatched(m);
-    if (failure) fail("%s: %s%s%s", m->path, failure, missing ? "; " : "", missing ? missing : "");
-    if (missing) warn("%s: %s", m->path, missing);
-}
-
-static bool mark(matcher *m, const char *name, bool *marked) {
-    const int64_t found = match(m, name);
-    if (found >= 0) marked[found] = true;
-    return found >= 0;
-}
-
-/* Marks a line's first field, or all of them. Returns whether any was found. */
-static bool mark_line(matcher *m, char *line, bool all, bool *marked) {
-    if (find_name(&m->exact, line) >= 0) return mark(m, line, marked);
-    char separator = separator_of(line);
-    if (separator == ' ' && !all) separator = '\t'; /* A name may hold spaces. */
-    bool any = false;
-    do {
-        const char *name = cut_field(&line, separator);
-        if (*name) any |= mark(m, name, marked);
-    } while (all && line);
-    return any;
-}
-
-bool *read_name_list(const char *path, const char *noun, const name_list *names) {
-    source *in = open_source(path);
-    matcher m = start_matching(path, noun, names);
-    bool *marked = NEW(bool, names->count);
-    char *line = next_filled_line(in), *first = text("%s", line ? line : "");
-    line = next_filled_line(in);
-    bool any = mark_line(&m, first, !line, marked); /* A list may be a single row. */
-    for (; line; line = next_filled_line(in)) any |= mark_line(&m, line, false, marked);
-    finish_matching(&m, any ? NULL : text("the file names no %s of the input", noun));
-    /* Cells may share a name. */
-    for (int64_t i = 0; i < names->count; i++)
-        marked[i] = marked[find_name(&m.exact, name_at(names, i))];
-    release(in);
-    return marked;
-}
+#include "annotations.h"
 
 typedef struct gene_summary {
     int64_t gene, nonzero;
@@ -136,10 +66,8 @@ static void choose_by_expression(dataset *data, const options *chosen) {
     keep_marked(data, marked, NULL);
 }
 
-void choose_data(dataset *data, const options *chosen) {
-    if (chosen->cells && !data->cells.count) data->cells = numbered_names(data->matrix.cells);
-    const bool *cells = chosen->cells ? read_name_list(chosen->cells, "cell", &data->cells) : NULL;
-    const bool *genes = chosen->genes ? read_name_list(chosen->genes, "gene", &data->genes) : NULL;
-    keep_marked(data, genes, cells);
+void choose_data(reader *in, dataset *data, const options *chosen) {
+    const annotations known = annotate(in, chosen);
+    keep_marked(data, (const bool *)known.kept_genes, (const bool *)known.kept_cells);
     if (chosen->min_cells || chosen->top_variable) choose_by_expression(data, chosen);
 }

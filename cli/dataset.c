@@ -1,103 +1,56 @@
 #include "dataset.h"
 
-#include <libgen.h>
-#include <strings.h>
-#include <sys/stat.h>
+#include "input.h"
 
-void check_shape(const char *path, int64_t genes, int64_t cells) {
-    if (genes < 1 || cells < 1)
-        fail("%s: the matrix has no %s", path, genes < 1 ? "genes" : "cells");
-    if (genes > GPUK_MAX_GENES)
-        fail("%s: %" PRId64 " genes are past the limit of %d", path, genes, GPUK_MAX_GENES);
-    if (cells > GPUK_MAX_CELLS)
-        fail("%s: %" PRId64 " cells are past the limit of %d", path, cells, GPUK_MAX_CELLS);
-}
-
-void check_table_shape(const read_options *options, int64_t rows, int64_t columns) {
-    check_shape(options->path, options->transpose ? columns : rows,
-                options->transpose ? rows : columns);
-}
-
-static dataset transposed(const dataset *data) {
-    static const gpuk_layout other[] = {GPUK_CELL_MAJOR, GPUK_GENE_MAJOR, GPUK_CSC, GPUK_CSR};
-    dataset turned = {data->matrix, data->cells, data->genes};
-    turned.matrix.genes = data->matrix.cells;
-    turned.matrix.cells = data->matrix.genes;
-    turned.matrix.layout = other[data->matrix.layout];
-    return turned;
-}
-
-static dataset read_any(const read_options *options) {
-    struct stat status;
-    const bool is_folder = stat(options->path, &status) == 0 && S_ISDIR(status.st_mode);
-    source *in = is_folder ? NULL : open_source(options->path);
-    const bool is_hdf5 = in && source_starts_with(in, "\x89HDF");
-    if (options->transpose && (is_folder || is_hdf5))
-        warn(
-            "%s: this format says which are the genes, so --transpose makes a network of its cells",
-            options->path);
-    if (is_hdf5) {
-        if (!source_is_plain_file(in))
-            fail("%s: HDF5 must be read from a plain file, not gzipped or piped", in->path);
-        return read_hdf5(options);
+static double value_in(const gpuk_block *block, int64_t at) {
+    const void *values = block->values;
+    switch (block->type) {
+    case GPUK_FLOAT32: return ((const float *)values)[at];
+    case GPUK_FLOAT64: return ((const double *)values)[at];
+    case GPUK_INT8: return ((const int8_t *)values)[at];
+    case GPUK_UINT8: return ((const uint8_t *)values)[at];
+    case GPUK_INT16: return ((const int16_t *)values)[at];
+    case GPUK_UINT16: return ((const uint16_t *)values)[at];
+    case GPUK_INT32: return ((const int32_t *)values)[at];
+    case GPUK_UINT32: return ((const uint32_t *)values)[at];
+    case GPUK_INT64: return (double)((const int64_t *)values)[at];
+    case GPUK_UINT64: return (double)((const uint64_t *)values)[at];
+    default: break;
     }
-    if (options->raw || options->layer)
-        fail("%s: --raw and --layer are for .h5ad files", options->path);
-    if (!in) return read_cell_ranger(options->path);
-    if (source_starts_with(in, "%%MatrixMarket"))
-        fail("%s: give the Cell Ranger folder that holds this file, %s", in->path,
-             dirname(text("%s", in->path)));
-    if (source_starts_with(in, "PK\3\4"))
-        fail("%s: this is a zip, .npz or .xlsx file; save the matrix as text or .npy", in->path);
-    return source_starts_with(in, "\x93NUMPY") ? read_npy(in, options) : read_text(in, options);
+    const int bits = ((const uint16_t *)values)[at], power = bits >> 10 & 31, rest = bits & 1023;
+    if (power == 31) return rest ? NAN : INFINITY;
+    return (bits >> 15 ? -1 : 1) * (power ? ldexp(1024 + rest, power - 25) : ldexp(rest, -24));
 }
 
-/* Whether a name holds a run of bases, as a cell's barcode does. */
-static bool is_barcode(const char *name) {
-    for (; *name; name++)
-        if (strspn(name, "ACGT") >= 12) return true;
-    return false;
-}
-
-/* Whether a name is what a spreadsheet makes of a symbol such as MARCH1 or SEPT2. */
-static bool is_date(const char *name) {
-    const char *month = name + strspn(name, "0123456789");
-    return month > name && (strcmp(month, "-Mar") == 0 || strcmp(month, "-Sep") == 0);
-}
-
-static void warn_about_total(const name_list *names, const char *noun, const char *path) {
-    const char *last = names->count ? name_at(names, names->count - 1) : "";
-    if (strcasecmp(last, "total") == 0 || strcasecmp(last, "grand total") == 0 ||
-        strcasecmp(last, "sum") == 0)
-        warn("%s: the last %s is named %s; remove it if it is a spreadsheet's total", path, noun,
-             last);
-}
-
-static void warn_about_names(const dataset *data, const read_options *options) {
-    warn_about_total(&data->genes, "gene", options->path);
-    warn_about_total(&data->cells, "cell", options->path);
-    if (is_barcode(name_at(&data->genes, 0)))
-        warn("%s: the first gene, %.60s, looks like a cell's barcode; if so, %s --transpose",
-             options->path, name_at(&data->genes, 0), options->transpose ? "leave out" : "use");
-    name_list dates = {0};
-    for (int64_t gene = 0; gene < data->genes.count; gene++)
-        if (is_date(name_at(&data->genes, gene))) push_name(&dates, name_at(&data->genes, gene));
-    if (dates.count)
-        warn("%s: a spreadsheet seems to have turned gene names into dates: %s", options->path,
-             first_names(&dates));
-}
-
-dataset read_dataset(const read_options *options) {
-    dataset data = read_any(options);
-    if (options->transpose) data = transposed(&data);
-    check_shape(options->path, data.matrix.genes, data.matrix.cells);
-    if (!data.genes.count) data.genes = numbered_names(data.matrix.genes);
-    for (int64_t gene = 0; gene < data.genes.count; gene++)
-        if (!*name_at(&data.genes, gene))
-            fail("%s: gene %" PRId64 " of %" PRId64 " has no name", options->path, gene + 1,
-                 data.genes.count);
-    warn_about_names(&data, options);
-    make_names_unique(&data.genes, options->path);
+dataset collect_blocks(reader *in) {
+    dataset data = {{.genes = in->genes, .cells = in->cells},
+                    kept_names(NULL, &in->gene_names, NULL),
+                    kept_names(NULL, cell_names(in), NULL)};
+    gpuk_matrix *matrix = &data.matrix;
+    buffer values = {0}, indices = {0};
+    int64_t *offsets = NEW(int64_t, GREATER(in->genes, in->cells) + 1), row = 0, used = 0;
+    gpuk_block block;
+    begin_last_pass(in);
+    for (int64_t index = 0; read_block(in, index, &block) == GPUK_READ_BLOCK; index++) {
+        matrix->layout = block.layout;
+        const int64_t *starts = block.offsets, columns = columns_of(matrix);
+        const int64_t count = starts ? starts[block.rows] : block.rows * columns;
+        double *to = RESERVE(NULL, &values, double, used + count);
+        int32_t *places = RESERVE(NULL, &indices, int32_t, starts ? used + count : 0);
+        for (int64_t at = 0; at < count; at++) to[used + at] = value_in(&block, at);
+        for (int64_t at = 0; starts && at < count; at++) {
+            const int64_t place = block.wide_indices ? ((const int64_t *)block.indices)[at]
+                                                     : ((const int32_t *)block.indices)[at];
+            if (place < 0 || place >= columns) fail("a sparse index is out of range");
+            places[used + at] = (int32_t)place;
+        }
+        for (int64_t i = 1; starts && i <= block.rows; i++) offsets[++row] = used + starts[i];
+        used += count;
+    }
+    check_reader(in);
+    matrix->f64 = values.bytes;
+    if (is_sparse(matrix)) matrix->offsets = offsets;
+    if (is_sparse(matrix)) matrix->indices = indices.bytes;
     return data;
 }
 
@@ -153,10 +106,7 @@ void release_matrix(const gpuk_matrix *matrix) {
 }
 
 static void keep_names(name_list *names, const bool *marked) {
-    int64_t kept = 0;
-    for (int64_t i = 0; i < names->count; i++)
-        if (!marked || marked[i]) names->starts[kept++] = names->starts[i];
-    names->count = kept;
+    *names = kept_names(NULL, names, (const uint8_t *)marked);
 }
 
 void keep_marked(dataset *data, const bool *genes, const bool *cells) {

@@ -2,35 +2,15 @@
 #ifndef CLI_DATASET_H
 #define CLI_DATASET_H
 
-#include "names.h"
-#include "source.h"
+#include "read/read.h"
+#include "support.h"
 
 typedef struct dataset {
     gpuk_matrix matrix;
     name_list genes, cells; /* `cells` is empty where the file names none. */
 } dataset;
 
-typedef struct read_options {
-    const char *path, *layer;
-    char separator; /* 0 to find it. */
-    bool no_header, no_row_names, transpose, raw;
-} read_options;
-
-/* Tells the format from the content. The gene names come out unique. */
-dataset read_dataset(const read_options *options);
-
-/* These four leave --transpose to read_dataset. */
-dataset read_text(source *in, const read_options *options);
-dataset read_npy(source *in, const read_options *options);
-dataset read_cell_ranger(const char *folder);
-dataset read_hdf5(const read_options *options);
-
-/* Drops the Cell Ranger features of other types, such as antibodies. */
-void keep_gene_expression(dataset *data, const name_list *types, const char *path);
-
-/* Fails if a size that a file declares is past the library's limits. */
-void check_shape(const char *path, int64_t genes, int64_t cells);
-void check_table_shape(const read_options *options, int64_t rows, int64_t columns);
+dataset collect_blocks(reader *in);
 
 static inline bool is_sparse(const gpuk_matrix *matrix) {
     return matrix->layout == GPUK_CSR || matrix->layout == GPUK_CSC;

@@ -3,6 +3,7 @@
 #include <stdint.h>
 #include <stdlib.h>
 #include <string.h>
+#include <strings.h>
 
 static bool is_padding(char c, char separator) {
     return c == ' ' || (c == '\t' && separator != '\t');
@@ -27,10 +28,36 @@ char *cut_field(char **cursor, char separator) {
     return field;
 }
 
-char separator_of(const char *line) {
-    const char *separator = "\t,; ";
-    while (separator[1] && !strchr(line, *separator)) separator++;
-    return *separator;
+bool starts_with(const char *string, const char *start) {
+    return strncmp(string, start, strlen(start)) == 0;
+}
+
+bool ends_with(const char *string, const char *end) {
+    const size_t length = strlen(string), tail = strlen(end);
+    return length >= tail && strcasecmp(string + length - tail, end) == 0;
+}
+
+bool is_among(const char *string, const char *const *words) {
+    while (*words && strcasecmp(string, *words) != 0) words++;
+    return *words != NULL;
+}
+
+int utf8_length(const char *at) {
+    static const uint32_t least[] = {0, 0, 0x80, 0x800, 0x10000};
+    const unsigned char lead = (unsigned char)*at;
+    if (lead < 0x80) return 1;
+    const int length = lead >= 0xF8   ? 0
+                       : lead >= 0xF0 ? 4
+                       : lead >= 0xE0 ? 3
+                       : lead >= 0xC0 ? 2
+                                      : 0;
+    uint32_t code = lead & (0x7FU >> length);
+    for (int i = 1; i < length; i++) {
+        if ((at[i] & 0xC0) != 0x80) return 0;
+        code = code << 6 | (uint32_t)(at[i] & 0x3F);
+    }
+    const bool banned = code >> 11 == 0x1B || code >> 1 == 0x7FFF || code > 0x10FFFF;
+    return code < least[length] || banned ? 0 : length;
 }
 
 bool is_blank(const char *line) {
@@ -85,4 +112,12 @@ bool is_number(const char *field) {
     double value = 0;
     const char *end = scan_number(field, strchr(field, ',') ? ',' : '.', &value);
     return end && !*end;
+}
+
+bool is_whole_number(const char *field) {
+    return *field && !field[strspn(field, "0123456789")];
+}
+
+bool is_missing(const char *field) {
+    return is_among(field, WORDS("", "NA", "N/A", "#N/A", "<NA>", "NaN", "null"));
 }

@@ -3,13 +3,23 @@
 #define CLI_FIELDS_H
 
 #include <stdbool.h>
+#include <stddef.h>
 
 /* Cuts the field at *cursor out of its line, without padding or quotes, and moves the cursor past
  * it, or to NULL after the last one. The separator ' ' stands for any run of spaces and tabs. */
 char *cut_field(char **cursor, char separator);
 
-/* The first of tab, comma and semicolon that a line of names has, or else a space. */
-char separator_of(const char *line);
+/* The separators that files have, from the least likely to be part of a name. */
+#define SEPARATORS "\t;,| "
+
+bool starts_with(const char *string, const char *start);
+bool ends_with(const char *string, const char *end); /* In any letter case. */
+/* Whether a string, in any letter case, is among `words`, which end with NULL. */
+bool is_among(const char *string, const char *const *words);
+#define WORDS(...) ((const char *const[]){__VA_ARGS__, NULL})
+
+/* The length of the UTF-8 character at `at`, or 0 if there is none that XML allows. */
+int utf8_length(const char *at);
 
 /* Whether a line holds only padding, separators and empty quotes. */
 bool is_blank(const char *line);
@@ -20,5 +30,9 @@ const char *scan_number(const char *at, char mark, double *value);
 
 /* Whether the whole field is a number with either mark. */
 bool is_number(const char *field);
+/* Whether it is digits alone. */
+bool is_whole_number(const char *field);
+/* Whether it is empty, or a word such as NA. */
+bool is_missing(const char *field);
 
 #endif

@@ -1,18 +1,13 @@
 /* gpuk-pidc: from an expression file to a gene network. docs/tool.md is the manual. */
 #include "choose.h"
+#include "input.h"
+#include "lists.h"
 #include "ranks.h"
 #include "report.h"
-#include "write.h"
+#include "write/files.h"
+#include "write/formats.h"
 
 #include <errno.h>
-
-enum { MATRICES = 3 };
-
-typedef struct files {
-    output *network, *mi, *puc, *bins, *report;
-    output *genes[MATRICES]; /* One beside each .npy, unless they share it. */
-    const char *gene_stems[MATRICES];
-} files;
 
 void stop(int status, const char *message) {
     clear_progress();
@@ -20,63 +15,34 @@ void stop(int status, const char *message) {
     end_ranks(status, message);
 }
 
-static void plan_gene_list(files *out, const char *stem) {
-    size_t i = 0;
-    for (; out->gene_stems[i]; i++)
-        if (strcmp(out->gene_stems[i], stem) == 0) return;
-    out->gene_stems[i] = stem;
-    out->genes[i] = plan_output(text("%s_genes.txt", stem));
-}
-
-static output *plan_dump(files *out, const char *path, const char *tag) {
-    if (!path || is_stream(path)) return plan_output(path);
-    char *stem = stem_of(path);
-    if (ends_with(stem, tag)) stem[strlen(stem) - strlen(tag)] = 0;
-    output *dump = plan_output(text("%s%s.npy", stem, tag));
-    plan_gene_list(out, stem);
-    return dump;
-}
-
-static files plan_files(const options *chosen) {
-    files out = {0};
-    const char *path = chosen->outfile;
-    out.network = plan_output(path);
-    if (path && chosen->format == FORMAT_NPY && !is_stream(path))
-        plan_gene_list(&out, stem_of(path));
-    out.mi = plan_dump(&out, chosen->dump_mi, "_mi");
-    out.puc = plan_dump(&out, chosen->dump_puc, "_puc");
-    out.bins = plan_output(chosen->dump_bins);
-    out.report = plan_output(chosen->report);
-    const char *inputs[] = {chosen->input.path, chosen->genes, chosen->cells, chosen->regulators,
-                            chosen->truth};
-    for (size_t i = 0; i < LENGTH(inputs); i++) protect_input(inputs[i]);
-    return out;
-}
-
-static void write_results(const files *out, const network *net, const options *chosen) {
+static void write_results(const result_files *out, const network *net, const options *chosen) {
     const name_list *genes = &net->data->genes;
     const gpuk_network_args *args = &net->args;
     if (out->bins) write_bins(out->bins, genes, args->bin_counts, find_bin_edges(net, chosen));
     if (chosen->format == FORMAT_NPY)
         write_npy(out->network, args->weights, genes->count, sizeof(float));
     else
-        write_edges(out->network, chosen, genes, args->top, args->top_count);
+        write_edges(out->network, chosen,
+                    &(edge_list){genes, args->top, args->top_count, .rho = NULL});
     write_npy(out->mi, args->mi, genes->count, sizeof(double));
     write_npy(out->puc, args->puc, genes->count, sizeof(double));
-    for (size_t i = 0; i < MATRICES; i++) write_names(out->genes[i], genes);
+    write_gene_lists(out, genes);
 }
 
 static void run(const options *chosen) {
     const double start = now();
-    const files out = rank.index ? (files){0} : plan_files(chosen);
+    const result_files out = rank.index ? (result_files){0} : plan_files(chosen, NULL);
     true_on_all_ranks(true); /* So that no rank reads for minutes after rank 0 has failed. */
-    dataset data = read_dataset(&chosen->input);
+    reader *in = open_input(chosen);
+    dataset data = collect_blocks(in);
     timings seconds = {.read = now() - start};
-    choose_data(&data, chosen);
+    choose_data(in, &data, chosen);
     const bool *regulators =
-        chosen->regulators ? read_name_list(chosen->regulators, "gene", &data.genes) : NULL;
+        chosen->regulators
+            ? (const bool *)read_name_list(in, chosen->regulators, OF_GENES, &data.genes)
+            : NULL;
     const known_edges known =
-        chosen->truth ? read_truth(chosen->truth, &data.genes) : (known_edges){0};
+        chosen->truth ? read_truth(in, chosen->truth, &data.genes) : (known_edges){0};
     seconds.choose = now() - start - seconds.read;
 
     network net;

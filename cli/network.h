@@ -2,6 +2,7 @@
 #ifndef CLI_NETWORK_H
 #define CLI_NETWORK_H
 
+#include "dataset.h"
 #include "options.h"
 
 enum { SUMMARY_EDGES = 5 };

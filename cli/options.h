@@ -2,27 +2,35 @@
 #ifndef CLI_OPTIONS_H
 #define CLI_OPTIONS_H
 
-#include "dataset.h"
-#include "output.h"
+#include "read/read.h"
+#include "write/output.h"
 
-enum { FORMAT_TSV, FORMAT_NPY, FORMAT_GRAPHML, FORMAT_DOT, NOT_GIVEN = -1 };
+enum { FORMAT_TSV, FORMAT_NPY, FORMAT_GRAPHML, FORMAT_DOT, FORMAT_SCENIC, NOT_GIVEN = -1 };
 
-/* A count of 0, a NULL path and a NaN mean that the flag was not given. */
+#define GROUP_MARK "{group}"
+
+/* A count of 0, a NULL path, an empty list and a NaN mean that the flag was not given. */
 typedef struct options {
     read_options input;
     const char *genes, *cells;
-    int64_t min_cells, top_variable;
+    name_list where, genes_where, exclude;
+    int64_t min_cells, top_variable, highly_variable;
+
+    bool adjust; /* --depth sets it too. */
+    name_list groups;
+    const char *depth;
+    bool per_group;
 
     int method, discretizer, estimator; /* The library's enums. */
-    int64_t bins;
+    int64_t bins, max_bins;
     double base;
     bool compat;
 
     const char *outfile, *regulators;
     int format;
     int64_t top, top_per_gene;
-    double min_weight;
-    bool pairs_once, header;
+    double min_weight, fdr;
+    bool stats, pairs_once, header;
     const char *report, *truth, *dump_bins, *dump_mi, *dump_puc;
 
     int backend, bb_backend;
@@ -33,6 +41,14 @@ typedef struct options {
 options parse_options(int count, char **arguments);
 void print_help(void);
 void put_options_as_json(output *out, const options *chosen);
+
+static inline bool needs_stats(const options *chosen) {
+    return chosen->stats || chosen->format == FORMAT_SCENIC;
+}
+
+static inline bool depth_is_sum(const options *chosen) {
+    return chosen->depth && strcmp(chosen->depth, "sum") == 0;
+}
 
 extern const char *const method_names[], *const backend_names[];
 

@@ -1,42 +1,11 @@
 #include "truth.h"
 
-#include "choose.h"
-#include "fields.h"
+#include "lists.h"
+#include "support.h"
 
-/* The pairs of different genes that the file lists and the network has. An edge weighs 1. DREAM's
- * and GeneNetWeaver's gold standards also list the other pairs, with a 0 after them. */
-static gpuk_edge *read_pairs(const char *path, const name_list *genes, int64_t *count) {
-    source *in = open_source(path);
-    matcher m = start_matching(path, "gene", genes);
-    gpuk_edge *pairs = NULL;
-    int64_t capacity = 0, lines = 0, zeros = 0;
-    for (char *line = next_filled_line(in); line; line = next_filled_line(in)) {
-        const char separator = separator_of(line), *from = cut_field(&line, separator);
-        const char *to = line ? cut_field(&line, separator) : "";
-        const char *label = line ? cut_field(&line, separator) : "";
-        if (!*from || !*to) FAIL_AT(in, "%s", "expected two gene names");
-        const bool is_header =
-            !lines++ && find_name(&m.exact, from) < 0 && find_name(&m.exact, to) < 0;
-        if (is_header) continue;
-        const int64_t a = match(&m, from), b = match(&m, to);
-        if (a < 0 || b < 0 || a == b) continue;
-        const bool is_zero = is_number(label) && !strpbrk(label, "123456789");
-        zeros += is_zero;
-        GROW(pairs, capacity, *count + 1);
-        pairs[(*count)++] = (gpuk_edge){(int32_t)a, (int32_t)b, !is_zero};
-    }
-    if (zeros && zeros == *count)
-        fail("%s: every pair has 0 in column 3, which means no edge", path);
-    finish_matching(&m, pairs ? NULL : "no edge joins two genes of the network");
-    if (zeros)
-        warn("%s: %" PRId64 " pair(s) have 0 in column 3, and count as no edge", path, zeros);
-    release(in);
-    return pairs;
-}
-
-known_edges read_truth(const char *path, const name_list *genes) {
+known_edges read_truth(reader *in, const char *path, const name_list *genes) {
     int64_t count = 0;
-    const gpuk_edge *pairs = read_pairs(path, genes, &count);
+    const gpuk_edge *pairs = read_pairs(in, path, genes, &count);
     bool *listed = NEW(bool, genes->count);
     for (int64_t i = 0; i < count; i++) listed[pairs[i].a] = listed[pairs[i].b] = true;
     int64_t *place = NEW(int64_t, genes->count);

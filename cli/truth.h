@@ -2,7 +2,7 @@
 #ifndef CLI_TRUTH_H
 #define CLI_TRUTH_H
 
-#include "names.h"
+#include "read/read.h"
 
 typedef struct known_edges {
     int64_t genes, edges;
@@ -16,7 +16,7 @@ typedef struct truth_scores {
     double density; /* What chance gives for both precisions. */
 } truth_scores;
 
-known_edges read_truth(const char *path, const name_list *genes);
+known_edges read_truth(reader *in, const char *path, const name_list *genes);
 truth_scores score_against(const known_edges *known, const double *weights, int64_t genes);
 
 #endif

@@ -1,24 +1,29 @@
-# The tool. zlib and HDF5 are used where pkg-config finds them (ZLIB=0 and HDF5=0 leave them out),
-# and MPI=1 builds it for mpirun.
-PACKAGES += pkg-config zlib1g-dev libhdf5-dev libopenmpi-dev openmpi-bin libclang-rt-dev
+# The tool. zlib, HDF5, libdeflate and liblzf are used where pkg-config finds them (ZLIB=0, HDF5=0,
+# LIBDEFLATE=0 and LZF=0 leave them out), and MPI=1 builds it for mpirun.
+PACKAGES += pkg-config zlib1g-dev libhdf5-dev libdeflate-dev liblzf-dev libopenmpi-dev openmpi-bin libclang-rt-dev
 cli_found = $(shell pkg-config --exists $(1) 2>/dev/null && echo 1 || echo 0)
 ZLIB ?= $(call cli_found,zlib)
 HDF5 ?= $(call cli_found,hdf5)
+LIBDEFLATE ?= $(if $(filter 1,$(HDF5)),$(call cli_found,libdeflate),0)
+LZF ?= $(if $(filter 1,$(HDF5)),$(call cli_found,liblzf),0)
 MPI ?= 0
 MPI_MODULE ?= ompi-c
 
 cli_if = $(if $(filter 1,$(1)),$(2))
 cli_cflags = $(if $(strip $(1)),$(patsubst -I%,-isystem %,$(shell pkg-config --cflags $(1))))
 cli_libs = $(if $(strip $(1)),$(shell pkg-config --libs $(1)))
-CLI_MODULES := $(call cli_if,$(ZLIB),zlib) $(call cli_if,$(HDF5),hdf5)
-CLI_CFLAGS := -Icli $(call cli_if,$(ZLIB),-DWITH_ZLIB) $(call cli_if,$(HDF5),-DWITH_HDF5) \
+CLI_MODULES := $(call cli_if,$(ZLIB),zlib) $(call cli_if,$(HDF5),hdf5) \
+	$(call cli_if,$(LIBDEFLATE),libdeflate) $(call cli_if,$(LZF),liblzf)
+CLI_CFLAGS := -Icli $(foreach part,ZLIB HDF5 LIBDEFLATE LZF,$(call cli_if,$($(part)),-DWITH_$(part))) \
 	$(call cli_cflags,$(CLI_MODULES))
 CLI_LIBS := $(call cli_libs,$(CLI_MODULES))
 MPI_CFLAGS = -DWITH_MPI $(call cli_cflags,$(MPI_MODULE))
 LINT_FLAGS += $(CLI_CFLAGS) $(call cli_if,$(call cli_found,$(MPI_MODULE)),$(MPI_CFLAGS))
 
 # ranks.c is the only file that knows of MPI, and main.c the only one that others do not link.
-CLI_SOURCES = $(filter-out cli/main.c cli/ranks.c,$(wildcard cli/*.c))
+CLI_SOURCES = $(filter-out cli/main.c cli/ranks.c,$(wildcard cli/*.c cli/read/*.c cli/write/*.c)) \
+	$(call cli_if,$(HDF5),$(wildcard cli/read/hdf5/*.c))
+LINT_SKIP += $(if $(filter 1,$(HDF5)),,$(wildcard cli/read/hdf5/*.c))
 CLI_OBJECTS = $(CLI_SOURCES:%.c=$(BUILD)/obj/%.o)
 TOOL_OBJECTS = $(BUILD)/obj/cli/main.o $(CLI_OBJECTS) $(LIBRARY)
 
@@ -61,14 +66,15 @@ $(BUILD)/bench/files: $(CLI_OBJECTS) $(BUILD)/obj/cli/ranks.o | $(BUILD)/gpuk-pi
 
 # `make fuzz` runs each reader under libFuzzer, ASan and UBSan. HDF5 and zlib have their own.
 FUZZ_SECONDS ?= 600
-FUZZ_READERS ?= text npy mtx
-FUZZ_SOURCES = tests/fuzz/readers.c $(addprefix cli/,support.c names.c source.c fields.c dataset.c \
-	choose.c output.c digits.c) $(wildcard cli/read_*.c)
-seed_text = @gene,a,b,"c d"\r\nA,0,1.5,2e3\n\n"B""",-1,0,"3"\nA,1,2,3,\n
+FUZZ_READERS ?= text npy mtx lists
+FUZZ_SOURCES = tests/fuzz/readers.c $(wildcard cli/read/*.c) $(addprefix cli/,scope.c support.c names.c \
+	fields.c workers.c input.c listing.c lists.c columns.c write/quoting.c)
+seed_text = @\043 note\nTitle\ngene,Length,b,"c d"\r\nA,0,1.5,2e3\n\n"B""",-1,0,"3"\nA,1,2,3,\n__ambiguous,1,1,1\n!end\n
+seed_lists = @"",gene,x,target\n1,A,a,B\n2,B,b,1\n3,2,1,A\n
 seed_npy = @\001\000\066\000{'descr':'<f4','fortran_order':False,'shape':(2,2),} \n0123456789abcdef
 seed_mtx = @%%%%MatrixMarket matrix coordinate real general\n2 2 2\n1 1 3\n2 2 1.5\n\001a\tA\tGene Expression\nb\tB\n\001x\ny\n
 
-$(BUILD)/fuzz/readers: $(FUZZ_SOURCES) $(wildcard cli/*.h)
+$(BUILD)/fuzz/readers: $(FUZZ_SOURCES) $(wildcard cli/*.h cli/*/*.h)
 	@mkdir -p $(@D)
 	clang -std=c99 -D_GNU_SOURCE -O1 -g -fsanitize=fuzzer,address,undefined -fno-sanitize-recover=all \
 		-Isrc -Icli $(FUZZ_SOURCES) -o $@

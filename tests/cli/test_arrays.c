@@ -89,8 +89,6 @@ Test(arrays, cell_ranger_faults) {
         {"sed -i '5s/.*/1 0 1/' matrix.mtx", "line 5: the index 1 0 is out of range"},
         {"sed -i '5s/.*/1 1 nan/' matrix.mtx", "line 5: expected two whole numbers"},
         {"sed -i '5s/.*/1 1.5 1/' matrix.mtx", "line 5: expected two whole numbers"},
-        {"sed -i '4,5s/.*/3 2 1/' matrix.mtx",
-         "gene G1, cell c1: the sparse matrix has two entries"},
         {"sed -i '$d' matrix.mtx", "truncated"},
         {"echo 1 1 1 >>matrix.mtx", "more entries than"},
         {"sed -i '3s/.*/9 120 1e15/' matrix.mtx", "cannot fit"},

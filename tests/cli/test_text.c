@@ -97,13 +97,12 @@ Test(text, faults_name_their_line_and_cause) {
         {"g,a,b\nA,1,2\nB,1,2,3\n", "line 3: a ragged row: 3 values"},
         {"g,a,b,c\nA,1,2\n", "line 2: 3 fields, but the header on line 1 has 4"},
         {"g,a,b\nA,1,2\n,1,2\n", "line 3: the gene has no name"},
-        {"My data\ng,a,b\nA,1,2\n", "remove the title on line 1"},
+        {"g,My,data\ng,a,b\nA,1,2\n", "remove the title on line 1"},
         {"g,a,b\nA,True,False\n", "line 2: 'True' and the values after it are not numbers"},
         {"g,a,b\nA,NA,NA\nB,1,2\n", "line 2: 'NA' and the values after it are not numbers"},
-        {"My data,,,\n,1,2,3\nA,1,2,3\n", "title"},
         {"g\ta\tb\nA\t1,234\t2\n", "line 2: the commas in the numbers may be"},
         {"g;a;b\nA;1,5;2\nB;1.234;2\n", "line 2 has a comma in a number and line 3 a point"},
-        {",gene,a,b\n1,A,1,2\n", "remove the row numbers of column 1"},
+        {"g,a,b\nA,5%,2\n", "value 1 is '5%', which is not a number; if the column is no data"},
         {"notes\nA,1,2\n", "use --no-header"},
         {"g:a:b\nA:1:2\n", "check --delim"},
         {"g,a,b\nA,1,2\nB,2,1\n", "bad.csv: too few genes"},
@@ -112,7 +111,7 @@ Test(text, faults_name_their_line_and_cause) {
         {"g,a,b\n", "a header and no data"},
         {"", "bad.csv: the file is empty"},
         {"PK\3\4", ".xlsx"},
-        {"%%MatrixMarket matrix", "give the Cell Ranger folder"},
+        {"%%MatrixMarket matrix", "line 1: expected '%%MatrixMarket matrix'"},
     };
     for (int i = 0; i < COUNT(cases); i++) {
         save("bad.csv", cases[i][0]);

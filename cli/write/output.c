@@ -1,4 +1,4 @@
-#include "output.h"
+#include "write/output.h"
 
 #include "digits.h"
 
@@ -6,6 +6,7 @@
 #include <fcntl.h>
 #include <libgen.h>
 #include <limits.h>
+#include <search.h>
 #include <signal.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -17,12 +18,27 @@ struct output {
     const char *path, *target; /* As the user wrote it, and resolved; a stream has no target. */
     char *volatile temporary;
     mode_t mode;
-    int descriptor;
+    struct stat before; /* Of what is there now, if anything is. */
+    int descriptor, error;
+    char *buffer;
     size_t used;
-    char buffer[BUFFER_BYTES];
+    bool is_finished;
 };
 
+typedef struct made_folder {
+    struct made_folder *next;
+    const char *path;
+} made_folder;
+
+typedef struct protected_file {
+    struct protected_file *next;
+    const char *path;
+    struct stat status;
+} protected_file;
+
 static output *volatile outputs;
+static made_folder *volatile folders;
+static protected_file *inputs;
 
 NORETURN static void fail_to_write(const output *out) {
     fail("cannot write %s: %s", out->path, strerror(errno));
@@ -31,6 +47,7 @@ NORETURN static void fail_to_write(const output *out) {
 void discard_outputs(void) {
     for (output *out = outputs; out; out = out->next)
         if (out->temporary) unlink(out->temporary);
+    for (made_folder *folder = folders; folder; folder = folder->next) rmdir(folder->path);
 }
 
 static void on_signal(int number) {
@@ -76,10 +93,22 @@ static int descriptor_named(const char *path) {
     return number;
 }
 
-static const output *planned_at(const char *target) {
-    const output *out = outputs;
-    while (out && !(target && out->target && strcmp(out->target, target) == 0)) out = out->next;
-    return out;
+static int compare_paths(const void *a, const void *b) {
+    return strcmp(a, b);
+}
+
+/* A tree, since there may be outputs for thousands of groups. */
+static bool is_new_target(const char *target) {
+    static void *targets;
+    const char *const *found = (const char *const *)tsearch(target, &targets, compare_paths);
+    if (!found) fail("out of memory");
+    return *found == target;
+}
+
+static void check_clash(const output *out, const protected_file *file) {
+    if (S_ISREG(out->before.st_mode) && out->before.st_dev == file->status.st_dev &&
+        out->before.st_ino == file->status.st_ino)
+        fail_usage("an output would replace the input %s", file->path);
 }
 
 static bool uses_descriptor(int descriptor) {
@@ -89,17 +118,16 @@ static bool uses_descriptor(int descriptor) {
 }
 
 static void plan_file(output *out) {
-    struct stat status;
     const char *target = resolved(out->path);
     if (!target) fail_to_write(out);
-    const bool exists = stat(target, &status) == 0;
+    const bool exists = stat(target, &out->before) == 0;
     errno = EISDIR;
-    if (exists && (S_ISDIR(status.st_mode) || access(target, W_OK) != 0)) fail_to_write(out);
-    if (planned_at(target)) fail_usage("two outputs would be written to %s", out->path);
+    if (exists && (S_ISDIR(out->before.st_mode) || access(target, W_OK) != 0)) fail_to_write(out);
+    if (!is_new_target(target)) fail_usage("two outputs would be written to %s", out->path);
     const mode_t mask = umask(0);
     umask(mask);
     out->target = target;
-    out->mode = exists ? status.st_mode & 0777 : 0666 & ~mask;
+    out->mode = exists ? out->before.st_mode & 0777 : 0666 & ~mask;
     /* Only a trial, so that a run that is killed while it computes leaves nothing behind. */
     open_temporary(out);
     close(out->descriptor);
@@ -120,10 +148,11 @@ output *plan_output(const char *path) {
     outputs = out;
     if (is_stream(path)) {
         out->descriptor = named >= 0 ? dup(named) : open(path, O_WRONLY);
-        if (out->descriptor < 0) fail_to_write(out);
+        if (out->descriptor < 0 || fstat(out->descriptor, &out->before) != 0) fail_to_write(out);
     } else {
         plan_file(out);
     }
+    for (const protected_file *file = inputs; file; file = file->next) check_clash(out, file);
     return out;
 }
 
@@ -137,24 +166,45 @@ bool uses_standard_output(void) {
     return uses_descriptor(STDOUT_FILENO);
 }
 
-void protect_input(const char *path) {
-    if (path && planned_at(resolved(path)))
-        fail_usage("an output would replace the input %s", path);
+void plan_folder(const char *path) {
+    if (mkdir(path, 0777) != 0) return; /* If it is still missing, its outputs say so. */
+    made_folder *made = NEW(made_folder, 1);
+    *made = (made_folder){folders, text("%s", path)};
+    folders = made;
 }
 
-static void flush(output *out) {
-    if (out->descriptor < 0) open_temporary(out);
-    for (size_t done = 0; done < out->used;) {
-        const ssize_t wrote = write(out->descriptor, out->buffer + done, out->used - done);
-        if (wrote < 0) fail_to_write(out);
+void protect_input(const char *path) {
+    struct stat status;
+    if (!path) return;
+    const bool is_piped = strcmp(path, "-") == 0;
+    if ((is_piped ? fstat(STDIN_FILENO, &status) : stat(path, &status)) != 0) return;
+    protected_file *file = NEW(protected_file, 1);
+    *file = (protected_file){inputs, is_piped ? "on standard input" : text("%s", path), status};
+    inputs = file;
+    for (const output *out = outputs; out; out = out->next) check_clash(out, file);
+}
+
+bool put_from_worker(output *out, const void *bytes, size_t count) {
+    for (size_t done = 0; done < count && !out->error;) {
+        const ssize_t wrote = write(out->descriptor, (const char *)bytes + done, count - done);
+        if (wrote < 0) out->error = errno;
         done += (size_t)wrote;
     }
+    return !out->error;
+}
+
+void flush_output(output *out) {
+    if (out->descriptor < 0) open_temporary(out);
+    put_from_worker(out, out->buffer, out->used);
     out->used = 0;
+    errno = out->error;
+    if (out->error) fail_to_write(out);
 }
 
 void put_bytes(output *out, const void *bytes, size_t count) {
+    if (!out->buffer) out->buffer = NEW(char, BUFFER_BYTES);
     for (const char *next = bytes; count;) {
-        if (out->used == BUFFER_BYTES) flush(out);
+        if (out->used == BUFFER_BYTES) flush_output(out);
         const size_t part = LESSER(count, BUFFER_BYTES - out->used);
         memcpy(out->buffer + out->used, next, part);
         out->used += part;
@@ -170,7 +220,7 @@ void put(output *out, const char *string) {
 void put_format(output *out, const char *format, ...) {
     va_list arguments;
     va_start(arguments, format);
-    const char *made = text_from(format, arguments);
+    const char *made = format_in(NULL, format, arguments);
     va_end(arguments);
     put(out, made);
     release(made);
@@ -181,50 +231,27 @@ void put_number(output *out, double value) {
     put_bytes(out, digits, write_digits(digits, value));
 }
 
-void commit_outputs(void) {
-    for (output *out = outputs; out; out = out->next) {
-        flush(out);
-        if (close(out->descriptor) != 0) fail_to_write(out);
+void put_json_list(output *out, const name_list *strings) {
+    put(out, "[");
+    for (int64_t i = 0; i < strings->count; i++) {
+        const char *string = quoted(name_at(strings, i), QUOTE_JSON);
+        put_format(out, "%s%s", i ? ", " : "", string);
+        release(string);
     }
+    put(out, "]");
+}
+
+void finish_output(output *out) {
+    if (!out || out->is_finished) return;
+    flush_output(out);
+    if (close(out->descriptor) != 0) fail_to_write(out);
+    if (out->buffer) release(out->buffer);
+    out->is_finished = true;
+}
+
+void commit_outputs(void) {
+    for (output *out = outputs; out; out = out->next) finish_output(out);
     for (; outputs; outputs = outputs->next)
         if (outputs->target && rename(outputs->temporary, outputs->target) != 0)
             fail_to_write(outputs);
-}
-
-/* The length of the UTF-8 character at `at`, or 0 if there is none that XML allows. */
-static int utf8_length(const unsigned char *at) {
-    static const uint32_t least[] = {0, 0, 0x80, 0x800, 0x10000};
-    if (*at < 0x80) return 1;
-    const int length = *at >= 0xF8 ? 0 : *at >= 0xF0 ? 4 : *at >= 0xE0 ? 3 : *at >= 0xC0 ? 2 : 0;
-    uint32_t code = *at & (0x7FU >> length);
-    for (int i = 1; i < length; i++) {
-        if ((at[i] & 0xC0) != 0x80) return 0;
-        code = code << 6 | (at[i] & 0x3FU);
-    }
-    const bool banned = code >> 11 == 0x1B || code >> 1 == 0x7FFF || code > 0x10FFFF;
-    return code < least[length] || banned ? 0 : length;
-}
-
-char *quoted(const char *string, quoting style) {
-    if (style == QUOTE_TSV && !strchr(string, '"')) return text("%s", string);
-    char *const copy = NEW(char, 6 * (int64_t)strlen(string) + 3);
-    char *to = copy;
-    *to++ = '"';
-    for (const unsigned char *at = (const unsigned char *)string; *at; at++) {
-        const int length = style == QUOTE_TSV ? 1 : utf8_length(at);
-        if (length == 0) { /* These formats must be UTF-8, so a stray byte is read as Latin-1. */
-            to += sprintf(to, "%c%c", 0xC0 | *at >> 6, 0x80 | (*at & 0x3F));
-        } else if (style == QUOTE_XML && strchr("<>&\"", *at)) {
-            to += sprintf(to, "&#%d;", *at);
-        } else if (style == QUOTE_JSON && *at < ' ') {
-            to += sprintf(to, "\\u%04x", *at);
-        } else {
-            if (*at == '"') *to++ = style == QUOTE_TSV ? '"' : '\\';
-            if (*at == '\\' && (style == QUOTE_JSON || style == QUOTE_DOT)) *to++ = '\\';
-            to += sprintf(to, "%.*s", length, (const char *)at);
-            at += length - 1;
-        }
-    }
-    *to = '"';
-    return copy;
 }

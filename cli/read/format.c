@@ -1,0 +1,112 @@
+#include "read/format.h"
+
+#include <sys/stat.h>
+
+#ifdef __APPLE__
+#define st_mtim st_mtimespec
+#endif
+
+typedef struct watched_file {
+    const source *file;
+    struct stat status;
+} watched_file;
+
+source *open_input_file(input *in, const char *path) {
+    push_name(&in->out.files, path);
+    source *file = open_source(in->scope, path);
+    watched_file *all = RESERVE(in->scope, &in->watched, watched_file, in->watched_count + 1);
+    if (!file || !all) return NULL;
+    watched_file *next = &all[in->watched_count];
+    next->file = file;
+    in->watched_count +=
+        fstat(file->descriptor, &next->status) == 0 && S_ISREG(next->status.st_mode);
+    return file;
+}
+
+bool files_are_unchanged(const input *in, scope *s) {
+    for (int64_t i = 0; i < in->watched_count; i++) {
+        const watched_file *then = (const watched_file *)in->watched.bytes + i;
+        struct stat status;
+        if (fstat(then->file->descriptor, &status) == 0 && status.st_size == then->status.st_size &&
+            status.st_mtim.tv_sec == then->status.st_mtim.tv_sec &&
+            status.st_mtim.tv_nsec == then->status.st_mtim.tv_nsec)
+            continue;
+        *s->failure = 0; /* This is the cause of any other. */
+        return REFUSE(s, "%s: the file changed while it was read; run again once it is written",
+                      then->file->path);
+    }
+    return true;
+}
+
+void add_warning(input *in, const char *format, ...) {
+    COMPOSE(message, format);
+    push_name(&in->out.warnings, message);
+}
+
+void leave_out(input *in, const char *format, ...) {
+    COMPOSE(message, format);
+    push_name(&in->out.left_out, message);
+}
+
+static bool is_within(input *in, const char *noun, int64_t count, int limit) {
+    const char *path = in->options.path;
+    if (count < 1) return REFUSE(in->scope, "%s: the matrix has no %s", path, noun);
+    return count <= limit || REFUSE(in->scope, "%s: %" PRId64 " %s are past the limit of %d", path,
+                                    count, noun, limit);
+}
+
+bool set_shape(input *in, int64_t genes, int64_t cells) {
+    const bool turned = in->options.transpose;
+    in->out.genes = genes;
+    in->out.cells = cells;
+    return is_within(in, "genes", turned ? cells : genes, GPUK_MAX_GENES) &&
+           is_within(in, "cells", turned ? genes : cells, GPUK_MAX_CELLS) && is_sound(in->scope);
+}
+
+/* Two blocks are held, so each is a small part of the matrix. But both sides start their threads
+ * for each block, and the library keeps 4 bytes a gene for a block of cells. */
+int64_t entries_for_a_block(const input *in, int64_t entries) {
+    enum { BLOCKS = 40, FOR_A_WORKER = 1 << 17, FOR_A_GENE = 32, MOST = 1 << 24 };
+    const int64_t genes = in->options.transpose ? in->out.cells : in->out.genes;
+    const int64_t least = GREATER((int64_t)in->workers * FOR_A_WORKER, genes * FOR_A_GENE);
+    return LESSER(GREATER(entries / BLOCKS, least), MOST);
+}
+
+bool is_other_feature_type(const char *type) {
+    return ends_with(type, " Capture") || is_among(type, WORDS("Peaks", "Custom", "ADT", "HTO"));
+}
+
+bool is_gene_type(const char *type) {
+    return is_among(type, WORDS("Gene Expression", "Gene_Expression", "GEX"));
+}
+
+int32_t *keep_gene_expression(input *in, const name_list *types, const char *path) {
+    const int64_t count = types->count;
+    bool are_types = false; /* Some programs write a biotype or a genome in their place. */
+    for (int64_t i = 0; i < count; i++)
+        are_types |= is_gene_type(name_at(types, i)) || is_other_feature_type(name_at(types, i));
+    int32_t *places = TAKE(in->scope, int32_t, count), kept = 0;
+    uint8_t *is_gene = TAKE(in->scope, uint8_t, count);
+    if (!are_types || !places || !is_gene || !is_sound(in->scope)) return NULL;
+
+    name_list others = {.owner = in->scope};
+    for (int64_t i = 0; i < count; i++) {
+        is_gene[i] = !*name_at(types, i) || is_gene_type(name_at(types, i));
+        places[i] = is_gene[i] ? kept++ : -1;
+        if (!is_gene[i]) push_name(&others, name_at(types, i));
+    }
+    if (!kept) record_failure(in->scope, "%s: no feature has the type Gene Expression", path);
+    if (!kept || kept == count) return NULL;
+    const name_list kinds = distinct_names(in->scope, &others, NULL);
+    leave_out(in, "%" PRId64 " feature(s) that are not genes: %s", others.count,
+              first_names(&kinds));
+    in->out.gene_names = kept_names(in->scope, &in->out.gene_names, is_gene);
+    in->out.genes = kept;
+    return places;
+}
+
+void warn_of_transposing(input *in) {
+    add_warning(
+        in, "%s: this format says which are the genes, so --transpose makes a network of its cells",
+        in->options.path);
+}

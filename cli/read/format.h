@@ -1,0 +1,65 @@
+/* What read.c and the reader of each format share. A format describes the file as it is laid out,
+ * and read.c applies --transpose. */
+#ifndef CLI_READ_FORMAT_H
+#define CLI_READ_FORMAT_H
+
+#include "fields.h"
+#include "read/read.h"
+#include "read/source.h"
+#include "workers.h"
+
+/* A block with its memory. It is filled on a thread of its own, so it has its own scope. */
+typedef struct slot {
+    scope scope;
+    buffer values, indices, offsets;
+    gpuk_block block;
+} slot;
+
+typedef struct input {
+    reader out;
+    scope *scope; /* That of `out`. */
+    read_options options;
+    int workers;
+    buffer watched; /* The open files among out.files. */
+    int64_t watched_count;
+
+    /* The format sets these. */
+    name_list cell_names;
+    int64_t blocks;
+    void *block_source;
+    bool (*fill)(void *block_source, int64_t index, slot *to);
+    void (*forget)(void *block_source, int64_t index); /* Optional: no pass needs it again. */
+    void *frames;                                      /* Optional, with the three below. */
+    name_list (*read_cell_names)(void *frames);
+    name_list (*column_titles)(void *frames, axis of);
+    name_list (*read_column)(void *frames, axis of, const char *title);
+} input;
+
+bool open_table(input *in, source *file);
+bool open_npy(input *in, source *file);
+bool open_market(input *in, source *file); /* Without a file, the path is a folder. */
+bool is_hdf5(const source *file);
+bool open_hdf5(input *in);
+
+/* Opens one of the input's files, or gives NULL. */
+source *open_input_file(input *in, const char *path);
+/* Refuses if one of them was written to since it was opened. */
+bool files_are_unchanged(const input *in, scope *s);
+
+PRINTF(2) void add_warning(input *in, const char *format, ...);
+PRINTF(2) void leave_out(input *in, const char *format, ...);
+/* For a format that says which are the genes. */
+void warn_of_transposing(input *in);
+
+/* Sets the shape, unless it is past the library's limits. */
+bool set_shape(input *in, int64_t genes, int64_t cells);
+/* How many of a matrix's entries a block should have. */
+int64_t entries_for_a_block(const input *in, int64_t entries);
+
+/* Drops the gene names of Cell Ranger's other feature types. Returns each feature's place among
+ * the genes, or -1; or NULL if all stay, or after a failure. */
+int32_t *keep_gene_expression(input *in, const name_list *types, const char *path);
+bool is_gene_type(const char *type);
+bool is_other_feature_type(const char *type);
+
+#endif

@@ -1,0 +1,177 @@
+/* Tells the format from the content, and hands out blocks while the next is read. */
+#include "read/format.h"
+#include "read/name_checks.h"
+
+#include <pthread.h>
+#include <sys/stat.h>
+
+typedef struct open_input {
+    input in;
+    slot slots[2]; /* For the even blocks and the odd. */
+    int64_t held[2];
+    int64_t ahead; /* The block that `thread` reads. */
+    pthread_t thread;
+    bool is_reading_ahead, is_last_pass;
+    int64_t forgotten; /* The blocks before this are gone. */
+} open_input;
+
+/* The line that converts a format which cannot be read, or NULL. */
+static const char *advice_on(const source *file) {
+    const char *path = file->path;
+    if (source_starts_with(file, "PK\3\4"))
+        return ends_with(path, ".npz") ? "a .npz file; in Python: "
+                                         "scipy.io.mmwrite('x.mtx', scipy.sparse.load_npz(path))"
+               : ends_with(path, ".zip")
+                   ? "a zip file; run unzip on it"
+                   : "an .xlsx or zip file; for .xlsx, save the sheet as CSV, or in Python: "
+                     "pandas.read_excel(path, index_col=0).to_csv('x.csv')";
+    if (source_starts_with(file, "\xD0\xCF\x11\xE0")) return "an .xls file; save the sheet as CSV";
+    if (source_starts_with(file, "RDX2\n") || source_starts_with(file, "RDX3\n"))
+        return "an .RData file; in R: load(path), then write.csv(as.matrix(counts), 'x.csv')";
+    if ((file->end > 3 && memcmp(file->text.bytes, "X\n\0", 4) == 0) ||
+        (ends_with(path, ".rds") && memchr(file->text.bytes, 0, (size_t)file->end)))
+        return "an .rds file; for a Seurat object, in R: DropletUtils::write10xCounts('x', "
+               "SeuratObject::GetAssayData(readRDS(path), layer = 'counts'))";
+    if (file->end > 262 && memcmp((char *)file->text.bytes + 257, "ustar", 5) == 0 &&
+        memchr(file->text.bytes, 0, 257))
+        return "a tar archive; run tar -xf on it, and give the folder";
+    if (source_starts_with(file, "\x89HDF") || source_starts_with(file, "MuData (format"))
+        return source_is_gzipped(file) ? "gzipped HDF5; run gunzip on it"
+                                       : "HDF5, which must be a file and not a pipe";
+    return NULL;
+}
+
+static bool is_zarr(input *in) {
+    struct stat status;
+    for (const char *const *mark = WORDS(".zgroup", ".zarray", "zarr.json"); *mark; mark++)
+        if (stat(text_in(in->scope, "%s/%s", in->options.path, *mark), &status) == 0) return true;
+    return false;
+}
+
+static bool open_format(input *in) {
+    const read_options *options = &in->options;
+    struct stat status;
+    source *file = NULL;
+    if (stat(options->path, &status) != 0 || !S_ISDIR(status.st_mode)) {
+        file = open_input_file(in, options->path);
+        if (!file) return false;
+    } else if (is_zarr(in)) {
+        return REFUSE(in->scope,
+                      "%s: this is a Zarr store; in Python: "
+                      "anndata.read_zarr(path).write_h5ad('x.h5ad')",
+                      options->path);
+    }
+    if (file && is_hdf5(file)) return open_hdf5(in);
+    const char *advice = file ? advice_on(file) : NULL;
+    if (advice) return REFUSE(in->scope, "%s: this is %s", options->path, advice);
+    if (options->raw || options->layer)
+        return REFUSE(in->scope, "%s: --raw and --layer are for .h5ad files", options->path);
+    if (!file || source_starts_with(file, "%%MatrixMarket")) return open_market(in, file);
+    return source_starts_with(file, "\x93NUMPY") ? open_npy(in, file) : open_table(in, file);
+}
+
+static void transpose(input *in) {
+    const name_list cells = *cell_names(&in->out);
+    const int64_t genes = in->out.genes;
+    in->cell_names = in->out.gene_names;
+    in->out.gene_names = cells;
+    in->out.genes = in->out.cells;
+    in->out.cells = genes;
+}
+
+reader *open_reader(const read_options *options) {
+    open_input *open = calloc(1, sizeof *open);
+    if (!open) return NULL;
+    input *in = &open->in;
+    reader *out = &in->out;
+    open->held[0] = open->held[1] = -1;
+    in->scope = &out->scope;
+    in->options = *options;
+    in->workers = count_workers(options->threads);
+    in->cell_names = out->gene_names = out->left_out = out->warnings = out->files =
+        (name_list){.owner = in->scope};
+    const bool opened = open_format(in);
+    if (!files_are_unchanged(in, in->scope) || !opened || !is_sound(in->scope)) return out;
+    if (options->transpose) transpose(in);
+    if (!out->gene_names.count) out->gene_names = numbered_names(in->scope, out->genes);
+    if (is_sound(in->scope)) check_names(in);
+    return out;
+}
+
+static void fill_slot(open_input *open, int64_t index) {
+    static const gpuk_layout turned[] = {GPUK_CELL_MAJOR, GPUK_GENE_MAJOR, GPUK_CSC, GPUK_CSR};
+    const input *in = &open->in;
+    slot *to = &open->slots[index % 2];
+    if (open->held[index % 2] == index) return;
+    open->held[index % 2] = index;
+    if (in->fill(in->block_source, index, to) && in->options.transpose)
+        to->block.layout = turned[to->block.layout];
+    files_are_unchanged(in, &to->scope);
+}
+
+static void *read_ahead(void *argument) {
+    open_input *open = argument;
+    fill_slot(open, open->ahead);
+    return NULL;
+}
+
+/* The format is used by one thread at a time, so every call begins here. */
+static open_input *at_rest(reader *out) {
+    open_input *open = (open_input *)out;
+    if (open->is_reading_ahead) pthread_join(open->thread, NULL);
+    open->is_reading_ahead = false;
+    return open;
+}
+
+gpuk_reading read_block(void *opened, int64_t index, gpuk_block *block) {
+    open_input *open = at_rest(opened);
+    const input *in = &open->in;
+    if (index < open->forgotten) record_failure(in->scope, "a pass followed the last one");
+    if (!is_sound(in->scope)) return GPUK_READ_FAILED;
+    if (index >= in->blocks) return GPUK_READ_END;
+    fill_slot(open, index);
+    if (!pass_failure(in->scope, &open->slots[index % 2].scope)) return GPUK_READ_FAILED;
+    *block = open->slots[index % 2].block;
+    while (open->is_last_pass && in->forget && open->forgotten <= index)
+        in->forget(in->block_source, open->forgotten++);
+    open->ahead = index + 1;
+    open->is_reading_ahead = in->workers > 1 && open->ahead < in->blocks &&
+                             pthread_create(&open->thread, NULL, read_ahead, open) == 0;
+    return GPUK_READ_BLOCK;
+}
+
+void begin_last_pass(reader *in) {
+    ((open_input *)in)->is_last_pass = true;
+}
+
+const name_list *cell_names(reader *opened) {
+    input *in = &at_rest(opened)->in;
+    if (in->read_cell_names && is_sound(in->scope))
+        in->cell_names = in->read_cell_names(in->frames);
+    in->read_cell_names = NULL;
+    if (!is_sound(in->scope)) clear_names(&in->cell_names);
+    return &in->cell_names;
+}
+
+static axis as_stored(const input *in, axis of) {
+    return (of == OF_GENES) != in->options.transpose ? OF_GENES : OF_CELLS;
+}
+
+name_list column_titles(reader *opened, axis of) {
+    const input *in = &at_rest(opened)->in;
+    return in->column_titles ? in->column_titles(in->frames, as_stored(in, of))
+                             : (name_list){.owner = in->scope};
+}
+
+name_list read_column(reader *opened, axis of, const char *title) {
+    const input *in = &at_rest(opened)->in;
+    return in->read_column(in->frames, as_stored(in, of), title);
+}
+
+void close_reader(reader *in) {
+    if (!in) return;
+    open_input *open = at_rest(in);
+    for (size_t i = 0; i < LENGTH(open->slots); i++) close_scope(&open->slots[i].scope);
+    close_scope(&in->scope);
+    free(open);
+}

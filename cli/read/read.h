@@ -1,0 +1,56 @@
+/* Reading an expression matrix of any format, in blocks.
+ *
+ *     open_reader       finds the format, the shape and the genes' names; text is parsed here, once
+ *     read_block        any number of passes; the next block is read while the caller works
+ *     begin_last_pass   optional; what is held is then freed as it is handed out
+ *     close_reader
+ *
+ * A reader never prints or exits. It keeps its first failure, after which every call fails. */
+#ifndef CLI_READ_READ_H
+#define CLI_READ_READ_H
+
+#include "names.h"
+
+typedef struct read_options {
+    const char *path, *layer, *gene_names;
+    char separator;             /* 0 to find it. */
+    int64_t annotation_columns; /* Those of a table before its values; 0 to find them. */
+    bool no_header, no_row_names, transpose, raw;
+    int64_t threads;        /* 0 is one a core. */
+    bool choosing;          /* Genes or cells will be dropped, so parsed text waits on disk. */
+    bool chooses_by_column; /* So antibodies among the genes need no warning. */
+} read_options;
+
+/* What is no gene at all, such as an antibody or a counter of unmapped reads, is not among the
+ * genes or in the blocks. */
+typedef struct reader {
+    int64_t genes, cells;
+    name_list gene_names; /* Unique. */
+    bool has_raw;         /* An .h5ad whose raw/X is not what is read. */
+    name_list left_out;   /* A sentence for each thing. */
+    name_list warnings;
+    name_list files; /* Every one that is read; "-" is standard input. */
+    scope scope;     /* Its `failure` is the message. */
+} reader;
+
+/* NULL only without memory. Close it after a failure too. */
+reader *open_reader(const read_options *options);
+void close_reader(reader *in);
+
+/* The callback of gpuk_survey_args. Blocks keep the file's types, all have the same ones, and
+ * last until the next call. Index 0 starts a pass, at any time. Values and indices are unchecked.
+ */
+gpuk_reading read_block(void *in, int64_t index, gpuk_block *block);
+void begin_last_pass(reader *in);
+
+/* Read when first asked for. It is empty after a failure, or if the file names no cells. */
+const name_list *cell_names(reader *in);
+
+typedef enum axis { OF_GENES, OF_CELLS } axis;
+
+/* The columns that the file has about its genes or cells, as in an .h5ad's var and obs. */
+name_list column_titles(reader *in, axis of);
+/* One of those as text, which is empty where a value is missing. */
+name_list read_column(reader *in, axis of, const char *title);
+
+#endif

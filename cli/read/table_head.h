@@ -1,0 +1,27 @@
+/* What the first lines of a table say about the rest. */
+#ifndef CLI_READ_TABLE_HEAD_H
+#define CLI_READ_TABLE_HEAD_H
+
+#include "read/format.h"
+
+enum { MOST_SAMPLES = 32 };
+
+typedef struct table_head {
+    char separator;
+    int64_t width;      /* The fields of a row. */
+    name_list titles;   /* [width], or none without a header. */
+    int64_t first_line; /* Of the rows. */
+    int64_t header_line;
+    name_list samples[MOST_SAMPLES]; /* The fields of the first rows. */
+    int sample_count;
+
+    int64_t leading;     /* The columns before the values. */
+    int64_t name_column; /* Among those. */
+} table_head;
+
+/* Passes comments and titles, reads the header, and leaves the file at the first row. */
+bool find_header(input *in, source *file, table_head *head);
+/* Then tells the columns that annotate the rows from those of values. */
+bool find_leading_columns(input *in, const source *file, table_head *head);
+
+#endif

@@ -1,0 +1,21 @@
+/* What the title of a column says that it holds. Letter case and punctuation do not count. */
+#ifndef CLI_READ_TITLES_H
+#define CLI_READ_TITLES_H
+
+#include <stdbool.h>
+
+/* Whether a title is made of `words` alone, as Entrez_Gene_Id is of entrez, gene and id, with one
+ * or more of `keys` among them. Both lists end with NULL. */
+bool is_made_of(const char *title, const char *const *keys, const char *const *words);
+
+bool is_annotation_title(const char *title); /* An id, a name, a position, a length or a total. */
+bool is_symbol_title(const char *title);
+bool is_gene_title(const char *title); /* A gene's symbol or id. */
+bool is_cell_title(const char *title);
+/* Any of those, or what R and pandas call a column that has no title. */
+bool is_known_title(const char *title);
+
+/* Whether a row of that name counts reads that belong to no gene, as in HTSeq and STAR. */
+bool is_counter(const char *name);
+
+#endif

@@ -1,0 +1,217 @@
+/* Lists of edges as text. All cores turn edges into lines, which are written in order. */
+#include "write/formats.h"
+
+#include "digits.h"
+#include "workers.h"
+
+enum { BATCH_BYTES = 1 << 21, MARKUP_BYTES = 160 };
+
+/* pySCENIC takes a correlation of this size or less for no sign. */
+static const double scenic_least_rho = 0.03;
+
+typedef struct printer {
+    output *out;
+    const options *chosen;
+    const edge_list *list;
+    char separator;
+    name_list names; /* Quoted. */
+    char *(*print_edge)(const struct printer *p, char *to, int64_t edge);
+    int64_t batch; /* Edges. */
+    char *starts[MOST_WORKERS], *ends[MOST_WORKERS];
+} printer;
+
+/* The names are back to back, so their starts give their lengths. */
+static size_t length_of(const name_list *names, int64_t gene) {
+    const int64_t *starts = names->starts.bytes;
+    return (size_t)((gene + 1 < names->count ? starts[gene + 1] : names->pool_used) - starts[gene] -
+                    1);
+}
+
+static char *print_name(const printer *p, char *to, int64_t gene) {
+    const size_t length = length_of(&p->names, gene);
+    return (char *)memcpy(to, name_at(&p->names, gene), length) + length;
+}
+
+static char *print_number(char *to, double value) {
+    return to + write_digits(to, value);
+}
+
+static char *print_signed(char *to, double value) {
+    if (value < 0) *to++ = '-';
+    return print_number(to, fabs(value));
+}
+
+static char *print_pair(const printer *p, char *to, int32_t first, int32_t second) {
+    to = print_name(p, to, first);
+    *to++ = p->separator;
+    to = print_name(p, to, second);
+    *to++ = p->separator;
+    return to;
+}
+
+static char *print_values(const printer *p, char *to, int64_t edge) {
+    const edge_list *list = p->list;
+    to = print_number(to, list->edges[edge].weight);
+    if (p->chosen->format == FORMAT_SCENIC) {
+        const double rho = list->rho[edge];
+        *to++ = p->separator;
+        to = stpcpy(to, rho > scenic_least_rho ? "1" : rho < -scenic_least_rho ? "-1" : "0");
+    }
+    if (needs_stats(p->chosen)) {
+        *to++ = p->separator;
+        to = print_signed(to, list->rho[edge]);
+    }
+    if (p->chosen->stats) {
+        *to++ = p->separator;
+        to = print_number(to, list->p[edge]);
+    }
+    *to++ = '\n';
+    return to;
+}
+
+/* A row in one direction, and one in the other if that is wanted. */
+static char *print_rows(const printer *p, char *to, int64_t edge) {
+    const gpuk_edge pair = p->list->edges[edge];
+    const uint8_t *leads = p->chosen->format == FORMAT_SCENIC ? p->list->regulators : NULL;
+    const bool is_turned = leads && !leads[pair.a];
+    char *const values =
+        print_pair(p, to, is_turned ? pair.b : pair.a, is_turned ? pair.a : pair.b);
+    to = print_values(p, values, edge);
+    if (leads ? is_turned || !leads[pair.b] : p->chosen->pairs_once) return to;
+    const size_t length = (size_t)(to - values);
+    return (char *)memcpy(print_pair(p, to, pair.b, pair.a), values, length) + length;
+}
+
+static char *print_graphml_edge(const printer *p, char *to, int64_t edge) {
+    const edge_list *list = p->list;
+    to = print_name(p, stpcpy(to, "    <edge source="), list->edges[edge].a);
+    to = print_name(p, stpcpy(to, " target="), list->edges[edge].b);
+    to = print_number(stpcpy(to, "><data key=\"weight\">"), list->edges[edge].weight);
+    if (p->chosen->stats) {
+        to = print_signed(stpcpy(to, "</data><data key=\"rho\">"), list->rho[edge]);
+        to = print_number(stpcpy(to, "</data><data key=\"p\">"), list->p[edge]);
+    }
+    return stpcpy(to, "</data></edge>\n");
+}
+
+static char *print_dot_edge(const printer *p, char *to, int64_t edge) {
+    const edge_list *list = p->list;
+    to = print_name(p, stpcpy(to, "  "), list->edges[edge].a);
+    to = print_name(p, stpcpy(to, " -- "), list->edges[edge].b);
+    to = print_number(stpcpy(to, " [weight=\""), list->edges[edge].weight);
+    if (p->chosen->stats) {
+        const double rho = list->rho[edge];
+        to = print_signed(stpcpy(to, "\", rho=\""), rho);
+        to = print_number(stpcpy(to, "\", p=\""), list->p[edge]);
+        if (rho != 0)
+            to = stpcpy(to, rho > 0 ? "\", color=\"red" : "\", style=\"dashed\", color=\"blue");
+    }
+    return stpcpy(to, "\"];\n");
+}
+
+static void print_batch(void *job, int worker, int64_t item) {
+    printer *p = job;
+    char *to = p->starts[worker];
+    for (int64_t edge = item * p->batch; edge < LESSER((item + 1) * p->batch, p->list->count);
+         edge++)
+        to = p->print_edge(p, to, edge);
+    p->ends[worker] = to;
+}
+
+static bool put_batch(void *job, int worker) {
+    const printer *p = job;
+    return put_from_worker(p->out, p->starts[worker],
+                           (size_t)(p->ends[worker] - p->starts[worker]));
+}
+
+static void put_edges(printer *p) {
+    size_t longest = 0;
+    for (int64_t gene = 0; gene < p->names.count; gene++)
+        longest = GREATER(longest, length_of(&p->names, gene));
+    const int64_t edge_bytes = 4 * (int64_t)longest + 6 * DIGITS_BYTES + MARKUP_BYTES;
+    p->batch = BATCH_BYTES / edge_bytes + 1;
+    const int64_t batches = (p->list->count + p->batch - 1) / p->batch;
+    const int workers = (int)LESSER(count_workers(p->chosen->threads), batches);
+    for (int worker = 0; worker < workers; worker++)
+        p->starts[worker] = NEW(char, p->batch *edge_bytes);
+    flush_output(p->out);
+    run_workers(&(work_plan){p, workers, batches, NULL, print_batch, put_batch});
+    flush_output(p->out);
+    for (int worker = 0; worker < workers; worker++) release(p->starts[worker]);
+}
+
+static void write_table(printer *p) {
+    const options *chosen = p->chosen;
+    const char *header = chosen->format == FORMAT_SCENIC ? "TF target importance regulation rho"
+                         : !chosen->header               ? ""
+                         : chosen->stats                 ? "Gene1 Gene2 EdgeWeight rho"
+                                                         : "Gene1 Gene2 EdgeWeight";
+    for (const char *at = header; *at; at++) put_bytes(p->out, *at == ' ' ? &p->separator : at, 1);
+    if (*header && chosen->stats) put_format(p->out, "%cp", p->separator);
+    if (*header) put(p->out, "\n");
+    p->print_edge = print_rows;
+    put_edges(p);
+}
+
+/* Marks the genes that have an edge. */
+static bool *linked_genes(const edge_list *list) {
+    bool *linked = NEW(bool, list->genes->count);
+    for (int64_t i = 0; i < list->count; i++)
+        linked[list->edges[i].a] = linked[list->edges[i].b] = true;
+    return linked;
+}
+
+static void write_graphml(printer *p) {
+    const bool *linked = linked_genes(p->list);
+    put(p->out, "<?xml version=\"1.0\" encoding=\"UTF-8\"?>\n"
+                "<graphml xmlns=\"http://graphml.graphdrawing.org/xmlns\">\n"
+                "  <key id=\"name\" for=\"node\" attr.name=\"name\" attr.type=\"string\"/>\n");
+    for (const char *const *key = p->chosen->stats ? WORDS("weight", "rho", "p") : WORDS("weight");
+         *key; key++)
+        put_format(p->out,
+                   "  <key id=\"%s\" for=\"edge\" attr.name=\"%s\" attr.type=\"double\"/>\n", *key,
+                   *key);
+    put(p->out, "  <graph id=\"network\" edgedefault=\"undirected\">\n");
+    for (int64_t gene = 0; gene < p->names.count; gene++) {
+        const char *name = name_at(&p->names, gene);
+        if (linked[gene])
+            put_format(p->out, "    <node id=%s><data key=\"name\">%.*s</data></node>\n", name,
+                       (int)strlen(name) - 2, name + 1);
+    }
+    release(linked);
+    p->print_edge = print_graphml_edge;
+    put_edges(p);
+    put(p->out, "  </graph>\n</graphml>\n");
+}
+
+static void write_dot(printer *p) {
+    put(p->out, "graph network {\n  layout=neato; overlap=false;\n");
+    /* Graphviz takes a name such as %mito for one of its own, and would draw a number. */
+    const bool *linked = linked_genes(p->list);
+    for (int64_t gene = 0; gene < p->names.count; gene++) {
+        const char *name = name_at(&p->names, gene);
+        if (linked[gene] && name[1] == '%') put_format(p->out, "  %s [label=%s];\n", name, name);
+    }
+    release(linked);
+    p->print_edge = print_dot_edge;
+    put_edges(p);
+    put(p->out, "}\n");
+}
+
+void write_edges(output *out, const options *chosen, const edge_list *list) {
+    if (!out) return;
+    const int format = chosen->format;
+    const bool has_commas = format == FORMAT_SCENIC && ends_with(chosen->outfile, ".csv");
+    const quoting style = format == FORMAT_GRAPHML ? QUOTE_XML
+                          : format == FORMAT_DOT   ? QUOTE_DOT
+                          : has_commas             ? QUOTE_CSV
+                                                   : QUOTE_TSV;
+    printer p = {out, chosen, list, has_commas ? ',' : '\t',
+                 .names = quoted_names(list->genes, style)};
+    switch (format) {
+    case FORMAT_GRAPHML: write_graphml(&p); break;
+    case FORMAT_DOT: write_dot(&p); break;
+    default: write_table(&p);
+    }
+    free_names(&p.names);
+}

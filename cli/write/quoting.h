@@ -1,0 +1,14 @@
+/* Keeping a user's text one value in each format that the tool writes. */
+#ifndef CLI_WRITE_QUOTING_H
+#define CLI_WRITE_QUOTING_H
+
+#include "names.h"
+
+typedef enum quoting { QUOTE_TSV, QUOTE_CSV, QUOTE_JSON, QUOTE_XML, QUOTE_DOT } quoting;
+
+/* A held copy of `string` that is one value in that format, with its quotes. */
+char *quoted(const char *string, quoting style);
+/* Names that differ stay different. */
+name_list quoted_names(const name_list *names, quoting style);
+
+#endif
