@@ -2282,10 +2282,14 @@ GPUK_IMPL_INLINE double gpuk_impl_log_rate(gpuk_impl_boundary start, gpuk_impl_b
 }
 
 /* The total of a partition whose last block runs from `start` to `end`. */
+GPUK_IMPL_INLINE double gpuk_impl_total_at_rate(gpuk_impl_boundary start, gpuk_impl_boundary end,
+                                                double log_rate, double prior) {
+    return gpuk_impl_mul(gpuk_impl_block_cells(start, end), log_rate) - prior + start.best;
+}
+
 GPUK_IMPL_INLINE double gpuk_impl_block_total(gpuk_impl_boundary start, gpuk_impl_boundary end,
                                               double prior) {
-    return gpuk_impl_mul(gpuk_impl_block_cells(start, end), gpuk_impl_log_rate(start, end)) -
-           prior + start.best;
+    return gpuk_impl_total_at_rate(start, end, gpuk_impl_log_rate(start, end), prior);
 }
 
 GPUK_IMPL_INLINE int32_t gpuk_impl_float_bits(float value) {
@@ -2330,12 +2334,12 @@ typedef struct gpuk_impl_duel {
     gpuk_impl_rates outer, inner;
 } gpuk_impl_duel;
 
-GPUK_IMPL_INLINE gpuk_impl_duel gpuk_impl_compare_starts(gpuk_impl_boundary earlier,
-                                                         gpuk_impl_boundary later, double margin) {
+GPUK_IMPL_INLINE gpuk_impl_duel gpuk_impl_duel_at_rate(gpuk_impl_boundary earlier,
+                                                       gpuk_impl_boundary later, double log_rate,
+                                                       double margin) {
     /* The lead at y = ln r - log_rate is lead - cells (e^y - 1 - y). With w^2 = 2 lead / cells, its
      * roots are -w^2 / 6 +- (w + e), where 0 <= e <= w^3 / 24. */
-    const double cells = gpuk_impl_block_cells(earlier, later),
-                 log_rate = gpuk_impl_log_rate(earlier, later);
+    const double cells = gpuk_impl_block_cells(earlier, later);
     const double lead = cells * log_rate + earlier.best - later.best;
     const float most = (float)(lead + margin), least = (float)(lead - margin), unit = 1048576;
     const float scale =
@@ -2355,6 +2359,11 @@ GPUK_IMPL_INLINE gpuk_impl_duel gpuk_impl_compare_starts(gpuk_impl_boundary earl
          gpuk_impl_pick(ordered, gpuk_impl_pick(most < 0, -any, outer_centre + outer_reach), any)},
         {gpuk_impl_pick(ordered, inner_centre - inner_reach, any), inner_centre + inner_reach}};
     return duel;
+}
+
+GPUK_IMPL_INLINE gpuk_impl_duel gpuk_impl_compare_starts(gpuk_impl_boundary earlier,
+                                                         gpuk_impl_boundary later, double margin) {
+    return gpuk_impl_duel_at_rate(earlier, later, gpuk_impl_log_rate(earlier, later), margin);
 }
 
 /* Grows a hole by rates that overlap it. */

@@ -7,12 +7,14 @@
 #include "network/bins/cuts.h"
 
 #define GPUK_IMPL_ENDS 16
+#define GPUK_IMPL_HALF (GPUK_IMPL_ENDS / 2)
 
 /* Boundary k has lengths[k]; from k = 1, it has ends, best and last at k - 1. */
 typedef struct gpuk_impl_partition {
     double *lengths, *best;
     int32_t *ends, *last;
     gpuk_impl_start *alive;
+    double (*log_rates)[GPUK_IMPL_ENDS]; /* Of the group's own ends, and then of the starts. */
     int32_t *rivals; /* In a crowd: the boundaries that may win in this group. */
 } gpuk_impl_partition;
 
@@ -20,7 +22,7 @@ typedef struct gpuk_impl_end_group {
     int32_t first; /* The boundary in lane 0. */
     double before[GPUK_IMPL_ENDS], length[GPUK_IMPL_ENDS], best[GPUK_IMPL_ENDS],
         prior[GPUK_IMPL_ENDS];
-    uint64_t from[GPUK_IMPL_ENDS];
+    double from[GPUK_IMPL_ENDS]; /* A boundary, but as wide as `best`, so that they vectorise. */
     int32_t hole_low[GPUK_IMPL_ENDS], hole_high[GPUK_IMPL_ENDS];
 } gpuk_impl_end_group;
 
@@ -42,34 +44,45 @@ GPUK_IMPL_INLINE void gpuk_impl_set_lane(gpuk_impl_end_group *group, int lane,
     group->best[lane] = boundary.best;
 }
 
+/* The logarithm is most of the work, so a start's are kept from its offer for its challenge. A
+ * start among the group's own ends meets only the later ones, and may skip the first half. */
 GPUK_IMPL_INLINE void gpuk_impl_offer_start(gpuk_impl_end_group *group, gpuk_impl_boundary start,
-                                            int32_t k) {
-    for (int lane = 0; lane < GPUK_IMPL_ENDS; lane++) {
-        const gpuk_impl_boundary end = gpuk_impl_lane_end(group, lane);
-        const double total = gpuk_impl_block_total(start, end, group->prior[lane]);
-        /* With masks, since gcc 12 will not vectorise the same choices written plainly. */
-        const uint64_t wins = 0 - (uint64_t)((end.before > start.before) & (total > end.best));
-        group->best[lane] = gpuk_impl_from_bits((gpuk_impl_bits(total) & wins) |
-                                                (gpuk_impl_bits(end.best) & ~wins));
-        group->from[lane] = ((uint64_t)k & wins) | (group->from[lane] & ~wins);
+                                            int32_t k, int first_half,
+                                            double *__restrict log_rates) {
+    for (int half = first_half; half < 2; half++) {
+        const int first = half * GPUK_IMPL_HALF;
+        for (int lane = first; lane < first + GPUK_IMPL_HALF; lane++) {
+            const gpuk_impl_boundary end = gpuk_impl_lane_end(group, lane);
+            log_rates[lane] = gpuk_impl_log_rate(start, end);
+            const double total =
+                gpuk_impl_total_at_rate(start, end, log_rates[lane], group->prior[lane]);
+            const double offer = end.before > start.before ? total : end.best;
+            const double from = group->from[lane];
+            group->from[lane] = offer > end.best ? k : from;
+            group->best[lane] = offer > end.best ? offer : end.best;
+        }
     }
 }
 
 /* Narrows the rates of a start by the group's ends, and widens their holes by it. */
 GPUK_IMPL_INLINE gpuk_impl_rates gpuk_impl_challenge(gpuk_impl_end_group *group,
                                                      gpuk_impl_boundary start,
-                                                     gpuk_impl_rates known, double margin) {
+                                                     gpuk_impl_rates known, int first_half,
+                                                     const double *log_rates, double margin) {
     int32_t low = known.low, high = known.high;
-    for (int lane = 0; lane < GPUK_IMPL_ENDS; lane++) {
-        const gpuk_impl_duel duel =
-            gpuk_impl_compare_starts(start, gpuk_impl_lane_end(group, lane), margin);
-        const int32_t its_low = duel.outer.low, its_high = duel.outer.high;
-        low = GPUK_IMPL_MAX(low, its_low);
-        high = GPUK_IMPL_MIN(high, its_high);
-        const gpuk_impl_rates hole = {group->hole_low[lane], group->hole_high[lane]};
-        const gpuk_impl_rates wider = gpuk_impl_widen_hole(hole, duel.inner);
-        group->hole_low[lane] = wider.low;
-        group->hole_high[lane] = wider.high;
+    for (int half = first_half; half < 2; half++) {
+        const int first = half * GPUK_IMPL_HALF;
+        for (int lane = first; lane < first + GPUK_IMPL_HALF; lane++) {
+            const gpuk_impl_duel duel = gpuk_impl_duel_at_rate(
+                start, gpuk_impl_lane_end(group, lane), log_rates[lane], margin);
+            const int32_t its_low = duel.outer.low, its_high = duel.outer.high;
+            low = GPUK_IMPL_MAX(low, its_low);
+            high = GPUK_IMPL_MIN(high, its_high);
+            const gpuk_impl_rates hole = {group->hole_low[lane], group->hole_high[lane]};
+            const gpuk_impl_rates wider = gpuk_impl_widen_hole(hole, duel.inner);
+            group->hole_low[lane] = wider.low;
+            group->hole_high[lane] = wider.high;
+        }
     }
     const gpuk_impl_rates rates = {low, high};
     return rates;
@@ -94,8 +107,10 @@ GPUK_IMPL_INLINE int32_t gpuk_impl_prune_starts(const gpuk_impl_partition *p,
     for (int32_t i = kept; i < starts + GPUK_IMPL_ENDS; i++) {
         gpuk_impl_start start =
             i < starts ? p->alive[i] : gpuk_impl_new_start(group->first + i - starts);
-        start.rates = gpuk_impl_challenge(group, gpuk_impl_boundary_at(p, start.boundary),
-                                          start.rates, margin);
+        start.rates =
+            gpuk_impl_challenge(group, gpuk_impl_boundary_at(p, start.boundary), start.rates,
+                                i - starts >= GPUK_IMPL_HALF - 1,
+                                p->log_rates[i < starts ? GPUK_IMPL_ENDS + i : i - starts], margin);
         if (i >= starts) {
             start.hole.low = group->hole_low[i - starts];
             start.hole.high = group->hole_high[i - starts];
@@ -220,7 +235,10 @@ GPUK_IMPL_INLINE void gpuk_impl_best_partition(const gpuk_impl_partition *p, int
                 p->best[k - 1] = group.best[i - rivals];
                 p->last[k - 1] = (int32_t)group.from[i - rivals];
             }
-            gpuk_impl_offer_start(&group, gpuk_impl_boundary_at(p, k), k);
+            const int32_t place =
+                i >= rivals ? i - rivals : GPUK_IMPL_ENDS + (awake.crowded ? 0 : i);
+            gpuk_impl_offer_start(&group, gpuk_impl_boundary_at(p, k), k,
+                                  i - rivals >= GPUK_IMPL_HALF - 1, p->log_rates[place]);
         }
         if (first + GPUK_IMPL_ENDS <= values)
             starts = gpuk_impl_prune_starts(p, &group, awake.crowded ? starts : 0, starts, margin);

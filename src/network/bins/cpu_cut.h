@@ -22,6 +22,10 @@ static inline int64_t gpuk_impl_lay_out_partition(int64_t room, char *memory,
     p->ends = GPUK_IMPL_CARVE(&carver, int32_t, room);
     p->last = GPUK_IMPL_CARVE(&carver, int32_t, room);
     p->alive = GPUK_IMPL_CARVE(&carver, gpuk_impl_start, room);
+    /* Without a crowd there are no more starts than it takes, and those of one stretch. */
+    const int64_t kept = GPUK_IMPL_MIN(room, GPUK_IMPL_CROWD + GPUK_IMPL_STRETCH) + GPUK_IMPL_ENDS;
+    p->log_rates =
+        (double(*)[GPUK_IMPL_ENDS])GPUK_IMPL_CARVE(&carver, double, kept *GPUK_IMPL_ENDS);
     p->rivals = GPUK_IMPL_CARVE(&carver, int32_t, room);
     return carver.bytes;
 }
