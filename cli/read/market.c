@@ -49,6 +49,7 @@ bool open_market(input *in, source *file) {
     if (!read_banner(&m) || !read_sizes(&m) ||
         !read_market_names(&m, features, find_name_file(in, path, OF_CELLS)))
         return false;
+    while ((in->out.genes - 1) >> m.gene_bits) m.gene_bits++;
     if (m.is_dense) m.entries = m.rows * m.columns;
     if (!m.is_dense && !in->options.choosing && (uint64_t)m.entries > host_memory() / 8)
         return REFUSE_AT(file, file->at.line,

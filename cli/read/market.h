@@ -14,6 +14,7 @@ typedef struct market {
     source *file;
     bool is_dense, is_pattern;
     int64_t rows, columns, entries; /* As declared. */
+    int gene_bits;                  /* Enough for any gene's number. */
     bool cells_are_rows;
     const int32_t *places; /* Of each feature among the genes, or -1; NULL keeps all. */
 } market;

@@ -36,8 +36,8 @@ static const char *advice_on(const source *file) {
         memchr(file->text.bytes, 0, 257))
         return "a tar archive; run tar -xf on it, and give the folder";
     if (source_starts_with(file, "\x89HDF") || source_starts_with(file, "MuData (format"))
-        return source_is_gzipped(file) ? "gzipped HDF5; run gunzip on it"
-                                       : "HDF5, which must be a file and not a pipe";
+        return is_gzipped(file->stream) ? "gzipped HDF5; run gunzip on it"
+                                        : "HDF5, which must be a file and not a pipe";
     return NULL;
 }
 

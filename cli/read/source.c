@@ -12,69 +12,16 @@ enum { CHUNK = 1 << 18, PADDING = 9 };
 static const char not_text[] =
     "a NUL byte, so this is binary, UTF-16 or compressed other than by gzip; save it as UTF-8 text";
 
-#ifdef WITH_ZLIB
-#include <zlib.h>
-
-static bool begin(source *in) {
-    in->gzip = gzdopen(in->descriptor, "rb");
-    if (in->gzip) gzbuffer(in->gzip, CHUNK / 4);
-    return in->gzip || REFUSE(in->owner, "%s: out of memory", in->path);
-}
-
-static int64_t read_some(source *in, scope *s, char *to) {
-    const int got = gzread(in->gzip, to, CHUNK);
-    int code = Z_OK;
-    gzerror(in->gzip, &code);
-    if (code == Z_OK) return got;
-    if (code == Z_ERRNO) record_failure(s, "%s: %s", in->path, strerror(errno));
-    record_failure(s, "%s: the gzip data is %s", in->path,
-                   code == Z_BUF_ERROR ? "truncated" : "corrupt");
-    return 0;
-}
-
-bool source_is_gzipped(const source *in) {
-    return !gzdirect(in->gzip);
-}
-
-static void close_source(void *thing) {
-    source *in = thing;
-    if (in->gzip)
-        gzclose(in->gzip);
-    else
-        close(in->descriptor);
-    free(in);
-}
-#else
-static bool begin(source *in) {
-    (void)in;
-    return true;
-}
-
-static int64_t read_some(source *in, scope *s, char *to) {
-    const int64_t got = read(in->descriptor, to, CHUNK);
-    if (got < 0) record_failure(s, "%s: %s", in->path, strerror(errno));
-    if (got > 1 && to == in->text.bytes && !in->at.line && memcmp(to, "\x1F\x8B", 2) == 0)
-        record_failure(s, "%s: this build cannot read gzip; install zlib1g-dev and run make again",
-                       in->path);
-    return is_sound(s) ? got : 0;
-}
-
-bool source_is_gzipped(const source *in) {
-    (void)in;
-    return false;
-}
-
 static void close_source(void *thing) {
     close(((source *)thing)->descriptor);
     free(thing);
 }
-#endif
 
 /* Adds to the `*end` bytes of `text`. The source ends at a failure too. */
 static void read_chunk(source *in, scope *s, buffer *text, int64_t *end) {
     char *bytes = RESERVE(s, text, char, *end + CHUNK + PADDING);
-    const int64_t got = bytes && !in->ended ? read_some(in, s, bytes + *end) : 0;
-    in->ended = got == 0;
+    const int64_t got = bytes && !in->ended ? read_stream(in->stream, s, bytes + *end, CHUNK) : 0;
+    in->ended = got < CHUNK;
     if (bytes) memset(bytes + (*end += got), 0, PADDING);
 }
 
@@ -103,8 +50,9 @@ source *open_source(scope *owner, const char *path) {
     *in = (source){.owner = owner, .path = path, .descriptor = descriptor};
     in->is_seekable = fstat(descriptor, &status) == 0 && S_ISREG(status.st_mode) &&
                       lseek(descriptor, 0, SEEK_CUR) == 0;
-    if (!own(owner, in, close_source) || !begin(in)) return NULL;
-    refill(in);
+    if (!own(owner, in, close_source)) return NULL;
+    in->stream = open_stream(owner, descriptor, path);
+    if (in->stream) refill(in);
     if (!is_sound(owner)) return NULL;
     if (source_starts_with(in, "\xEF\xBB\xBF")) in->at.start += 3;
     return in;
@@ -115,13 +63,14 @@ bool source_starts_with(const source *in, const char *magic) {
 }
 
 bool source_is_plain_file(const source *in) {
-    return in->is_seekable && !source_is_gzipped(in);
+    return in->is_seekable && !is_gzipped(in->stream);
 }
 
 bool read_bytes(source *in, void *to, int64_t bytes) {
     for (int64_t done = 0; done < bytes;) {
         if (in->at.start == in->end) refill(in);
-        if (in->ended) return REFUSE(in->owner, "%s: the file is truncated", in->path);
+        if (in->at.start == in->end)
+            return REFUSE(in->owner, "%s: the file is truncated", in->path);
         const int64_t part = LESSER(bytes - done, in->end - in->at.start);
         memcpy((char *)to + done, unread(in), (size_t)part);
         in->at.start += part;

@@ -2,7 +2,7 @@
 #ifndef CLI_READ_SOURCE_H
 #define CLI_READ_SOURCE_H
 
-#include "scope.h"
+#include "read/stream.h"
 
 typedef struct source_place {
     int64_t start; /* Of the unread bytes in `text`. */
@@ -14,7 +14,7 @@ typedef struct source {
     scope *owner;
     const char *path;
     int descriptor;
-    void *gzip;
+    stream *stream;
     buffer text, line;
     int64_t end; /* Of the bytes in `text`. */
     source_place at;
@@ -27,7 +27,6 @@ source *open_source(scope *owner, const char *path);
 
 /* Whether the unread bytes begin with `magic`. */
 bool source_starts_with(const source *in, const char *magic);
-bool source_is_gzipped(const source *in);
 /* Whether the bytes are those of a regular file as it is on disk. */
 bool source_is_plain_file(const source *in);
 

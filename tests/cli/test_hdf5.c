@@ -179,7 +179,7 @@ Test(hdf5, a_missing_filter_is_named) {
 }
 
 Test(hdf5, faults) {
-    const char *files[][2] = {{"index.h5", "out of range"},
+    const char *files[][2] = {{"index.h5", "a sparse index is out"},
                               {"huge.h5", "huge.h5: X needs 4000000.0 GB"},
                               {"many.h5", "past the limit"},
                               {"names.h5", "gene_names has 8 entries, but the matrix needs 9"},
