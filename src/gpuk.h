@@ -16,6 +16,8 @@
  *
  * Switches, defined before the include:
  *     GPUK_STATIC                   keep the CPU functions private to this file
+ *     GPUK_NO_DISPATCH              compile each loop once, for your flags' instruction set
+ *     GPUK_API                      goes before every public function, such as a visibility
  *     GPUK_MALLOC(n), GPUK_FREE(p)  replace malloc and free
  *     GPUK_API                      replace the calls' linkage and visibility
  *     GPUK_NO_DISPATCH              compile each loop once, for the instruction set of your flags
@@ -30,6 +32,8 @@
  */
 #include "core/api.h"
 #include "core/types.h"
+
+GPUK_IMPL_BEGIN_C
 
 #ifndef GPUK_NO_AGGREGATE
 #include "aggregate/api.h"
@@ -57,6 +61,8 @@
 #include "metrics/vulkan_api.h"
 #endif
 #endif
+
+GPUK_IMPL_END_C
 
 /* nvcc reads a file once more for the device, which needs none of this. */
 #if defined(GPUK_IMPLEMENTATION) && !defined(GPUK_IMPL_IMPLEMENTED) && !defined(__CUDA_ARCH__)
