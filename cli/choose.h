@@ -1,10 +1,10 @@
-/* Choosing genes and cells by name and by expression. */
+/* Choosing genes and cells, and finding their counts and depths, before any value is kept. */
 #ifndef CLI_CHOOSE_H
 #define CLI_CHOOSE_H
 
-#include "dataset.h"
-#include "options.h"
+#include "job.h"
 
-void choose_data(reader *in, dataset *data, const options *chosen);
+/* From the job's annotations, it fills what follows them, up to the depths. */
+void choose_data(job *j);
 
 #endif

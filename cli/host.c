@@ -79,6 +79,15 @@ uint64_t resident_memory(void) {
     return 1024 * number_in("/proc/self/status", "VmRSS:", 0);
 }
 
+/* `ulimit -v` also counts what is mapped and never touched, such as the stacks of threads. */
+uint64_t free_host_memory(void) {
+    struct rlimit addresses = {RLIM_INFINITY, RLIM_INFINITY};
+    getrlimit(RLIMIT_AS, &addresses);
+    const uint64_t mapped = 1024 * number_in("/proc/self/status", "VmSize:", 0);
+    return lesser(host_memory() - lesser(host_memory(), resident_memory()),
+                  addresses.rlim_cur - lesser(addresses.rlim_cur, mapped));
+}
+
 /* On Linux getrusage keeps the peak of the parent that forked us, so it is the second choice. */
 uint64_t peak_resident_memory(void) {
     struct rusage usage = {0};

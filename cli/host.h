@@ -10,6 +10,7 @@ uint64_t host_memory(void);
  * `list` is a file like /proc/self/cgroup, and `root` a folder like /sys/fs/cgroup. */
 uint64_t cgroup_memory(const char *list, const char *root);
 
+uint64_t free_host_memory(void); /* What this process has not taken of that. */
 uint64_t resident_memory(void);
 uint64_t peak_resident_memory(void);
 

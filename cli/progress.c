@@ -1,14 +1,26 @@
-#include "network.h"
+#include "progress.h"
+
+#include "host.h"
+
+#include <math.h>
+#include <stdio.h>
+#include <string.h>
+#include <unistd.h>
 
 static struct {
     char stage[32];
     double start, first_share, drawn;
-    bool visible;
+    bool enabled, visible;
 } bar;
 
-bool show_progress(void *user, const char *stage, double share) {
+void enable_progress(void) {
+    bar.enabled = isatty(STDERR_FILENO);
+}
+
+bool show_progress(void *unused, const char *stage, double share) {
     enum { WIDTH = 30 };
-    (void)user;
+    (void)unused;
+    if (!bar.enabled) return true;
     const double time = now();
     if (strncmp(stage, bar.stage, sizeof bar.stage - 1) != 0 || share < bar.first_share) {
         snprintf(bar.stage, sizeof bar.stage, "%s", stage);

@@ -22,12 +22,9 @@ bool true_on_all_ranks(bool condition) {
     return condition;
 }
 
-void share_rows(void *array, int64_t rows, int64_t row_bytes) {
-    (void)array, (void)rows, (void)row_bytes;
-}
-
-void gather_rows(void *array, int64_t rows, int64_t row_bytes) {
-    (void)array, (void)rows, (void)row_bytes;
+bool send_between_ranks(void *unused, void *bytes, int64_t count, int32_t from, bool to_all) {
+    (void)unused, (void)bytes, (void)count, (void)from, (void)to_all;
+    return true;
 }
 #else
 #include <mpi.h>
@@ -78,28 +75,19 @@ bool true_on_all_ranks(bool condition) {
     return least_of_all(condition);
 }
 
-static void exchange(char *array, int64_t rows, int64_t row_bytes, bool to_all) {
+bool send_between_ranks(void *unused, void *bytes, int64_t count, int32_t from, bool to_all) {
+    (void)unused;
     agree_to_go_on(0, "");
-    for (int owner = 0; owner < rank.count; owner++) {
-        const int64_t start = first_row_of(owner, rows) * row_bytes;
-        const int64_t end = first_row_of(owner + 1, rows) * row_bytes;
-        for (int64_t at = start; at < end; at += PIECE) {
-            const int bytes = (int)LESSER(end - at, PIECE);
-            if (to_all)
-                MPI_Bcast(array + at, bytes, MPI_BYTE, owner, MPI_COMM_WORLD);
-            else if (owner && rank.index == owner)
-                MPI_Send(array + at - start, bytes, MPI_BYTE, 0, 0, MPI_COMM_WORLD);
-            else if (owner && rank.index == 0)
-                MPI_Recv(array + at, bytes, MPI_BYTE, owner, 0, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
-        }
+    for (int64_t at = 0; at < count && bytes; at += PIECE) {
+        char *piece = (char *)bytes + at;
+        const int size = (int)LESSER(count - at, PIECE);
+        if (to_all)
+            MPI_Bcast(piece, size, MPI_BYTE, from, MPI_COMM_WORLD);
+        else if (rank.index == from)
+            MPI_Send(piece, size, MPI_BYTE, 0, 0, MPI_COMM_WORLD);
+        else
+            MPI_Recv(piece, size, MPI_BYTE, from, 0, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
     }
-}
-
-void share_rows(void *array, int64_t rows, int64_t row_bytes) {
-    exchange(array, rows, row_bytes, true);
-}
-
-void gather_rows(void *array, int64_t rows, int64_t row_bytes) {
-    exchange(array, rows, row_bytes, false);
+    return true;
 }
 #endif

@@ -2,17 +2,25 @@
 #ifndef CLI_REPORT_H
 #define CLI_REPORT_H
 
-#include "network.h"
-#include "truth.h"
+#include "job.h"
 
-typedef struct timings {
-    double read, choose, write, total;
-} timings;
+/* What is reported of one network, or of a run's groups together. It outlasts the networks. */
+typedef struct outcome {
+    const char *group, *path;
+    int64_t cells, strata, edges;
+    uint8_t *gene_flags;
+    gpuk_network_report library;
+    const truth_scores *scores; /* NULL without --truth. */
+    const char *top_edges;      /* Lines for the summary. */
+} outcome;
 
-void print_summary(const network *net, const options *chosen, const timings *seconds);
-void print_scores(FILE *stream, const truth_scores *scores);
-/* `scores` may be NULL. */
-void write_report(output *out, const network *net, const options *chosen, const timings *seconds,
-                  const truth_scores *scores);
+outcome outcome_of(const job *j, const network *net, const char *path);
+outcome sum_of(const job *j, const outcome *groups, int64_t count);
+
+void print_summary(const job *j, const outcome *whole, const outcome *groups, int64_t count);
+void print_scores(FILE *stream, const outcome *one);
+/* `groups` is NULL unless the report is of all those of --per-group. */
+void write_report(output *out, const job *j, const outcome *whole, const outcome *groups,
+                  int64_t count);
 
 #endif

@@ -40,6 +40,11 @@ static double precision_at(const gpuk_ranking_f64_u8_args *ranking, int64_t k, d
     return (true_above + ((double)k - above) * true_tied / tied) / (double)k;
 }
 
+/* A score and a label for each ordered pair, and what ranking them takes. */
+int64_t truth_bytes(const known_edges *known) {
+    return 24 * known->genes * known->genes;
+}
+
 truth_scores score_against(const known_edges *known, const double *weights, int64_t genes) {
     const int64_t n = known->genes, early = (known->edges + 1) / 2; /* A pair counts both ways. */
     double *scores = NEW(double, n *n);
@@ -58,10 +63,14 @@ truth_scores score_against(const known_edges *known, const double *weights, int6
         labels[ranking.count++] = known->is_edge[i];
     }
     check(gpuk_ranking_f64_u8_cpu(NULL, &ranking));
-    return (truth_scores){n,
-                          known->edges,
-                          metrics.roc_auc,
-                          metrics.average_precision,
-                          precision_at(&ranking, known->edges, top[early - 1].weight),
-                          (double)known->edges / (double)ranking.count};
+    const truth_scores made = {n,
+                               known->edges,
+                               metrics.roc_auc,
+                               metrics.average_precision,
+                               precision_at(&ranking, known->edges, top[early - 1].weight),
+                               (double)known->edges / (double)ranking.count};
+    release(scores);
+    release(labels);
+    release(top);
+    return made;
 }

@@ -17,6 +17,7 @@ typedef struct truth_scores {
 } truth_scores;
 
 known_edges read_truth(reader *in, const char *path, const name_list *genes);
+int64_t truth_bytes(const known_edges *known); /* What the next call takes, at most. */
 truth_scores score_against(const known_edges *known, const double *weights, int64_t genes);
 
 #endif

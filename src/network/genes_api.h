@@ -171,7 +171,7 @@ typedef struct gpuk_result {
     double *bin_edges;   /* As in gpuk_discretize_args. */
 
     int64_t genes, cells, strata;
-    gpuk_network_report report; /* Its times include the object's own, so far as it bins. */
+    gpuk_network_report report; /* With only bins kept, its times include the object's. */
     void *memory;               /* Private. */
     uint64_t reserved[4];
 } gpuk_result;

@@ -175,7 +175,7 @@ static inline bool gpuk_impl_begin_beside(gpuk_impl_run *run, const gpuk_genes *
     if (same_card) context.device = genes->context.device;
     if (!gpuk_impl_begin_object_run(run, steps, &context)) return false;
     run->report.seconds.start_up += owner->report.seconds.start_up;
-    run->report.seconds.discretize = owner->report.seconds.discretize;
+    if (genes->store.only_bins) run->report.seconds.discretize = owner->report.seconds.discretize;
     gpuk_impl_note_scratch(run, owner->least_scratch, owner->peak_scratch);
     if (!same_card) return true;
     gpuk_impl_budget *budget = run->budget;
@@ -277,7 +277,7 @@ GPUK_API gpuk_status gpuk_infer(const gpuk_context *context, const gpuk_genes *g
     report->peak_bytes = gpuk_impl_on_cpu(scoring) ? scoring->peak_scratch : scoring->budget->peak;
     const gpuk_status status = scoring->steps.end(scoring);
     if (scoring != &binning) binning.steps.end(&binning);
-    report->seconds.compute = genes->run.report.seconds.discretize;
+    if (genes->store.only_bins) report->seconds.compute = genes->run.report.seconds.discretize;
     gpuk_impl_lap(&clock, &report->seconds.compute);
     return status;
 }
