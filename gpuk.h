@@ -17,6 +17,8 @@
  *
  * Switches, defined before the include:
  *     GPUK_STATIC                   keep the CPU functions private to this file
+ *     GPUK_NO_DISPATCH              compile each loop once, for your flags' instruction set
+ *     GPUK_API                      goes before every public function, such as a visibility
  *     GPUK_MALLOC(n), GPUK_FREE(p)  replace malloc and free
  *     GPUK_API                      replace the calls' linkage and visibility
  *     GPUK_NO_DISPATCH              compile each loop once, for the instruction set of your flags
@@ -49,23 +51,41 @@ typedef long long int64_t;
 
 #define GPUK_VERSION "0.1.0"
 
-#ifdef __CUDACC_RTC__ /* Nor does it allow host functions, even as declarations. */
+/* GPUK_API marks what GPUK_IMPLEMENTATION defines, GPUK_EXTERN what a file of cuda/ does. A user's
+ * own GPUK_API, such as a visibility, goes on both. */
+#ifdef __CUDACC_RTC__ /* NVRTC allows no host functions, even as declarations. */
 #define GPUK_EXTERN extern "C" __device__
+#elif defined(GPUK_API) && defined(__cplusplus)
+#define GPUK_EXTERN extern "C" GPUK_API
+#elif defined(GPUK_API)
+#define GPUK_EXTERN GPUK_API
 #elif defined(__cplusplus)
 #define GPUK_EXTERN extern "C"
 #else
 #define GPUK_EXTERN extern
 #endif
 
-/* GPUK_API marks what GPUK_IMPLEMENTATION defines, GPUK_EXTERN what a file of cuda/ does. */
+#ifndef GPUK_API
 #if defined(GPUK_STATIC) && !defined(__CUDA_ARCH__)
 #define GPUK_API static inline __attribute__((unused))
 #else
 #define GPUK_API GPUK_EXTERN
 #endif
+#endif
 
+/* These keep the calls' C names in C++, whatever GPUK_API is. */
+#ifdef __cplusplus
+#define GPUK_IMPL_BEGIN_C extern "C" {
+#define GPUK_IMPL_END_C }
+#else
+#define GPUK_IMPL_BEGIN_C
+#define GPUK_IMPL_END_C
+#endif
+
+GPUK_IMPL_BEGIN_C
 /* GPUK_VERSION of the library that is linked, which may be later than the header's. */
 GPUK_API const char *gpuk_version(void);
+GPUK_IMPL_END_C
 
 typedef enum gpuk_code {
     GPUK_OK = 0,
@@ -181,6 +201,8 @@ static __device__ __forceinline__ float gpuk_impl_widen(gpuk_bfloat16 value) {
 #endif
 
 #endif
+
+GPUK_IMPL_BEGIN_C
 
 #ifndef GPUK_NO_AGGREGATE
 /* ======== src/aggregate/api.h ======== */
@@ -740,7 +762,7 @@ typedef struct gpuk_result {
     double *bin_edges;   /* As in gpuk_discretize_args. */
 
     int64_t genes, cells, strata;
-    gpuk_network_report report; /* Its times include the object's own, so far as it bins. */
+    gpuk_network_report report; /* With only bins kept, its times include the object's. */
     void *memory;               /* Private. */
     uint64_t reserved[4];
 } gpuk_result;
@@ -1220,6 +1242,8 @@ GPUK_API gpuk_status gpuk_vulkan_record(const gpuk_vulkan *vulkan, VkCommandBuff
 #endif
 #endif
 #endif
+
+GPUK_IMPL_END_C
 
 /* nvcc reads a file once more for the device, which needs none of this. */
 #if defined(GPUK_IMPLEMENTATION) && !defined(GPUK_IMPL_IMPLEMENTED) && !defined(__CUDA_ARCH__)
@@ -1716,7 +1740,11 @@ static inline int gpuk_impl_threads(const gpuk_context *context) {
     cpu_set_t allowed;
     if (sched_getaffinity(0, sizeof allowed, &allowed) == 0) return CPU_COUNT(&allowed);
 #endif
+#ifdef _WIN32
+    return pthread_num_processors_np();
+#else
     return (int)sysconf(_SC_NPROCESSORS_ONLN);
+#endif
 #endif
 }
 
@@ -1777,7 +1805,8 @@ static inline bool gpuk_impl_parallel(gpuk_impl_call *call, const char *stage, i
 
 #endif
 
-#if defined(__x86_64__) && !defined(GPUK_NO_DISPATCH)
+/* On Windows gcc does not align the stack for AVX registers (its bug 54412). */
+#if defined(__x86_64__) && !defined(GPUK_NO_DISPATCH) && (defined(__clang__) || !defined(_WIN32))
 #define GPUK_IMPL_DISPATCH 1
 #define GPUK_IMPL_AVX2 __attribute__((target("avx2,fma,popcnt")))
 #define GPUK_IMPL_AVX512                                                                           \
@@ -7653,7 +7682,7 @@ static inline bool gpuk_impl_begin_beside(gpuk_impl_run *run, const gpuk_genes *
     if (same_card) context.device = genes->context.device;
     if (!gpuk_impl_begin_object_run(run, steps, &context)) return false;
     run->report.seconds.start_up += owner->report.seconds.start_up;
-    run->report.seconds.discretize = owner->report.seconds.discretize;
+    if (genes->store.only_bins) run->report.seconds.discretize = owner->report.seconds.discretize;
     gpuk_impl_note_scratch(run, owner->least_scratch, owner->peak_scratch);
     if (!same_card) return true;
     gpuk_impl_budget *budget = run->budget;
@@ -7755,7 +7784,7 @@ GPUK_API gpuk_status gpuk_infer(const gpuk_context *context, const gpuk_genes *g
     report->peak_bytes = gpuk_impl_on_cpu(scoring) ? scoring->peak_scratch : scoring->budget->peak;
     const gpuk_status status = scoring->steps.end(scoring);
     if (scoring != &binning) binning.steps.end(&binning);
-    report->seconds.compute = genes->run.report.seconds.discretize;
+    if (genes->store.only_bins) report->seconds.compute = genes->run.report.seconds.discretize;
     gpuk_impl_lap(&clock, &report->seconds.compute);
     return status;
 }

@@ -897,7 +897,11 @@ static inline int gpuk_impl_threads(const gpuk_context *context) {
     cpu_set_t allowed;
     if (sched_getaffinity(0, sizeof allowed, &allowed) == 0) return CPU_COUNT(&allowed);
 #endif
+#ifdef _WIN32
+    return pthread_num_processors_np();
+#else
     return (int)sysconf(_SC_NPROCESSORS_ONLN);
+#endif
 #endif
 }
 
