@@ -78,6 +78,40 @@ __device__ __forceinline__ T gpuk_impl_block_reduce(T value, Combine combine = {
     return gpuk_impl_from_lane(value, 0);
 }
 
+/* The same for a struct of doubles, which are added one by one. */
+template <class T>
+__device__ __forceinline__ T gpuk_impl_block_add_doubles(T value) {
+    double words[sizeof(T) / 8];
+    memcpy(words, &value, sizeof value);
+#pragma unroll 1
+    for (double &word : words) word = gpuk_impl_block_reduce(word);
+    memcpy(&value, words, sizeof value);
+    return value;
+}
+
+/* `value` joined over the threads of the block before this one, in order. `all` gets that of the
+ * whole block. T() must change nothing that it is joined to. */
+template <class T, class Join>
+__device__ __forceinline__ T gpuk_impl_join_before(T value, Join join, T &all) {
+    __shared__ T of_warp[32];
+    const int lane = gpuk_impl_lane();
+#pragma unroll
+    for (int distance = 1; distance < 32; distance *= 2) {
+        const T other = gpuk_impl_from_lane(value, (lane - distance) & 31);
+        if (lane >= distance) value = join(other, value);
+    }
+    if (lane == 31) of_warp[threadIdx.x / 32] = value;
+    value = gpuk_impl_from_lane(value, (lane - 1) & 31);
+    __syncthreads();
+    T before = all = T();
+    for (unsigned warp = 0; warp < blockDim.x / 32; warp++) {
+        if (warp == threadIdx.x / 32) before = all;
+        all = join(all, of_warp[warp]);
+    }
+    __syncthreads();
+    return lane ? join(before, value) : before;
+}
+
 /* The sum of `value` over the lanes up to this one. */
 template <class T>
 __device__ __forceinline__ T gpuk_impl_warp_scan(T value) {

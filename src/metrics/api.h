@@ -9,6 +9,7 @@
 
 #include "core/api.h"
 #include "core/types.h"
+#include "metrics/evaluation/api.h"
 
 #define GPUK_MAX_THRESHOLDS 65536
 

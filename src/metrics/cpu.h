@@ -5,6 +5,7 @@
 #include "metrics/cpu_confusion.h"
 #include "metrics/cpu_ranking.h"
 #include "metrics/cpu_regression.h"
+#include "metrics/evaluation/cpu.h"
 
 GPUK_API void gpuk_regression_merge(gpuk_regression_state *into,
                                     const gpuk_regression_state *from) {
@@ -26,28 +27,27 @@ GPUK_API gpuk_confusion_metrics gpuk_confusion_finish(const gpuk_confusion_state
 #define GPUK_IMPL_METRIC_ON_CPU(METRIC, NAME, PREDICTION, LABEL)                                   \
     GPUK_API gpuk_status gpuk_##METRIC##_##NAME##_cpu(const gpuk_context *context,                 \
                                                       const gpuk_##METRIC##_##NAME##_args *args) { \
-        const gpuk_impl_sample_types types = {GPUK_IMPL_SAMPLE_##PREDICTION,                       \
-                                              GPUK_IMPL_SAMPLE_##LABEL};                           \
+        const gpuk_impl_sample_types types = {PREDICTION, LABEL};                                  \
         gpuk_impl_call call;                                                                       \
         if (gpuk_impl_begin(&call, context)) gpuk_impl_##METRIC##_on_cpu(&call, args, types);      \
         return gpuk_impl_end(&call);                                                               \
     }
 
-GPUK_IMPL_METRIC_ON_CPU(regression, f32, F32, F32)
-GPUK_IMPL_METRIC_ON_CPU(regression, f64, F64, F64)
+GPUK_IMPL_METRIC_ON_CPU(regression, f32, GPUK_FLOAT32, GPUK_FLOAT32)
+GPUK_IMPL_METRIC_ON_CPU(regression, f64, GPUK_FLOAT64, GPUK_FLOAT64)
 
-GPUK_IMPL_METRIC_ON_CPU(confusion, f32, F32, F32)
-GPUK_IMPL_METRIC_ON_CPU(confusion, f32_i32, F32, I32)
-GPUK_IMPL_METRIC_ON_CPU(confusion, f32_u8, F32, U8)
-GPUK_IMPL_METRIC_ON_CPU(confusion, f64, F64, F64)
-GPUK_IMPL_METRIC_ON_CPU(confusion, f64_i32, F64, I32)
-GPUK_IMPL_METRIC_ON_CPU(confusion, f64_u8, F64, U8)
+GPUK_IMPL_METRIC_ON_CPU(confusion, f32, GPUK_FLOAT32, GPUK_FLOAT32)
+GPUK_IMPL_METRIC_ON_CPU(confusion, f32_i32, GPUK_FLOAT32, GPUK_INT32)
+GPUK_IMPL_METRIC_ON_CPU(confusion, f32_u8, GPUK_FLOAT32, GPUK_UINT8)
+GPUK_IMPL_METRIC_ON_CPU(confusion, f64, GPUK_FLOAT64, GPUK_FLOAT64)
+GPUK_IMPL_METRIC_ON_CPU(confusion, f64_i32, GPUK_FLOAT64, GPUK_INT32)
+GPUK_IMPL_METRIC_ON_CPU(confusion, f64_u8, GPUK_FLOAT64, GPUK_UINT8)
 
-GPUK_IMPL_METRIC_ON_CPU(ranking, f32, F32, F32)
-GPUK_IMPL_METRIC_ON_CPU(ranking, f32_i32, F32, I32)
-GPUK_IMPL_METRIC_ON_CPU(ranking, f32_u8, F32, U8)
-GPUK_IMPL_METRIC_ON_CPU(ranking, f64, F64, F64)
-GPUK_IMPL_METRIC_ON_CPU(ranking, f64_i32, F64, I32)
-GPUK_IMPL_METRIC_ON_CPU(ranking, f64_u8, F64, U8)
+GPUK_IMPL_METRIC_ON_CPU(ranking, f32, GPUK_FLOAT32, GPUK_FLOAT32)
+GPUK_IMPL_METRIC_ON_CPU(ranking, f32_i32, GPUK_FLOAT32, GPUK_INT32)
+GPUK_IMPL_METRIC_ON_CPU(ranking, f32_u8, GPUK_FLOAT32, GPUK_UINT8)
+GPUK_IMPL_METRIC_ON_CPU(ranking, f64, GPUK_FLOAT64, GPUK_FLOAT64)
+GPUK_IMPL_METRIC_ON_CPU(ranking, f64_i32, GPUK_FLOAT64, GPUK_INT32)
+GPUK_IMPL_METRIC_ON_CPU(ranking, f64_u8, GPUK_FLOAT64, GPUK_UINT8)
 
 #endif

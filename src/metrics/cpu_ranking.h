@@ -29,7 +29,7 @@ static inline void gpuk_impl_choose_buckets(gpuk_impl_scored *in, uint64_t *draw
     const int64_t count = in->edge_count * GPUK_IMPL_RANK_OVERSAMPLING;
     for (int64_t i = 0; i < count; i++) {
         const int64_t row = in->pieces.rows * i / count;
-        drawn[i] = gpuk_impl_threshold_key(in->types.prediction == GPUK_IMPL_SAMPLE_F32
+        drawn[i] = gpuk_impl_threshold_key(in->types.prediction == GPUK_FLOAT32
                                                ? (double)((const float *)in->scores)[row]
                                                : ((const double *)in->scores)[row]);
     }

@@ -9,15 +9,8 @@
 
 #define GPUK_IMPL_SAMPLE_TILE 256
 
-typedef enum gpuk_impl_sample_type {
-    GPUK_IMPL_SAMPLE_F32,
-    GPUK_IMPL_SAMPLE_F64,
-    GPUK_IMPL_SAMPLE_I32,
-    GPUK_IMPL_SAMPLE_U8
-} gpuk_impl_sample_type;
-
 typedef struct gpuk_impl_sample_types {
-    gpuk_impl_sample_type prediction, label;
+    gpuk_type prediction, label;
 } gpuk_impl_sample_types;
 
 /* Rows are cut into pieces by their number alone, so the threads have no say in the rounding. */
@@ -53,14 +46,14 @@ GPUK_IMPL_INLINE void gpuk_impl_prefetch_tile(const void *tile, size_t value_byt
     } while (0)
 
 /* Reads up to a tile of values. NaN fills the rest of it, which as a label masks those places. */
-GPUK_IMPL_INLINE void gpuk_impl_read_tile(const void *array, gpuk_impl_sample_type type,
-                                          int64_t first, int64_t stride, int64_t left,
-                                          double *__restrict tile) {
+GPUK_IMPL_INLINE void gpuk_impl_read_tile(const void *array, gpuk_type type, int64_t first,
+                                          int64_t stride, int64_t left, double *__restrict tile) {
     const int64_t count = GPUK_IMPL_MIN(left, GPUK_IMPL_SAMPLE_TILE);
     switch (type) {
-    case GPUK_IMPL_SAMPLE_F32: GPUK_IMPL_WIDEN_TILE(float); break;
-    case GPUK_IMPL_SAMPLE_F64: GPUK_IMPL_WIDEN_TILE(double); break;
-    case GPUK_IMPL_SAMPLE_I32: GPUK_IMPL_WIDEN_TILE(int32_t); break;
+    case GPUK_FLOAT32: GPUK_IMPL_WIDEN_TILE(float); break;
+    case GPUK_FLOAT64: GPUK_IMPL_WIDEN_TILE(double); break;
+    case GPUK_INT32: GPUK_IMPL_WIDEN_TILE(int32_t); break;
+    case GPUK_INT64: GPUK_IMPL_WIDEN_TILE(int64_t); break;
     default: GPUK_IMPL_WIDEN_TILE(uint8_t); break;
     }
     for (int64_t i = count; i < GPUK_IMPL_SAMPLE_TILE; i++) tile[i] = gpuk_impl_nan();

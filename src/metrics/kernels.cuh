@@ -4,6 +4,7 @@
 #define GPUK_METRICS_KERNELS_CUH
 
 #include "metrics/confusion.cuh"
+#include "metrics/evaluation/kernels.cuh"
 #include "metrics/ranking.cuh"
 #include "metrics/regression.cuh"
 

@@ -4,7 +4,8 @@
 
 #include "survival/row.h"
 
-enum { GPUK_IMPL_SURVIVAL_CHANNELS = 5, GPUK_IMPL_SURVIVAL_TERMS = 11 };
+#define GPUK_IMPL_SURVIVAL_CHANNELS 5
+#define GPUK_IMPL_SURVIVAL_TERMS 11
 
 GPUK_IMPL_INLINE const double *gpuk_impl_survival_column(const gpuk_survival_rows *rows, int i) {
     const double *const columns[] = {rows->q0, rows->q1, rows->qd1, rows->g,
