@@ -9,8 +9,7 @@
 #ifndef GPUK_BCE_API_H
 #define GPUK_BCE_API_H
 
-#include "core/api.h"
-#include "core/types.h"
+#include "core/array_api.h"
 
 #define GPUK_MAX_HORIZONS (1 << 30)
 
@@ -58,5 +57,38 @@ GPUK_DECLARE_BCE(bf16, gpuk_bfloat16, float)
 /* The same from host pointers, with no workspace. */
 GPUK_API gpuk_status gpuk_bce_f32_cpu(const gpuk_context *context, const gpuk_bce_f32_args *args);
 GPUK_API gpuk_status gpuk_bce_f64_cpu(const gpuk_context *context, const gpuk_bce_f64_args *args);
+
+/* The same loss with more options, for labels and weights of any type. Fields that the calls above
+ * have mean the same. An entry's loss is
+ *
+ *     sample weight * -(pos_weight y log p + (1 - y) log(1 - p))
+ *
+ * and a horizon's mean still divides by its number of labels. An unmasked entry is also invalid if
+ * either of those weights is negative or not finite. */
+typedef struct gpuk_weighted_bce_args {
+    gpuk_array predictions, labels; /* [positions][horizons]; the predictions of a float type. */
+    int64_t positions, horizons;
+    gpuk_array weights, log_sigma;
+    gpuk_array pos_weight;     /* [horizons]; default: 1. */
+    gpuk_array sample_weights; /* [positions]; default: 1. */
+    bool weight_each_entry;    /* `sample_weights` is [positions][horizons]. */
+    bool logits, kendall;
+    bool unreduced_gradient; /* `gradient` is that of each entry of `losses`, not of `loss`. */
+    bool ignore;             /* Mask the labels that equal `ignore_index`. */
+    int64_t ignore_index;
+
+    /* These five are doubles if the predictions are, and otherwise floats. */
+    void *loss, *means, *gradient, *log_sigma_gradient;
+    void *losses; /* [positions][horizons]: each entry's loss; 0 if masked, and NaN if invalid. */
+    int64_t *counts, *total_count, *invalid_count;
+    uint64_t reserved[4];
+} gpuk_weighted_bce_args;
+
+/* The last two come from GPUK_WEIGHTED_BCE_KERNELS(), and behave as those of one type do. */
+GPUK_API gpuk_status gpuk_weighted_bce_cpu(const gpuk_context *context,
+                                           const gpuk_weighted_bce_args *args);
+GPUK_EXTERN gpuk_status gpuk_weighted_bce_cuda(const gpuk_context *context,
+                                               const gpuk_weighted_bce_args *args);
+GPUK_EXTERN size_t gpuk_weighted_bce_workspace(const gpuk_weighted_bce_args *args);
 
 #endif

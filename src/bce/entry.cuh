@@ -5,6 +5,11 @@
 
 #include "bce/entry.h"
 
+static __device__ __forceinline__ gpuk_impl_bce_sums operator+(gpuk_impl_bce_sums a,
+                                                               gpuk_impl_bce_sums b) {
+    return gpuk_impl_bce_add(a, b);
+}
+
 template <class Real>
 struct gpuk_impl_bce_term {
     Real loss, slope;

@@ -3,7 +3,7 @@
 #ifndef GPUK_BCE_ENTRY_H
 #define GPUK_BCE_ENTRY_H
 
-#include "core/math.h"
+#include "core/array.h"
 
 #define GPUK_IMPL_BCE_FLOOR 1e-6
 

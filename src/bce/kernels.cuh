@@ -8,12 +8,8 @@
 
 #include "bce/api.h"
 #include "bce/entry.cuh"
+#include "bce/weighted.cuh"
 #include "core/columns.cuh"
-
-static __device__ __forceinline__ gpuk_impl_bce_sums operator+(gpuk_impl_bce_sums a,
-                                                               gpuk_impl_bce_sums b) {
-    return gpuk_impl_bce_add(a, b);
-}
 
 struct gpuk_impl_bce_scratch {
     unsigned long long *counts; /* [horizons] */

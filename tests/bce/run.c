@@ -15,8 +15,7 @@ static size_t size_of(bce_type type) {
     return type == F64 ? 8 : type == F32 ? 4 : 2;
 }
 
-/* A copy in the type, on the back end. `*values` becomes what that copy holds. */
-static void *send(gpuk_backend backend, bce_type type, const double **values, int64_t count) {
+void *send_as(gpuk_backend backend, bce_type type, const double **values, int64_t count) {
     if (!*values) return NULL;
     const size_t size = size_of(type);
     double *rounded = copy_to(GPUK_CPU, *values, count * sizeof(double));
@@ -32,7 +31,7 @@ static void *send(gpuk_backend backend, bce_type type, const double **values, in
     return (char *)copy_to(backend, typed - size, (count + 1) * size) + size;
 }
 
-static double *receive(gpuk_backend backend, bce_type type, const void *array, int64_t count) {
+double *receive(gpuk_backend backend, bce_type type, const void *array, int64_t count) {
     void *typed = fetch(backend, array, count * size_of(type));
     if (type == F64) return typed;
     double *values = NEW(double, count);
@@ -62,15 +61,16 @@ static bce_answer round_and_run(bce_setup setup, bce_problem *problem) {
     const bce_type real = setup.type == F64 ? F64 : F32;
     const int64_t horizons = problem->horizons, entries = problem->positions * horizons;
     const size_t size = size_of(real);
-    void *predictions = send(backend, setup.type, &problem->predictions, entries);
+    void *predictions = send_as(backend, setup.type, &problem->predictions, entries);
     void *gradient =
         setup.in_place ? predictions : (char *)new_on(backend, (entries + 1) * size) + size;
     const gpuk_bce_f32_args args = {.predictions = predictions,
-                                    .labels = send(backend, real, &problem->labels, entries),
+                                    .labels = send_as(backend, real, &problem->labels, entries),
                                     .positions = problem->positions,
                                     .horizons = horizons,
-                                    .weights = send(backend, real, &problem->weights, horizons),
-                                    .log_sigma = send(backend, real, &problem->log_sigma, horizons),
+                                    .weights = send_as(backend, real, &problem->weights, horizons),
+                                    .log_sigma =
+                                        send_as(backend, real, &problem->log_sigma, horizons),
                                     .logits = problem->logits,
                                     .kendall = problem->kendall,
                                     .loss = new_on(backend, size),
@@ -87,11 +87,30 @@ static bce_answer round_and_run(bce_setup setup, bce_problem *problem) {
                         receive(backend, real, args.log_sigma_gradient, horizons),
                         FETCH(backend, args.counts, horizons),
                         *FETCH(backend, args.total_count, 1),
-                        *FETCH(backend, args.invalid_count, 1)};
+                        *FETCH(backend, args.invalid_count, 1),
+                        NULL};
 }
 
 bce_answer run_bce(bce_setup setup, bce_problem problem) {
     return round_and_run(setup, &problem);
+}
+
+bce_problem random_problem(int64_t positions, int64_t horizons, bool logits, double soft) {
+    uint64_t state = positions * 7919 + horizons;
+    double *p = NEW(double, positions *horizons), *y = NEW(double, positions *horizons);
+    double *weights = NEW(double, horizons), *log_sigma = NEW(double, horizons);
+    for (int64_t i = 0; i < positions * horizons; i++) {
+        const double z = random_normal(&state) * (random_below(&state, 4) ? 2 : 12);
+        p[i] = logits ? z : 1 / (1 + exp(-z));
+        y[i] = random_uniform(&state) < soft ? random_uniform(&state)
+                                             : (double)random_below(&state, 2);
+        if (random_below(&state, 10) == 0) y[i] = NAN;
+    }
+    for (int64_t h = 0; h < horizons; h++) {
+        weights[h] = 0.5 + random_uniform(&state);
+        log_sigma[h] = random_uniform(&state) - 0.3;
+    }
+    return (bce_problem){p, y, positions, horizons, weights, log_sigma, .logits = logits};
 }
 
 static bool is_near(double got, double want, double bound, double least) {

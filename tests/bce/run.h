@@ -14,6 +14,14 @@ typedef struct bce_setup {
     bool no_gradient, in_place;
 } bce_setup;
 
+/* A tenth of the labels are masked, `soft` of the rest are soft, and predictions reach the tails.
+ */
+bce_problem random_problem(int64_t positions, int64_t horizons, bool logits, double soft);
+
+/* A copy in the type, on the back end. `*values` becomes what that copy holds. */
+void *send_as(gpuk_backend backend, bce_type type, const double **values, int64_t count);
+double *receive(gpuk_backend backend, bce_type type, const void *array, int64_t count);
+
 /* Inputs are rounded to the type, and no array is aligned beyond its element. */
 bce_answer run_bce(bce_setup setup, bce_problem problem);
 

@@ -6,26 +6,6 @@
 
 #define VALUES(...) ((const double[]){__VA_ARGS__})
 
-/* A tenth of the labels are masked, `soft` of the rest are soft, and predictions reach the tails.
- */
-static bce_problem random_problem(int64_t positions, int64_t horizons, bool logits, double soft) {
-    uint64_t state = positions * 7919 + horizons;
-    double *p = NEW(double, positions *horizons), *y = NEW(double, positions *horizons);
-    double *weights = NEW(double, horizons), *log_sigma = NEW(double, horizons);
-    for (int64_t i = 0; i < positions * horizons; i++) {
-        const double z = random_normal(&state) * (random_below(&state, 4) ? 2 : 12);
-        p[i] = logits ? z : 1 / (1 + exp(-z));
-        y[i] = random_uniform(&state) < soft ? random_uniform(&state)
-                                             : (double)random_below(&state, 2);
-        if (random_below(&state, 10) == 0) y[i] = NAN;
-    }
-    for (int64_t h = 0; h < horizons; h++) {
-        weights[h] = 0.5 + random_uniform(&state);
-        log_sigma[h] = random_uniform(&state) - 0.3;
-    }
-    return (bce_problem){p, y, positions, horizons, weights, log_sigma, logits, false};
-}
-
 static bce_answer one_entry(gpuk_backend backend, double p, double y, bool logits) {
     return check_bce((bce_setup){.backend = backend},
                      (bce_problem){&p, &y, 1, 1, .logits = logits});

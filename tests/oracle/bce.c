@@ -25,6 +25,21 @@ static long double entry_slope(long double x, long double y, bool logit) {
     return (p - y) / (p * (1 - p));
 }
 
+/* Either is linear in the label, so the term of y log p is y times its value for a label of 1. */
+static long double weighted(long double (*of)(long double, long double, bool),
+                            const bce_problem *problem, int64_t i) {
+    const long double x = problem->predictions[i], y = problem->labels[i];
+    const long double weight = problem->sample_weights ? problem->sample_weights[i] : 1;
+    if (!problem->pos_weight) return times(weight, of(x, y, problem->logits));
+    const long double pos_weight = problem->pos_weight[i % problem->horizons];
+    return times(weight * pos_weight * y, of(x, 1, problem->logits)) +
+           times(weight * (1 - y), of(x, 0, problem->logits));
+}
+
+static bool is_bad(const double *weights, int64_t i) {
+    return weights && (weights[i] < 0 || !isfinite(weights[i]));
+}
+
 void oracle_bce(const bce_problem *problem, bce_answer *answer) {
     const int64_t horizons = problem->horizons, entries = problem->positions * horizons;
     long double loss = 0;
@@ -36,15 +51,19 @@ void oracle_bce(const bce_problem *problem, bce_answer *answer) {
         for (int64_t i = h; i < entries; i += horizons) count += !isnan(problem->labels[i]);
         for (int64_t i = h; i < entries; i += horizons) {
             const double x = problem->predictions[i], y = problem->labels[i];
+            long double own = 0;
             if (isnan(y)) {
                 answer->gradient[i] = 0;
-            } else if (isnan(x) || y < 0 || y > 1) {
-                mean = answer->gradient[i] = NAN;
+            } else if (isnan(x) || y < 0 || y > 1 || is_bad(problem->pos_weight, h) ||
+                       is_bad(problem->sample_weights, i)) {
+                own = answer->gradient[i] = NAN;
                 answer->invalid_count++;
             } else {
-                mean += entry_loss(x, y, problem->logits) / count;
-                answer->gradient[i] = (double)(weight / count * entry_slope(x, y, problem->logits));
+                own = weighted(entry_loss, problem, i);
+                answer->gradient[i] = (double)(weight / count * weighted(entry_slope, problem, i));
             }
+            if (!isnan(y)) mean += own / count;
+            if (answer->losses) answer->losses[i] = (double)own;
         }
         const bool learns_sigma = problem->kendall && count > 0;
         loss += weight * mean + (learns_sigma ? problem->log_sigma[h] : 0);
