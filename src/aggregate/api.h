@@ -16,6 +16,17 @@ typedef struct gpuk_summary {
     float alpha, per_bar_hold_reward, logits_p50, logits_std, direction_accuracy; /* Copied. */
 } gpuk_summary;
 
+/* The counts and sums behind a summary. The win rate is wins / closed, and the mean return
+ * return_sum / closed. */
+typedef struct gpuk_trade_totals {
+    int64_t closed;                   /* Environments where a trade closed. */
+    int64_t wins;                     /* Those with a return above 0. */
+    int64_t invalid;                  /* Those that are invalid, which make both sums NaN. */
+    int64_t holds;                    /* Environments whose action holds. */
+    double return_sum, hold_time_sum; /* Over those that closed. */
+    uint64_t reserved[2];
+} gpuk_trade_totals;
+
 /* The arguments of gpuk_aggregate_NAME_cpu and gpuk_aggregate_NAME_cuda. Step s of environment e is
  * at e * stride + s * step_stride in each of the four arrays. */
 /* clang-format off */
@@ -42,13 +53,16 @@ typedef struct gpuk_summary {
  *
  * gpuk_aggregate_NAME_cuda is one launch. It needs a workspace of gpuk_aggregate_NAME_workspace
  * bytes, with any contents. That is 0 while environments * steps is at most 12,288, and for a shape
- * that the call refuses. */
+ * that the call refuses. gpuk_aggregate_NAME_totals_cuda also writes totals[steps]. */
 #define GPUK_DECLARE_AGGREGATE(NAME, Real)                                                         \
     typedef GPUK_IMPL_AGGREGATE_ARGS(Real) gpuk_aggregate_##NAME##_args;                           \
     GPUK_EXTERN size_t gpuk_aggregate_##NAME##_workspace(                                          \
         const gpuk_aggregate_##NAME##_args *args);                                                 \
     GPUK_EXTERN gpuk_status gpuk_aggregate_##NAME##_cuda(                                          \
-        const gpuk_context *context, const gpuk_aggregate_##NAME##_args *args);
+        const gpuk_context *context, const gpuk_aggregate_##NAME##_args *args);                    \
+    GPUK_EXTERN gpuk_status gpuk_aggregate_##NAME##_totals_cuda(                                   \
+        const gpuk_context *context, const gpuk_aggregate_##NAME##_args *args,                     \
+        gpuk_trade_totals *totals);
 
 GPUK_DECLARE_AGGREGATE(f32, float)
 GPUK_DECLARE_AGGREGATE(f64, double)
@@ -58,6 +72,12 @@ GPUK_API gpuk_status gpuk_aggregate_f32_cpu(const gpuk_context *context,
                                             const gpuk_aggregate_f32_args *args);
 GPUK_API gpuk_status gpuk_aggregate_f64_cpu(const gpuk_context *context,
                                             const gpuk_aggregate_f64_args *args);
+GPUK_API gpuk_status gpuk_aggregate_f32_totals_cpu(const gpuk_context *context,
+                                                   const gpuk_aggregate_f32_args *args,
+                                                   gpuk_trade_totals *totals);
+GPUK_API gpuk_status gpuk_aggregate_f64_totals_cpu(const gpuk_context *context,
+                                                   const gpuk_aggregate_f64_args *args,
+                                                   gpuk_trade_totals *totals);
 
 /* The moving average of one field. */
 typedef struct gpuk_average {

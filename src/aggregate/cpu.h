@@ -10,6 +10,7 @@
 
 typedef struct gpuk_impl_aggregate_job {
     gpuk_impl_aggregate_args args;
+    gpuk_trade_totals *totals;
     bool doubles, along_steps;
     int64_t width, groups, bands; /* A group has `width` steps. */
     gpuk_impl_trades *parts;      /* [bands][steps] */
@@ -17,7 +18,7 @@ typedef struct gpuk_impl_aggregate_job {
 
 /* No lane of a task sees 2^31 environments. */
 typedef struct gpuk_impl_trade_lanes {
-    double hold_time[GPUK_IMPL_TRADE_LANES];
+    double hold_time[GPUK_IMPL_TRADE_LANES], gain[GPUK_IMPL_TRADE_LANES];
     int32_t closed[GPUK_IMPL_TRADE_LANES], wins[GPUK_IMPL_TRADE_LANES];
     int32_t holds[GPUK_IMPL_TRADE_LANES], invalid[GPUK_IMPL_TRADE_LANES];
 } gpuk_impl_trade_lanes;
@@ -35,6 +36,7 @@ GPUK_IMPL_INLINE void gpuk_impl_add_to_lanes(gpuk_impl_trade_lanes *__restrict l
                     : GPUK_IMPL_TRADE(closed[at], ((const float *)gains)[at],
                                       ((const float *)times)[at], actions[at], holding);
         lanes->hold_time[i] += trade.hold_time;
+        lanes->gain[i] += trade.gain;
         lanes->closed[i] += (int32_t)trade.closed;
         lanes->wins[i] += (int32_t)trade.wins;
         lanes->holds[i] += (int32_t)trade.holds;
@@ -66,8 +68,8 @@ GPUK_IMPL_INLINE void gpuk_impl_aggregate_task(void *shared, int64_t item, int w
             gpuk_impl_add_to_lanes(&lanes, args, at, count, 1, false);
     }
     for (int64_t i = 0; i < used; i++) {
-        const gpuk_impl_trades lane = {lanes.hold_time[i], lanes.closed[i], lanes.wins[i],
-                                       lanes.holds[i], lanes.invalid[i]};
+        const gpuk_impl_trades lane = {lanes.hold_time[i], lanes.gain[i],  lanes.closed[i],
+                                       lanes.wins[i],      lanes.holds[i], lanes.invalid[i]};
         gpuk_impl_trades *part =
             &job->parts[band * args->steps + step + (job->along_steps ? i : 0)];
         *part = gpuk_impl_add_trades(*part, lane);
@@ -94,14 +96,15 @@ static inline void gpuk_impl_aggregate_run(gpuk_impl_call *call, gpuk_impl_aggre
         gpuk_impl_trades trades = job->parts[step];
         for (int64_t band = 1; band < job->bands; band++)
             trades = gpuk_impl_add_trades(trades, job->parts[band * args->steps + step]);
-        gpuk_impl_write_summary(args, step, trades, scalars);
+        gpuk_impl_write_summary(args, job->totals, step, trades, scalars);
     }
 }
 
 static inline gpuk_status gpuk_impl_aggregate_on_cpu(const gpuk_context *context, const void *args,
-                                                     bool doubles) {
+                                                     gpuk_trade_totals *totals, bool doubles) {
     gpuk_impl_call call;
     gpuk_impl_aggregate_job job;
+    job.totals = totals;
     job.doubles = doubles;
     GPUK_IMPL_TRY(gpuk_impl_aggregate_check(args, &job.args));
     if (gpuk_impl_begin(&call, context)) gpuk_impl_aggregate_run(&call, &job);
@@ -110,12 +113,24 @@ static inline gpuk_status gpuk_impl_aggregate_on_cpu(const gpuk_context *context
 
 GPUK_API gpuk_status gpuk_aggregate_f32_cpu(const gpuk_context *context,
                                             const gpuk_aggregate_f32_args *args) {
-    return gpuk_impl_aggregate_on_cpu(context, args, false);
+    return gpuk_impl_aggregate_on_cpu(context, args, NULL, false);
 }
 
 GPUK_API gpuk_status gpuk_aggregate_f64_cpu(const gpuk_context *context,
                                             const gpuk_aggregate_f64_args *args) {
-    return gpuk_impl_aggregate_on_cpu(context, args, true);
+    return gpuk_impl_aggregate_on_cpu(context, args, NULL, true);
+}
+
+GPUK_API gpuk_status gpuk_aggregate_f32_totals_cpu(const gpuk_context *context,
+                                                   const gpuk_aggregate_f32_args *args,
+                                                   gpuk_trade_totals *totals) {
+    return gpuk_impl_aggregate_on_cpu(context, args, totals, false);
+}
+
+GPUK_API gpuk_status gpuk_aggregate_f64_totals_cpu(const gpuk_context *context,
+                                                   const gpuk_aggregate_f64_args *args,
+                                                   gpuk_trade_totals *totals) {
+    return gpuk_impl_aggregate_on_cpu(context, args, totals, true);
 }
 
 GPUK_API gpuk_status gpuk_moving_averages_cpu(const gpuk_context *context,

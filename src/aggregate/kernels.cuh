@@ -10,7 +10,7 @@ static __device__ __forceinline__ gpuk_impl_trades operator+(gpuk_impl_trades a,
     return gpuk_impl_add_trades(a, b);
 }
 
-template <class Real>
+template <class Real, bool with_gain>
 __device__ __forceinline__ gpuk_impl_trades gpuk_impl_trades_of_share(
     const gpuk_impl_aggregate_args &args, const gpuk_impl_column_share &share) {
     constexpr int batch = GPUK_IMPL_COLUMN_BATCH;
@@ -40,6 +40,7 @@ __device__ __forceinline__ gpuk_impl_trades gpuk_impl_trades_of_share(
                 GPUK_IMPL_TRADE(closed[k], gpuk_impl_widen(gains[k]), gpuk_impl_widen(times[k]),
                                 actions[k], holding);
             sum.hold_time += trade.hold_time;
+            if (with_gain) sum.gain += trade.gain;
             counts += (trade.closed ? 1U : 0) + (trade.wins ? 1U << 8 : 0) +
                       (trade.holds ? 1U << 16 : 0) + (trade.invalid ? 1U << 24 : 0);
         }
@@ -51,28 +52,30 @@ __device__ __forceinline__ gpuk_impl_trades gpuk_impl_trades_of_share(
     return sum;
 }
 
-template <class Real>
-__device__ __forceinline__ void gpuk_impl_aggregate_in_block(const gpuk_impl_aggregate_args &args) {
+template <class Real, bool with_totals>
+__device__ __forceinline__ void gpuk_impl_aggregate_in_block(const gpuk_impl_aggregate_args &args,
+                                                             gpuk_trade_totals *totals) {
     const gpuk_summary scalars = gpuk_impl_read_scalars(&args); /* Early, to hide the wait. */
     gpuk_impl_block_columns(
         args.steps,
         [&](const gpuk_impl_column_share &share) {
-            return gpuk_impl_trades_of_share<Real>(args, share);
+            return gpuk_impl_trades_of_share<Real, with_totals>(args, share);
         },
         [&](int64_t step, gpuk_impl_trades trades) {
-            gpuk_impl_write_summary(&args, step, trades, scalars);
+            gpuk_impl_write_summary(&args, totals, step, trades, scalars);
         });
 }
 
 template <class Real>
 __device__ __forceinline__ void
-gpuk_impl_aggregate_in_grid(const gpuk_impl_aggregate_args &args, const gpuk_impl_column_plan &plan,
+gpuk_impl_aggregate_in_grid(const gpuk_impl_aggregate_args &args, gpuk_trade_totals *totals,
+                            const gpuk_impl_column_plan &plan,
                             gpuk_impl_grid_scratch<gpuk_impl_trades> scratch) {
-    gpuk_impl_grid_columns(plan, gpuk_impl_trades_of_share<Real>(args, gpuk_impl_share_of(plan)),
-                           scratch, [&](int64_t step, gpuk_impl_trades trades) {
-                               gpuk_impl_write_summary(&args, step, trades,
-                                                       gpuk_impl_read_scalars(&args));
-                           });
+    gpuk_impl_grid_columns(
+        plan, gpuk_impl_trades_of_share<Real, true>(args, gpuk_impl_share_of(plan)), scratch,
+        [&](int64_t step, gpuk_impl_trades trades) {
+            gpuk_impl_write_summary(&args, totals, step, trades, gpuk_impl_read_scalars(&args));
+        });
 }
 
 #ifdef __CUDACC_RTC__
@@ -93,18 +96,22 @@ static inline size_t gpuk_impl_aggregate_workspace(const void *given) {
     return (size_t)carver.bytes;
 }
 
-template <class BlockKernel, class GridKernel>
+template <class BlockKernel, class TotalsKernel, class GridKernel>
 static gpuk_status gpuk_impl_aggregate_on_cuda(const gpuk_context *context, const void *given,
-                                               BlockKernel *block, GridKernel *grid) {
+                                               gpuk_trade_totals *totals, BlockKernel *block,
+                                               TotalsKernel *block_with_totals, GridKernel *grid) {
     gpuk_impl_aggregate_args args;
     GPUK_IMPL_TRY(gpuk_impl_aggregate_check(given, &args));
     const gpuk_impl_column_plan plan = gpuk_impl_aggregate_plan(args);
-    if (plan.blocks == 1) return gpuk_impl_launch(context, block, {1, plan.threads}, args);
+    if (plan.blocks == 1)
+        return totals
+                   ? gpuk_impl_launch(context, block_with_totals, {1, plan.threads}, args, totals)
+                   : gpuk_impl_launch(context, block, {1, plan.threads}, args);
     gpuk_impl_carver carver = gpuk_impl_workspace_carver(context);
     const auto scratch = gpuk_impl_carve_columns<gpuk_impl_trades>(&carver, plan);
     GPUK_IMPL_TRY(gpuk_impl_check_workspace(context, (size_t)carver.bytes));
     return gpuk_impl_launch_reduction(context, grid, {plan.blocks, plan.threads}, scratch.ticket,
-                                      args, plan, scratch);
+                                      args, totals, plan, scratch);
 }
 
 #define GPUK_IMPL_AGGREGATE_CALLS(NAME)                                                            \
@@ -112,10 +119,16 @@ static gpuk_status gpuk_impl_aggregate_on_cuda(const gpuk_context *context, cons
         const gpuk_aggregate_##NAME##_args *args) {                                                \
         return gpuk_impl_aggregate_workspace(args);                                                \
     }                                                                                              \
+    extern "C" gpuk_status gpuk_aggregate_##NAME##_totals_cuda(                                    \
+        const gpuk_context *context, const gpuk_aggregate_##NAME##_args *args,                     \
+        gpuk_trade_totals *totals) {                                                               \
+        return gpuk_impl_aggregate_on_cuda(context, args, totals, gpuk_aggregate_##NAME##_block,   \
+                                           gpuk_impl_aggregate_##NAME##_totals_block,              \
+                                           gpuk_impl_aggregate_##NAME##_grid);                     \
+    }                                                                                              \
     extern "C" gpuk_status gpuk_aggregate_##NAME##_cuda(                                           \
         const gpuk_context *context, const gpuk_aggregate_##NAME##_args *args) {                   \
-        return gpuk_impl_aggregate_on_cuda(context, args, gpuk_aggregate_##NAME##_block,           \
-                                           gpuk_impl_aggregate_##NAME##_grid);                     \
+        return gpuk_aggregate_##NAME##_totals_cuda(context, args, nullptr);                        \
     }
 
 #define GPUK_IMPL_AVERAGES_CALL()                                                                  \
@@ -135,13 +148,18 @@ static gpuk_status gpuk_impl_aggregate_on_cuda(const gpuk_context *context, cons
                   "GPUK_DECLARE_AGGREGATE gave " #NAME " another type");                           \
     extern "C" __global__ void __launch_bounds__(GPUK_IMPL_COLUMN_THREADS, 1)                      \
         gpuk_aggregate_##NAME##_block(const gpuk_impl_aggregate_args args) {                       \
-        gpuk_impl_aggregate_in_block<Real>(args);                                                  \
+        gpuk_impl_aggregate_in_block<Real, false>(args, nullptr);                                  \
     }                                                                                              \
     extern "C" __global__ void __launch_bounds__(GPUK_IMPL_COLUMN_THREADS, 1)                      \
-        gpuk_impl_aggregate_##NAME##_grid(const gpuk_impl_aggregate_args args,                     \
-                                          const gpuk_impl_column_plan plan,                        \
-                                          gpuk_impl_grid_scratch<gpuk_impl_trades> scratch) {      \
-        gpuk_impl_aggregate_in_grid<Real>(args, plan, scratch);                                    \
+        gpuk_impl_aggregate_##NAME##_totals_block(const gpuk_impl_aggregate_args args,             \
+                                                  gpuk_trade_totals *totals) {                     \
+        gpuk_impl_aggregate_in_block<Real, true>(args, totals);                                    \
+    }                                                                                              \
+    extern "C" __global__ void __launch_bounds__(GPUK_IMPL_COLUMN_THREADS, 1)                      \
+        gpuk_impl_aggregate_##NAME##_grid(                                                         \
+            const gpuk_impl_aggregate_args args, gpuk_trade_totals *totals,                        \
+            const gpuk_impl_column_plan plan, gpuk_impl_grid_scratch<gpuk_impl_trades> scratch) {  \
+        gpuk_impl_aggregate_in_grid<Real>(args, totals, plan, scratch);                            \
     }                                                                                              \
     GPUK_IMPL_AGGREGATE_CALLS(NAME)
 

@@ -22,15 +22,18 @@ GPUK_IMPL_INLINE gpuk_impl_holding gpuk_impl_holding_of(const gpuk_impl_aggregat
 
 /* Sums over environments. */
 typedef struct gpuk_impl_trades {
-    double hold_time;
+    double hold_time, gain;
     int64_t closed, wins, holds, invalid;
 } gpuk_impl_trades;
 
 /* What one environment adds. */
 GPUK_IMPL_INLINE gpuk_impl_trades gpuk_impl_trade(int32_t closed, bool gained, bool finite,
-                                                  double hold_time, int32_t action,
+                                                  double gain, double hold_time, int32_t action,
                                                   gpuk_impl_holding holding) {
-    const gpuk_impl_trades trade = {closed ? hold_time : 0, closed != 0, (closed != 0) & gained,
+    const gpuk_impl_trades trade = {closed ? hold_time : 0,
+                                    closed ? gain : 0,
+                                    closed != 0,
+                                    (closed != 0) & gained,
                                     (uint32_t)action - holding.first < holding.count,
                                     (closed != 0) & !finite};
     return trade;
@@ -38,11 +41,13 @@ GPUK_IMPL_INLINE gpuk_impl_trades gpuk_impl_trade(int32_t closed, bool gained, b
 
 /* The same from numbers of either width. Zero times infinity or NaN is NaN. */
 #define GPUK_IMPL_TRADE(closed, gain, hold_time, action, holding)                                  \
-    gpuk_impl_trade(closed, (gain) > 0, (gain)*0 + (hold_time)*0 == 0, hold_time, action, holding)
+    gpuk_impl_trade(closed, (gain) > 0, (gain)*0 + (hold_time)*0 == 0, gain, hold_time, action,    \
+                    holding)
 
 GPUK_IMPL_INLINE gpuk_impl_trades gpuk_impl_add_trades(gpuk_impl_trades a, gpuk_impl_trades b) {
-    const gpuk_impl_trades sum = {a.hold_time + b.hold_time, a.closed + b.closed, a.wins + b.wins,
-                                  a.holds + b.holds, a.invalid + b.invalid};
+    const gpuk_impl_trades sum = {a.hold_time + b.hold_time, a.gain + b.gain,
+                                  a.closed + b.closed,       a.wins + b.wins,
+                                  a.holds + b.holds,         a.invalid + b.invalid};
     return sum;
 }
 
@@ -57,7 +62,8 @@ GPUK_IMPL_INLINE gpuk_summary gpuk_impl_read_scalars(const gpuk_impl_aggregate_a
     return summary;
 }
 
-GPUK_IMPL_INLINE void gpuk_impl_write_summary(const gpuk_impl_aggregate_args *args, int64_t step,
+GPUK_IMPL_INLINE void gpuk_impl_write_summary(const gpuk_impl_aggregate_args *args,
+                                              gpuk_trade_totals *totals, int64_t step,
                                               gpuk_impl_trades trades, gpuk_summary summary) {
     summary.is_close = trades.closed > 0;
     summary.action_is_hold = 2 * trades.holds > args->environments;
@@ -70,6 +76,15 @@ GPUK_IMPL_INLINE void gpuk_impl_write_summary(const gpuk_impl_aggregate_args *ar
     }
     if (args->summaries) args->summaries[step] = summary;
     if (args->invalid_counts) args->invalid_counts[step] = trades.invalid;
+    const double spoiler = trades.invalid ? gpuk_impl_nan() : 0;
+    const gpuk_trade_totals total = {trades.closed,
+                                     trades.wins,
+                                     trades.invalid,
+                                     trades.holds,
+                                     spoiler + trades.gain,
+                                     spoiler + trades.hold_time,
+                                     {0}};
+    if (totals) totals[step] = total;
 }
 
 #define GPUK_IMPL_SUMMARY_FIELDS 9
