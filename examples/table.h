@@ -1,6 +1,7 @@
 /* Reads a table of numbers as people save it: with or without a header, a byte-order mark, CRLF,
  * quotes, blank lines and # comments, and with tabs, commas, semicolons or spaces between fields.
- * NA is NaN. Anything else that is not a number is an error that names its line. */
+ * An empty field and NA, N/A, #N/A, NULL or a lone dot are NaN. Anything else that is not a number
+ * is an error that names its line. */
 #ifndef EXAMPLES_TABLE_H
 #define EXAMPLES_TABLE_H
 
@@ -12,6 +13,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <strings.h>
 
 typedef struct table {
     const char *path;
@@ -80,20 +82,24 @@ static inline char table_separator(const char *line) {
     return ' ';
 }
 
-/* Splits a line into `*fields`, and counts them up to the last one that is not empty. */
-static inline int64_t table_split(const table *t, char *line, char separator, char ***fields) {
+/* Splits a line into `*fields`, and counts them. Empty ones at its end count only up to `width`. */
+static inline int64_t table_split(const table *t, char *line, char separator, int64_t width,
+                                  char ***fields) {
     *fields = (char **)table_resize(t, (void *)*fields, (int64_t)strlen(line) + 1, sizeof **fields);
     int64_t count = 0;
     for (int64_t i = 0; line; i++) {
         (*fields)[i] = table_next_field(&line, separator);
-        if (*(*fields)[i]) count = i + 1;
+        if (*(*fields)[i] || (i < width && separator != ' ')) count = i + 1;
     }
     return count;
 }
 
 static inline bool table_parse(const char *field, double *value) {
     char *end = NULL;
-    const bool missing = strcmp(field, "NA") == 0;
+    static const char *const blanks[] = {"", "NA", "N/A", "#N/A", "NULL", "."};
+    bool missing = false;
+    for (size_t i = 0; i < sizeof blanks / sizeof *blanks; i++)
+        missing |= strcasecmp(field, blanks[i]) == 0;
     *value = strtod(missing ? "nan" : field, &end);
     return missing || (end != field && *end == 0);
 }
@@ -108,7 +114,7 @@ static inline bool table_is_comment(const char *line) {
 static inline bool table_is_header(char **fields, int64_t count) {
     double value;
     for (int64_t i = 0; i < count; i++)
-        if (table_parse(fields[i], &value)) return false;
+        if (*fields[i] && table_parse(fields[i], &value)) return false;
     return true;
 }
 
@@ -137,7 +143,7 @@ static inline table table_read(const char *path, int64_t columns) {
         char *text = table_next_line(&rest);
         if (text[strspn(text, " \t,;\"")] == 0 || table_is_comment(text)) continue;
         if (!separator) separator = table_separator(text);
-        const int64_t count = table_split(&t, text, separator, &fields);
+        const int64_t count = table_split(&t, text, separator, width, &fields);
         if (!first_line) {
             first_line = line;
             width = count;

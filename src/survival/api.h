@@ -108,7 +108,79 @@ GPUK_EXTERN gpuk_status gpuk_survival_model_cuda(const gpuk_context *context,
 /* Enough for any choice of outputs; 0 if the arguments are wrong. */
 GPUK_EXTERN size_t gpuk_survival_model_workspace(const gpuk_survival_model_args *args);
 
-/* gpuk_survival_jets's GPU path, which selects the context's device first. */
+/* Why a fit stopped. */
+typedef enum gpuk_survival_stop {
+    GPUK_FIT_CONVERGED = 0,
+    GPUK_FIT_INVALID_START, /* At the start a row is invalid, or the loss is not finite. */
+    GPUK_FIT_SINGULAR,      /* The loss is flat in some direction, so no fit is the best. */
+    GPUK_FIT_STALLED,       /* No step lowers the loss. */
+    GPUK_FIT_STEP_LIMIT     /* The loss was still falling; it may have no minimum. */
+} gpuk_survival_stop;
+
+typedef struct gpuk_survival_fit_result {
+    gpuk_survival_stop stop;
+    int32_t steps;                 /* Those tried, and not only those taken. */
+    double loss;                   /* Minus the log-likelihood. */
+    gpuk_survival_invalid invalid; /* At the start. */
+    int64_t flat_coefficient; /* If singular, the first that those before it leave free; or -1. */
+    char reason[160];         /* `stop` in words; empty if the fit converged. */
+    uint64_t reserved[4];
+} gpuk_survival_fit_result;
+
+typedef struct gpuk_survival_fit_args {
+    gpuk_survival_model_args model; /* Its coefficients are the start. Its outputs are not used. */
+    int64_t max_steps;              /* Default: 200. */
+    double
+        tolerance; /* Stop when Newton's step is under this many standard errors; default 1e-8. */
+
+    double *coefficients;    /* [p]: the best that were found. It may be the start's array. */
+    double *standard_errors; /* [p]; NaN unless the fit converged. */
+    double *covariance;      /* [p][p]: the inverse of the Hessian; likewise. */
+    gpuk_survival_fit_result *result;
+    gpuk_choice *choice; /* Only gpuk_survival_fit writes it. */
+    uint64_t reserved[4];
+} gpuk_survival_fit_args;
+
+/* Minimises a model's loss by damped Newton steps. A fit that does not converge is still a
+ * successful call: read `result`.
+ *
+ * gpuk_survival_fit takes host pointers, and copies the data to the GPU once if it runs there.
+ * For gpuk_survival_fit_cuda the rows and designs are on the device, and the start and the outputs
+ * on the host. It allocates its own workspace, and waits for the GPU. */
+GPUK_API gpuk_status gpuk_survival_fit(const gpuk_context *context,
+                                       const gpuk_survival_fit_args *args);
+GPUK_API gpuk_status gpuk_survival_fit_cpu(const gpuk_context *context,
+                                           const gpuk_survival_fit_args *args);
+GPUK_EXTERN gpuk_status gpuk_survival_fit_cuda(const gpuk_context *context,
+                                               const gpuk_survival_fit_args *args);
+
+/* log time = intercept + covariates' b + scale * normal noise, as R's survreg(dist = "lognormal").
+ * A value that is missing or out of range is GPUK_BAD_VALUE, with its row, and its column if it is
+ * a covariate. */
+typedef struct gpuk_survival_lognormal_args {
+    const double *times;      /* [count], above 0. */
+    const double *events;     /* [count]: 1 for an event and 0 if censored. */
+    const double *covariates; /* [count][columns] */
+    const double *entries;    /* [count]: delayed entry, before the time; default: 0, for none. */
+    const double *weights;    /* [count]: how often each row occurs; default: 1. */
+    int64_t count, columns;
+    int64_t max_steps; /* As in gpuk_survival_fit_args. */
+    double tolerance;
+
+    double *estimates;       /* [columns + 2]: the intercept, each of b, and the scale. */
+    double *standard_errors; /* [columns + 2] */
+    gpuk_survival_fit_result *result;
+    gpuk_choice *choice;
+    uint64_t reserved[4];
+} gpuk_survival_lognormal_args;
+
+/* Fits that model through gpuk_survival_fit, from host pointers. */
+GPUK_API gpuk_status gpuk_survival_lognormal(const gpuk_context *context,
+                                             const gpuk_survival_lognormal_args *args);
+
+/* The GPU paths of gpuk_survival_jets and gpuk_survival_fit, which select the context's device. */
+GPUK_EXTERN gpuk_status gpuk_impl_survival_fit_on_device(const gpuk_context *context,
+                                                         const void *args);
 GPUK_EXTERN gpuk_status gpuk_impl_survival_on_device(const gpuk_context *context, const void *args);
 
 #endif

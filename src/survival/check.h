@@ -63,10 +63,11 @@ static inline gpuk_status gpuk_impl_survival_check_design(const gpuk_survival_mo
     return gpuk_impl_ok();
 }
 
-/* Cuts the rows into at most `most_slabs` slabs of at least 256, and fewer where the designs are
- * wide. The cut depends on the sizes alone, so the sums do not depend on the outputs asked for. */
+/* Cuts the rows into at most `most_slabs` slabs of at least 256, and fewer where each has more than
+ * `sums_each` sums. The cut depends on the sizes alone, so the sums do not depend on the outputs
+ * asked for. */
 static inline gpuk_status gpuk_impl_survival_make_plan(const gpuk_survival_model_args *args,
-                                                       int64_t most_slabs,
+                                                       int64_t most_slabs, int64_t sums_each,
                                                        gpuk_impl_survival_plan *plan) {
     static const int sides[GPUK_IMPL_SURVIVAL_TERMS][2] = {
         {4, 4}, {0, 4}, {1, 4}, {2, 4}, {3, 4}, {0, 0}, {1, 1}, {2, 2}, {3, 3}, {0, 3}, {1, 3}};
@@ -93,7 +94,7 @@ static inline gpuk_status gpuk_impl_survival_make_plan(const gpuk_survival_model
         sums += designs[term.left].columns * designs[term.right].columns;
         if (t < plan->term_count) plan->sums = sums;
     }
-    const int64_t slabs = gpuk_impl_clamp(most_slabs * 8192 / sums, 8, most_slabs);
+    const int64_t slabs = gpuk_impl_clamp(most_slabs * sums_each / sums, 8, most_slabs);
     plan->slab_rows = gpuk_impl_round_up(GPUK_IMPL_MAX(gpuk_impl_ceil_div(rows, slabs), 1), 256);
     plan->slabs = gpuk_impl_ceil_div(rows, plan->slab_rows);
     return gpuk_impl_ok();

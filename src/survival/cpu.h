@@ -4,6 +4,7 @@
 
 #include "core/choose.h"
 #include "survival/cpu_model.h"
+#include "survival/lognormal.h"
 
 GPUK_API gpuk_status gpuk_survival_jets_cpu(const gpuk_context *context,
                                             const gpuk_survival_jets_args *args) {
@@ -18,7 +19,8 @@ GPUK_API gpuk_status gpuk_survival_sums_cpu(const gpuk_context *context,
 GPUK_API gpuk_status gpuk_survival_model_cpu(const gpuk_context *context,
                                              const gpuk_survival_model_args *args) {
     gpuk_impl_survival_model_job job;
-    GPUK_IMPL_TRY(gpuk_impl_survival_make_plan(args, GPUK_IMPL_SURVIVAL_CPU_SLABS, &job.plan));
+    GPUK_IMPL_TRY(
+        gpuk_impl_survival_make_plan(args, GPUK_IMPL_SURVIVAL_CPU_SLABS, 8192, &job.plan));
     GPUK_IMPL_REQUIRE(args->coefficients, "coefficients is NULL");
     gpuk_impl_survival_begin(&job.team, context);
     if (gpuk_impl_survival_sum_slabs(&job)) {
@@ -65,6 +67,56 @@ GPUK_API gpuk_status gpuk_survival_jets(const gpuk_context *context,
     gpuk_impl_explain(args->choice, GPUK_CPU, "", "");
     return gpuk_impl_choose(context, args, gpuk_impl_survival_on_host, cuda, "GPUK_SURVIVAL_CUDA",
                             gpuk_impl_survival_wants_gpu(context, args), args->choice);
+}
+
+static inline bool gpuk_impl_survival_evaluate_on_cpu(gpuk_impl_call *call, void *model,
+                                                      gpuk_impl_survival_point *at) {
+    gpuk_survival_model_args args =
+        gpuk_impl_survival_model_at((const gpuk_survival_model_args *)model, at->values);
+    args.invalid = &at->invalid;
+    gpuk_context quiet = call->context; /* The fit reports its own progress. */
+    quiet.progress = NULL;
+    return gpuk_impl_record(call, gpuk_survival_model_cpu(&quiet, &args));
+}
+
+GPUK_API gpuk_status gpuk_survival_fit_cpu(const gpuk_context *context,
+                                           const gpuk_survival_fit_args *given) {
+    gpuk_survival_fit_args args;
+    GPUK_IMPL_TRY(gpuk_impl_survival_check_fit(given, &args));
+    gpuk_impl_call call;
+    if (gpuk_impl_begin(&call, context))
+        gpuk_impl_survival_fit(&call, &args, gpuk_impl_survival_evaluate_on_cpu, &args.model);
+    return gpuk_impl_end(&call);
+}
+
+static inline gpuk_status gpuk_impl_survival_fit_on_host(const gpuk_context *context,
+                                                         const void *args) {
+    return gpuk_survival_fit_cpu(context, (const gpuk_survival_fit_args *)args);
+}
+
+GPUK_API gpuk_status gpuk_survival_fit(const gpuk_context *context,
+                                       const gpuk_survival_fit_args *given) {
+#ifdef GPUK_SURVIVAL_CUDA
+    gpuk_impl_path *cuda = gpuk_impl_survival_fit_on_device;
+#else
+    gpuk_impl_path *cuda = NULL;
+#endif
+    gpuk_survival_fit_args args;
+    GPUK_IMPL_TRY(gpuk_impl_survival_check_fit(given, &args));
+    /* A core's seconds for the usual ten steps, from the Newton steps of bench/survival. */
+    const double p = (double)args.model.coefficient_count, start_up = 0.29;
+    const double seconds = 10 * (double)args.model.rows.count * (100e-9 + 0.1e-9 * p * p);
+    return gpuk_impl_choose(context, &args, gpuk_impl_survival_fit_on_host, cuda,
+                            "GPUK_SURVIVAL_CUDA", seconds > start_up * gpuk_impl_threads(context),
+                            args.choice);
+}
+
+GPUK_API gpuk_status gpuk_survival_lognormal(const gpuk_context *context,
+                                             const gpuk_survival_lognormal_args *args) {
+    GPUK_IMPL_TRY(gpuk_impl_survival_check_lognormal(args));
+    gpuk_impl_call call;
+    if (gpuk_impl_begin(&call, context)) gpuk_impl_survival_fit_lognormal(&call, args);
+    return gpuk_impl_end(&call);
 }
 
 #endif

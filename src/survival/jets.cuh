@@ -5,7 +5,7 @@
 #include "core/reduce.cuh"
 #include "survival/plan.h"
 
-/* Every survival kernel has blocks of this size. */
+/* The blocks of every survival kernel but that of products.cuh. */
 enum { GPUK_IMPL_SURVIVAL_THREADS = 128, GPUK_IMPL_SURVIVAL_WARPS = 4 };
 
 static __device__ __forceinline__ double gpuk_impl_survival_read(gpuk_impl_survival_source source,

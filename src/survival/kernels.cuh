@@ -7,7 +7,7 @@
 #ifdef __CUDACC_RTC__
 #define GPUK_IMPL_SURVIVAL_CALLS()
 #else
-#include "survival/launch.cuh"
+#include "survival/fit.cuh"
 
 #define GPUK_IMPL_SURVIVAL_CALLS()                                                                 \
     static const gpuk_impl_survival_kernels gpuk_impl_survival_set = {                             \
@@ -17,7 +17,9 @@
         gpuk_impl_survival_add_partials_kernel,                                                    \
         gpuk_impl_survival_write_sums_kernel,                                                      \
         gpuk_impl_survival_weigh_kernel,                                                           \
-        gpuk_impl_survival_sum_terms_kernel,                                                       \
+        gpuk_impl_survival_sum_narrow_kernel,                                                      \
+        gpuk_impl_survival_sum_loss_kernel,                                                        \
+        gpuk_impl_survival_products_kernel,                                                        \
         gpuk_impl_survival_assemble_kernel};                                                       \
     GPUK_IMPL_SURVIVAL_CALL(jets)                                                                  \
     GPUK_IMPL_SURVIVAL_CALL(sums)                                                                  \
@@ -31,6 +33,15 @@
     extern "C" gpuk_status gpuk_impl_survival_on_device(const gpuk_context *context,               \
                                                         const void *args) {                        \
         return gpuk_impl_survival_round_trip(context, (const gpuk_survival_jets_args *)args);      \
+    }                                                                                              \
+    extern "C" gpuk_status gpuk_survival_fit_cuda(const gpuk_context *context,                     \
+                                                  const gpuk_survival_fit_args *args) {            \
+        return gpuk_impl_survival_fit_on_cuda(context, args, false);                               \
+    }                                                                                              \
+    extern "C" gpuk_status gpuk_impl_survival_fit_on_device(const gpuk_context *context,           \
+                                                            const void *args) {                    \
+        return gpuk_impl_survival_fit_on_cuda(context, (const gpuk_survival_fit_args *)args,       \
+                                              true);                                               \
     }
 
 #define GPUK_IMPL_SURVIVAL_CALL(NAME)                                                              \
@@ -72,10 +83,17 @@
                                                               double *weights) {                   \
         gpuk_impl_survival_weigh(plan, weights);                                                   \
     }                                                                                              \
-    GPUK_IMPL_SURVIVAL_KERNEL gpuk_impl_survival_sum_terms_kernel(                                 \
-        const __grid_constant__ gpuk_impl_survival_plan plan, int tiles, const double *weights,    \
-        double *partial) {                                                                         \
-        gpuk_impl_survival_sum_terms(plan, tiles, weights, partial);                               \
+    GPUK_IMPL_SURVIVAL_KERNEL gpuk_impl_survival_sum_narrow_kernel(gpuk_impl_survival_plan plan,   \
+                                                                   double *partial) {              \
+        gpuk_impl_survival_sum_narrow(plan, partial);                                              \
+    }                                                                                              \
+    GPUK_IMPL_SURVIVAL_KERNEL gpuk_impl_survival_sum_loss_kernel(                                  \
+        gpuk_impl_survival_plan plan, const double *weights, double *partial) {                    \
+        gpuk_impl_survival_sum_loss(plan, weights, partial);                                       \
+    }                                                                                              \
+    extern "C" __global__ __launch_bounds__(GPUK_IMPL_SURVIVAL_PRODUCT_THREADS, 2) void            \
+    gpuk_impl_survival_products_kernel(gpuk_impl_survival_products job) {                          \
+        gpuk_impl_survival_sum_products(job);                                                      \
     }                                                                                              \
     GPUK_IMPL_SURVIVAL_KERNEL gpuk_impl_survival_assemble_kernel(                                  \
         const __grid_constant__ gpuk_impl_survival_plan plan, const double *sums) {                \

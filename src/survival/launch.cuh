@@ -7,8 +7,8 @@
 #include "survival/check.h"
 #include "survival/model.cuh"
 
-/* Enough to fill any card. Constants, so that the rounding is the same on all. */
-enum { GPUK_IMPL_SURVIVAL_SUM_BLOCKS = 4096, GPUK_IMPL_SURVIVAL_CUDA_SLABS = 2048 };
+/* Enough to fill any card. A constant, so that the rounding is the same on all. */
+#define GPUK_IMPL_SURVIVAL_SUM_BLOCKS 4096
 
 struct gpuk_impl_survival_kernels {
     void (*jets[3])(gpuk_survival_jets_args); /* By order, from 2. */
@@ -16,7 +16,9 @@ struct gpuk_impl_survival_kernels {
     void (*add_partials)(const double *, int64_t, int64_t, double *);
     void (*write_sums)(gpuk_survival_sums_args, const double *);
     void (*weigh)(gpuk_impl_survival_plan, double *);
-    void (*sum_terms)(gpuk_impl_survival_plan, int, const double *, double *);
+    void (*sum_narrow)(gpuk_impl_survival_plan, double *);
+    void (*sum_loss)(gpuk_impl_survival_plan, const double *, double *);
+    void (*products)(gpuk_impl_survival_products);
     void (*assemble)(gpuk_impl_survival_plan, const double *);
 };
 
@@ -93,9 +95,69 @@ static inline gpuk_status gpuk_impl_survival_launch_sums(const gpuk_impl_surviva
     return gpuk_impl_launch(context, kernels.write_sums, {1, 16}, args, scratch.sums);
 }
 
+/* The slabs fill an H100 twice with the warps of a narrow model, and once with the blocks of two
+ * designs of 128 columns. */
+static inline gpuk_status gpuk_impl_survival_plan_for_cuda(const gpuk_survival_model_args *args,
+                                                           gpuk_impl_survival_plan *plan) {
+    return gpuk_impl_survival_make_plan(args, 3168, 2760, plan);
+}
+
+static inline bool gpuk_impl_survival_is_narrow(const gpuk_impl_survival_plan &plan) {
+    for (const gpuk_survival_design &design : plan.designs)
+        if (design.columns > GPUK_IMPL_SURVIVAL_NARROW) return false;
+    return true;
+}
+
 static inline gpuk_impl_survival_scratch
 gpuk_impl_survival_model_scratch(const gpuk_context *context, const gpuk_impl_survival_plan &plan) {
-    return {context, plan.slabs, plan.sums, plan.term_count * gpuk_impl_survival_pitch(&plan)};
+    const int64_t stored_terms = gpuk_impl_survival_is_narrow(plan) ? 0 : plan.term_count;
+    return {context, plan.slabs, plan.sums, stored_terms * gpuk_impl_survival_pitch(&plan)};
+}
+
+/* The products of a Hessian's term, and with a design's own term those of its gradient. */
+static inline gpuk_status gpuk_impl_survival_launch_term(const gpuk_impl_survival_kernels &kernels,
+                                                         const gpuk_context *context,
+                                                         const gpuk_impl_survival_plan &plan,
+                                                         const gpuk_impl_survival_scratch &scratch,
+                                                         int t) {
+    const gpuk_impl_survival_term &term = plan.terms[t];
+    const int64_t pitch = gpuk_impl_survival_pitch(&plan);
+    gpuk_impl_survival_products job = {};
+    job.left = plan.designs[term.left], job.right = plan.designs[term.right];
+    job.symmetric = term.left == term.right;
+    job.count = plan.args.rows.count, job.slab_rows = plan.slab_rows, job.sums = plan.sums;
+    if (!job.left.columns || !job.right.columns) return gpuk_impl_ok();
+    if (plan.args.hessian) {
+        job.weights = scratch.weights + t * pitch;
+        job.partial = scratch.partial + term.start;
+    }
+    const auto launch = [&] {
+        return gpuk_impl_launch(context, kernels.products,
+                                {plan.slabs * job.parts(), 32 * job.warps(), job.shared_bytes()},
+                                job);
+    };
+    if (job.weights && (!job.symmetric || job.left.columns > job.height)) GPUK_IMPL_TRY(launch());
+    if (!job.symmetric) return gpuk_impl_ok();
+    job.triangles = true;
+    job.gradient_weights = scratch.weights + (1 + term.left) * pitch;
+    job.gradient_partial = scratch.partial + plan.terms[1 + term.left].start;
+    return launch();
+}
+
+static inline gpuk_status
+gpuk_impl_survival_launch_wide(const gpuk_impl_survival_kernels &kernels,
+                               const gpuk_context *context, const gpuk_impl_survival_plan &plan,
+                               const gpuk_impl_survival_scratch &scratch) {
+    /* No tile covers what lies below a diagonal. */
+    GPUK_IMPL_TRY(gpuk_impl_survival_fill(context, scratch.partial, 0,
+                                          GPUK_IMPL_BYTES(double, plan.slabs *plan.sums)));
+    GPUK_IMPL_TRY(gpuk_impl_launch(context, kernels.weigh,
+                                   gpuk_impl_survival_grid(plan.args.rows.count), plan,
+                                   scratch.weights));
+    for (int t = 5; plan.term_count > 1 && t < GPUK_IMPL_SURVIVAL_TERMS; t++)
+        GPUK_IMPL_TRY(gpuk_impl_survival_launch_term(kernels, context, plan, scratch, t));
+    return gpuk_impl_launch(context, kernels.sum_loss, gpuk_impl_survival_grid(32 * plan.slabs),
+                            plan, scratch.weights, scratch.partial);
 }
 
 static inline size_t gpuk_impl_survival_model_bytes(const gpuk_survival_model_args *given) {
@@ -104,8 +166,7 @@ static inline size_t gpuk_impl_survival_model_bytes(const gpuk_survival_model_ar
     gpuk_survival_model_args args = *given;
     args.hessian = &any;
     gpuk_impl_survival_plan plan;
-    if (gpuk_impl_survival_make_plan(&args, GPUK_IMPL_SURVIVAL_CUDA_SLABS, &plan).code != GPUK_OK)
-        return 0;
+    if (gpuk_impl_survival_plan_for_cuda(&args, &plan).code != GPUK_OK) return 0;
     return gpuk_impl_survival_model_scratch(nullptr, plan).bytes;
 }
 
@@ -113,23 +174,17 @@ static inline gpuk_status gpuk_impl_survival_launch_model(const gpuk_impl_surviv
                                                           const gpuk_context *context,
                                                           const gpuk_survival_model_args *args) {
     gpuk_impl_survival_plan plan;
-    GPUK_IMPL_TRY(gpuk_impl_survival_make_plan(args, GPUK_IMPL_SURVIVAL_CUDA_SLABS, &plan));
+    GPUK_IMPL_TRY(gpuk_impl_survival_plan_for_cuda(args, &plan));
     GPUK_IMPL_REQUIRE(args->coefficients, "coefficients is NULL");
     const auto scratch = gpuk_impl_survival_model_scratch(context, plan);
     GPUK_IMPL_TRY(gpuk_impl_check_workspace(context, scratch.bytes));
-    int tiles = 0;
-    for (int t = 0; t < plan.term_count; t++) tiles += gpuk_impl_survival_tiles(&plan, t);
     const int64_t p = args->coefficient_count;
-
     GPUK_IMPL_TRY(gpuk_impl_survival_reset(context, args->invalid));
-    /* No tile covers what lies below a diagonal. */
-    GPUK_IMPL_TRY(gpuk_impl_survival_fill(context, scratch.partial, 0,
-                                          GPUK_IMPL_BYTES(double, plan.slabs *plan.sums)));
-    GPUK_IMPL_TRY(gpuk_impl_launch(
-        context, kernels.weigh, gpuk_impl_survival_grid(args->rows.count), plan, scratch.weights));
-    GPUK_IMPL_TRY(gpuk_impl_launch(context, kernels.sum_terms,
-                                   gpuk_impl_survival_grid(32 * plan.slabs * tiles), plan, tiles,
-                                   scratch.weights, scratch.partial));
+    GPUK_IMPL_TRY(gpuk_impl_survival_is_narrow(plan)
+                      ? gpuk_impl_launch(context, kernels.sum_narrow,
+                                         gpuk_impl_survival_grid(32 * plan.slabs), plan,
+                                         scratch.partial)
+                      : gpuk_impl_survival_launch_wide(kernels, context, plan, scratch));
     GPUK_IMPL_TRY(scratch.add_up(kernels, context));
     return gpuk_impl_launch(context, kernels.assemble,
                             gpuk_impl_survival_grid(args->hessian ? p * p : p), plan, scratch.sums);

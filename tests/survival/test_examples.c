@@ -72,18 +72,23 @@ Test(examples, fit_reads_a_table_however_it_is_saved) {
 }
 
 Test(examples, fit_names_what_is_wrong_with_a_table) {
-    static const char *const cases[][2] = {{"", "empty"},
-                                           {"time status\n", "no rows"},
-                                           {"t s\n1 1\n2 1 3\n", ":3: 3 fields, but line 1 has 2"},
-                                           {"1;1\n2,5;1\n", ":2: field 1 is \"2,5\""},
-                                           {"1O 1\n2 1\n", ":1: field 1 is \"1O\""},
-                                           {"1 1\n#DIV/0! 1\n", ":2: field 1 is \"#DIV/0!\""},
-                                           {",t,s\n0,1,1\n", "row numbers"},
-                                           {"1 1\nNA 1\n", ":2: field 1 is missing"},
-                                           {"1 1\n0 1\n", ":2: the time is 0"},
-                                           {"1 1\n2 2\n", ":2: the status is 2"},
-                                           {"1 0\n2 0\n", "every row is censored"},
-                                           {"1 1 7\n2 1 7\n3 1 7\n", "constant"}};
+    static const char *const cases[][2] = {
+        {"", "empty"},
+        {"time status\n", "no rows"},
+        {"t s\n1 1\n2 1 3\n", ":3: 3 fields, but line 1 has 2"},
+        {"1;1\n2,5;1\n", ":2: field 1 is \"2,5\""},
+        {"1O 1\n2 1\n", ":1: field 1 is \"1O\""},
+        {"1 1\n#DIV/0! 1\n", ":2: field 1 is \"#DIV/0!\""},
+        {",t,s\n0,1,1\n", "row numbers"},
+        {"1 1\nNA 1\n", ":2: field 1 is missing"},
+        {"t,s,x\n1,1,2\n2,,3\n", ":3: field 2 is missing"},
+        {"t,s,x\n1,1,2\n2,1,\n", ":3: field 3 is missing"},
+        {"1\t1\t2\n\t1\t3\n", ":2: field 1 is missing"},
+        {"1,1,#N/A\n", ":1: field 3 is missing"},
+        {"1 1\n0 1\n", ":2: the time is 0"},
+        {"1 1\n2 2\n", ":2: the status is 2"},
+        {"1 0\n2 0\n", "every row is censored"},
+        {"1 1 7\n2 1 7\n3 1 7\n", "covariate 1 (from 1) constant"}};
     for (int k = 0; k < COUNT(cases); k++) {
         const char *output = run_on_text("survival_fit", cases[k][0], 1);
         cr_expect(strstr(output, cases[k][1]), "case %d: %s", k, output);
