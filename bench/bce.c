@@ -14,7 +14,8 @@ typedef struct job {
 static const job jobs[] = {{"bce 512 x 5", 512, false, false},
                            {"bce 2^22 x 5", 1 << 22, false, false},
                            {"bce 2^22 x 5, logits", 1 << 22, true, false},
-                           {"bce 2^22 x 5, soft labels", 1 << 22, false, true}};
+                           {"bce 2^22 x 5, soft labels", 1 << 22, false, true},
+                           {"bce 2^22 x 5, logits, soft labels", 1 << 22, true, true}};
 
 /* A tenth of the labels are masked. */
 static void fill(const job *made, float *predictions, float *labels) {
@@ -42,7 +43,7 @@ static void verify(const gpuk_bce_f32_args *args) {
         const double x = args->predictions[i], y = args->labels[i];
         const double slope = args->logits ? 1 / (1 + exp(-x)) - y : (x - y) / (x * (1 - x));
         const double want = isnan(y) ? 0 : slope / counts[i % HORIZONS];
-        require(fabs(args->gradient[i] - want) <= 1e-6 * fabs(want), "a gradient is wrong");
+        require(fabs(args->gradient[i] - want) <= 1e-6 * fabs(want) + 1e-21, "a gradient is wrong");
     }
 }
 
@@ -88,6 +89,10 @@ int main(void) {
         const double seconds = time_on_cpu(NULL, on_cpu, &args, 5);
         verify(&args);
         print_timing(timed->name, GPUK_CPU, seconds, 3.0 * (double)bytes);
+        char alone[80];
+        snprintf(alone, sizeof alone, "%s, one thread", timed->name);
+        print_timing(alone, GPUK_CPU, time_on_cpu(&(gpuk_context){.threads = 1}, on_cpu, &args, 5),
+                     0);
 #ifdef WITH_CUDA
         if (has_gpu()) time_cuda(timed, &args, bytes);
 #endif

@@ -1,8 +1,9 @@
-"""Times the peers of bench/bce.c on the GPU, each in a CUDA graph as gpuk is.
+"""Times the peers of bench/bce.c.
 
 usage: peers_bce.py [SHARED_FOLDER]
 
-The peers are torch.compile, and foxhunt's kernel if the folder holds its source.
+On one core the peer is eager PyTorch. On the GPU they are torch.compile, and foxhunt's kernel if
+the folder holds its source, each in a CUDA graph as gpuk is.
 """
 
 import functools
@@ -16,6 +17,8 @@ import sys
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
+
+from peers_metrics import report
 
 HORIZONS = 5
 # The name, the positions, and the calls in a graph.
@@ -119,12 +122,34 @@ def time_peer(torch: Any, peer: str, call: Callable[[Any, Any], tuple[Any, Any]]
         print(json.dumps(row), flush=True)
 
 
+def time_eager_on_one_core(torch: Any) -> None:
+    """PyTorch's own loss and its backward pass, which have no mask to apply."""
+    torch.set_num_threads(1)
+    functions = torch.nn.functional
+    p, soft = 0.01 + 0.98 * torch.rand(2, 1 << 22, HORIZONS)
+
+    def step(loss_of: Any, predictions: Any, labels: Any) -> None:
+        leaf = predictions.detach().requires_grad_()
+        loss_of(leaf, labels).backward()
+
+    for name, loss_of, predictions, labels in (
+        ("", functions.binary_cross_entropy, p, soft.round()),
+        (", soft labels", functions.binary_cross_entropy, p, soft),
+        (", logits", functions.binary_cross_entropy_with_logits, 10 * p - 5, soft.round()),
+        (", logits, soft labels", functions.binary_cross_entropy_with_logits, 10 * p - 5, soft),
+    ):
+        timed = functools.partial(step, loss_of, predictions, labels)
+        report(f"bce 2^22 x 5{name}, one thread", "cpu", "eager PyTorch", timed, 3)
+
+
 def main() -> None:
     # Starting a pool of compilers takes longer than these few kernels do.
     os.environ.setdefault("TORCHINDUCTOR_COMPILE_THREADS", "1")
     torch = importlib.import_module("torch") if importlib.util.find_spec("torch") else None
+    if torch:
+        time_eager_on_one_core(torch)
     if not torch or not torch.cuda.is_available():
-        print("skipped the BCE peers: they need PyTorch and a GPU", file=sys.stderr)
+        print("skipped the BCE peers on the GPU: they need PyTorch and a GPU", file=sys.stderr)
         return
     foxhunt = load_foxhunt(torch, Path(sys.argv[1])) if len(sys.argv) > 1 else None
     if foxhunt:

@@ -1,5 +1,6 @@
 """Times scikit-learn and torchmetrics on the jobs of bench/metrics.c, each if it is installed."""
 
+import functools
 import importlib
 import importlib.util
 import json
@@ -18,15 +19,26 @@ def load(name: str) -> Any:
     return importlib.import_module(name)
 
 
-def report(job: str, backend: str, peer: str, work: Callable[[], object], runs: int) -> None:
-    """Prints the median of the runs after one that warms up."""
+def report(job: str, backend: str, peer: str | None, work: Callable[[], object], runs: int) -> None:
+    """Prints the median of the runs after one that warms up. Without a peer, it is gpuk's."""
     seconds = []
     for _ in range(runs + 1):
         start = time.perf_counter()
         work()
         seconds.append(time.perf_counter() - start)
     median = statistics.median(seconds[1:])
-    print(json.dumps({"job": job, "backend": backend, "peer": peer, "seconds": median}), flush=True)
+    row = {"job": job, "backend": backend, "seconds": median} | ({"peer": peer} if peer else {})
+    print(json.dumps(row), flush=True)
+
+
+def torch_on_gpu() -> Any:
+    """PyTorch with a fixed seed, or None after saying that it has no GPU."""
+    torch = load("torch")
+    if not torch.cuda.is_available():
+        print("skipped torchmetrics: no GPU", file=sys.stderr)
+        return None
+    torch.manual_seed(1)
+    return torch
 
 
 def time_scikit_learn() -> None:
@@ -48,13 +60,9 @@ def time_scikit_learn() -> None:
 
 def time_torchmetrics() -> None:
     metrics = load("torchmetrics.functional")
-    if metrics is None:
+    torch = metrics and torch_on_gpu()
+    if not torch:
         return
-    torch = load("torch")
-    if not torch.cuda.is_available():
-        print("skipped torchmetrics: no GPU", file=sys.stderr)
-        return
-    torch.manual_seed(1)
     scores = torch.rand(1 << 28, device="cuda")
     labels = (torch.rand_like(scores) < scores).float()
     classes = labels.int()
@@ -73,6 +81,19 @@ def time_torchmetrics() -> None:
         "ranking 2^26",
         lambda: binary.binary_auroc(scores[: 1 << 26], classes[: 1 << 26], validate_args=False),
     )
+    time_python_auc(torch, binary, scores[: 1 << 26], classes[: 1 << 26].long())
+
+
+def time_python_auc(torch: Any, binary: Any, scores: Any, labels: Any) -> None:
+    """Both as a user calls them, up to a float on the host."""
+    package = load("gpuk.metrics")
+    if package is None:
+        return
+    ours = functools.partial(package.roc_auc_score, labels, scores)
+    theirs = functools.partial(binary.binary_auroc, scores, labels, validate_args=False)
+    torch.testing.assert_close(ours(), theirs().item(), rtol=1e-4, atol=0)
+    report("roc_auc_score 2^26, from Python", "cuda", None, ours, 7)
+    report("roc_auc_score 2^26, from Python", "cuda", "torchmetrics", lambda: theirs().item(), 7)
 
 
 if __name__ == "__main__":

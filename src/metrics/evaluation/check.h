@@ -6,7 +6,7 @@
 #include "core/array.h"
 #include "metrics/evaluation/api.h"
 
-#define GPUK_IMPL_MOST_ENTRIES (1LL << 40)
+#define GPUK_IMPL_MOST_SCORES (1LL << 40)
 
 static inline gpuk_status gpuk_impl_check_range(const char *name, int64_t value, int64_t most) {
     GPUK_IMPL_REQUIRE(value >= 0 && value <= most, "%s is %lld, which is not from 0 to %lld", name,
@@ -28,7 +28,7 @@ static inline gpuk_status gpuk_impl_check_task(gpuk_samples *samples, int64_t mo
 static inline gpuk_status gpuk_impl_check_scored_task(gpuk_samples *samples, int64_t most,
                                                       bool sizes_only) {
     GPUK_IMPL_TRY(gpuk_impl_check_task(samples, most, sizes_only));
-    GPUK_IMPL_REQUIRE(samples->count <= GPUK_IMPL_MOST_ENTRIES / samples->classes,
+    GPUK_IMPL_REQUIRE(samples->count <= GPUK_IMPL_MOST_SCORES / samples->classes,
                       "count times classes is over 2^40");
     return gpuk_impl_check_array(samples->scores, "scores", samples->count && !sizes_only);
 }
@@ -39,9 +39,9 @@ static inline gpuk_status gpuk_impl_check_classes(gpuk_classes_args *args, bool 
     GPUK_IMPL_TRY(gpuk_impl_check_array(args->predictions, "predictions", false));
     if (args->predictions.values) {
         GPUK_IMPL_REQUIRE(!samples->scores.values, "give scores or predictions, not both");
-        GPUK_IMPL_TRY(gpuk_impl_check_task(samples, GPUK_IMPL_MOST_ENTRIES, sizes_only));
+        GPUK_IMPL_TRY(gpuk_impl_check_task(samples, GPUK_IMPL_MOST_SCORES, sizes_only));
     } else {
-        GPUK_IMPL_TRY(gpuk_impl_check_scored_task(samples, GPUK_IMPL_MOST_ENTRIES, sizes_only));
+        GPUK_IMPL_TRY(gpuk_impl_check_scored_task(samples, GPUK_IMPL_MOST_SCORES, sizes_only));
     }
     GPUK_IMPL_REQUIRE(args->threshold == args->threshold, "threshold is NaN");
     if (args->threshold == 0 && !args->logits) args->threshold = 0.5;
@@ -63,7 +63,7 @@ static inline gpuk_status gpuk_impl_check_probabilities(gpuk_probabilities_args 
     GPUK_IMPL_REQUIRE_UNUSED(args);
     GPUK_IMPL_TRY(gpuk_impl_check_range("bin_count", args->bin_count, GPUK_MAX_CALIBRATION_BINS));
     if (args->bin_count == 0) args->bin_count = 15;
-    return gpuk_impl_check_scored_task(&args->samples, GPUK_IMPL_MOST_ENTRIES, sizes_only);
+    return gpuk_impl_check_scored_task(&args->samples, GPUK_IMPL_MOST_SCORES, sizes_only);
 }
 
 static inline gpuk_status gpuk_impl_check_curves(gpuk_curves_args *args, bool sizes_only) {

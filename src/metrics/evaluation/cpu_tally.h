@@ -7,12 +7,12 @@
 #include "metrics/evaluation/probabilities.h"
 
 /* Adds a sample to the tallies that its job starts with. */
-typedef void gpuk_impl_tally_row(const void *job, gpuk_impl_turn turn, int64_t row,
-                                 gpuk_sample_counts *counts);
+typedef void gpuk_impl_sample_adder(const void *job, gpuk_impl_turn turn, int64_t row,
+                                    gpuk_sample_counts *counts);
 
 typedef struct gpuk_impl_tally_loop {
     gpuk_impl_tallies *job;
-    gpuk_impl_tally_row *add;
+    gpuk_impl_sample_adder *add;
     gpuk_impl_tally_pass pass;
     int64_t rows, rows_each;
 } gpuk_impl_tally_loop;
@@ -31,15 +31,15 @@ static inline void gpuk_impl_tally_piece(void *shared, int64_t piece, int worker
 
 /* What a call tallies. A row costs about as much as reading `row_cost` values. */
 typedef struct gpuk_impl_tally_work {
-    gpuk_impl_tally_row *add;
+    gpuk_impl_sample_adder *add;
     int64_t rows, row_cost, cells, matrix_cells;
     double *matrix;
     bool plain;
 } gpuk_impl_tally_work;
 
 /* Fills in `job`, the first member of the job that `work.add` takes. */
-static inline bool gpuk_impl_tally_on_cpu(gpuk_impl_call *call, gpuk_impl_tallies *job,
-                                          gpuk_impl_tally_work work) {
+static inline bool gpuk_impl_tally_samples(gpuk_impl_call *call, gpuk_impl_tallies *job,
+                                           gpuk_impl_tally_work work) {
     /* A worker must be worth its start, and the clearing of its copy. */
     const int workers = gpuk_impl_workers(
         call, work.rows * work.row_cost / ((1 << 16) + 4 * (work.cells + work.matrix_cells)));
@@ -89,7 +89,7 @@ static inline void gpuk_impl_classes_on_cpu(gpuk_impl_call *call, const gpuk_cla
     gpuk_impl_classes_job job;
     job.args = *args;
     job.scanned = NULL;
-    if (!gpuk_impl_tally_on_cpu(call, &job.tallies, work)) return;
+    if (!gpuk_impl_tally_samples(call, &job.tallies, work)) return;
     const gpuk_impl_class_totals totals = gpuk_impl_total_classes(&job, 0, 1);
     const gpuk_impl_class_sums sums = gpuk_impl_sum_classes(&job, totals, 0, 1);
     gpuk_impl_write_classes(&job, totals, &sums);
@@ -112,7 +112,7 @@ static inline void gpuk_impl_probabilities_on_cpu(gpuk_impl_call *call,
     gpuk_impl_probabilities_job job;
     job.args = *args;
     job.scanned = NULL;
-    if (gpuk_impl_tally_on_cpu(call, &job.tallies, work))
+    if (gpuk_impl_tally_samples(call, &job.tallies, work))
         gpuk_impl_write_probabilities(&job, gpuk_impl_sum_calibration(&job, 0, 1));
 }
 

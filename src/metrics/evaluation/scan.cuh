@@ -71,7 +71,7 @@ __global__ void __launch_bounds__(GPUK_IMPL_METRIC_THREADS, 4)
 }
 
 /* Room for the rows that gpuk_impl_scan_long_rows writes; none if threads should read them. */
-static inline int64_t gpuk_impl_long_rows(const gpuk_samples &samples) {
+static inline int64_t gpuk_impl_rows_to_scan(const gpuk_samples &samples) {
     const bool long_rows = !samples.multilabel && samples.classes >= GPUK_IMPL_LONG_ROW;
     return long_rows && samples.scores.type <= GPUK_BFLOAT16 ? samples.count : 0;
 }

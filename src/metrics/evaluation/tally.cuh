@@ -65,8 +65,8 @@ struct gpuk_impl_tallying<gpuk_impl_delong_job> {
 };
 
 template <class Job>
-GPUK_IMPL_EVALUATION_KERNEL gpuk_impl_tally_kernel(const __grid_constant__ Job job,
-                                                   gpuk_impl_tally_pass pass) {
+GPUK_IMPL_EVALUATION_KERNEL gpuk_impl_tally_samples_kernel(const __grid_constant__ Job job,
+                                                           gpuk_impl_tally_pass pass) {
     const gpuk_impl_turn turn = {pass, (int)gpuk_impl_thread_index()};
     gpuk_sample_counts counts = {0, 0};
     for (int64_t row = turn.thread; row < job.args.samples.count; row += gridDim.x * blockDim.x)
@@ -123,7 +123,7 @@ struct gpuk_impl_tally_plan {
 
     gpuk_status tally(const gpuk_context *context) const {
         const auto run = [&](gpuk_impl_tally_pass pass) {
-            return gpuk_impl_launch(context, gpuk_impl_tally_kernel<Job>,
+            return gpuk_impl_launch(context, gpuk_impl_tally_samples_kernel<Job>,
                                     grid_for(job.args.samples.count), job, pass);
         };
         GPUK_IMPL_TRY(clear(context));
@@ -143,7 +143,7 @@ GPUK_IMPL_ON_DEMAND struct gpuk_impl_classes_plan {
         plan.carve(carver, !args.samples.weights.values, gpuk_impl_class_cells(&args),
                    gpuk_impl_matrix_cells(&args));
         plan.job.tallies.matrix.sums = args.matrix;
-        long_rows = args.predictions.values ? 0 : gpuk_impl_long_rows(args.samples);
+        long_rows = args.predictions.values ? 0 : gpuk_impl_rows_to_scan(args.samples);
         scanned = GPUK_IMPL_CARVE(carver, gpuk_impl_score_row, long_rows);
     }
 
@@ -176,11 +176,12 @@ GPUK_IMPL_ON_DEMAND struct gpuk_impl_probabilities_plan {
     gpuk_impl_probabilities_plan(const gpuk_probabilities_args &args, gpuk_impl_carver *carver) {
         plan.job.args = args;
         plan.carve(carver, false, GPUK_IMPL_BIN_CELLS * args.bin_count);
-        scanned = GPUK_IMPL_CARVE(carver, gpuk_impl_score_row, gpuk_impl_long_rows(args.samples));
+        scanned =
+            GPUK_IMPL_CARVE(carver, gpuk_impl_score_row, gpuk_impl_rows_to_scan(args.samples));
     }
 
     gpuk_status enqueue(const gpuk_context *context) {
-        if (gpuk_impl_long_rows(plan.job.args.samples)) {
+        if (gpuk_impl_rows_to_scan(plan.job.args.samples)) {
             GPUK_IMPL_TRY(gpuk_impl_scan_long_rows<true>(context, plan.job.args.samples, scanned));
             plan.job.scanned = scanned;
         }
