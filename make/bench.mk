@@ -13,3 +13,8 @@ SHARED ?= $(dir $(DATA))
 .PHONY: bench
 bench: bench-programs
 	@python3 bench/run.py $(BUILD) $(SHARED) $(ONLY)
+
+# gpuk.network against the C calls that it makes. SIZE is genes x cells.
+.PHONY: bench-python
+bench-python: python
+	@PYTHONPATH=python $(PYTHON) bench/python_network.py $(SIZE)

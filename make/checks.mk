@@ -33,7 +33,7 @@ coverage:
 
 RELEASE_TESTS = $(filter-out run,$(basename $(notdir $(wildcard tests/release/*.sh))))
 test-release: $(RELEASE_TESTS:%=release-%)
-release-docs release-python release-vendor: all
+release-docs release-python release-vendor release-wheel: all
 release-%: FORCE
 	@GPUK_BUILD=$(abspath $(BUILD)) CUDA_LIB=$(CUDA_LIB) CUDA_INCLUDE=$(CUDA_INCLUDE) bash tests/release/run.sh $*
 

@@ -3,9 +3,11 @@
 import importlib
 from types import ModuleType
 
+from ._genes import Genes, network
 from ._library import DeviceError, function
+from ._plot import plot
 
-__all__ = ["DeviceError"]
+__all__ = ["DeviceError", "Genes", "network", "plot"]
 __version__: str = function("gpuk_version")().decode()
 
 

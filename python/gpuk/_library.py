@@ -2,7 +2,9 @@
 
 import ctypes
 import functools
+import inspect
 import operator
+import warnings
 from pathlib import Path
 from typing import Any
 
@@ -36,16 +38,24 @@ def function(name: str) -> Any:
     return found
 
 
-def check(status: c.gpuk_status, about: str = "") -> None:
-    """Raises the exception of a failed status, with `about` before the library's message."""
+def check(status: c.gpuk_status) -> None:
+    """Raises the exception of a failed status."""
     if status.code != c.GPUK_OK:
-        message = about + status.message.decode(errors="replace")
+        message = status.message.decode(errors="replace")
         raise _EXCEPTIONS.get(status.code, RuntimeError)(message)
 
 
 def call(name: str, *arguments: object) -> None:
     """Calls a function that returns a status."""
     check(function(name)(*arguments))
+
+
+def warn(message: str) -> None:
+    """A warning that points at the user's own line."""
+    frame, level = inspect.currentframe(), 1
+    while frame and frame.f_globals.get("__package__") == __package__:
+        frame, level = frame.f_back, level + 1
+    warnings.warn(message, stacklevel=level)
 
 
 def integer(value: Any, name: str, low: int = 0, high: int = 2**31 - 1) -> int:

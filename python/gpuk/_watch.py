@@ -15,10 +15,11 @@ from . import _header as c
 from ._library import function
 
 Progress = bool | Callable[[str, float], object] | None
+BAR_DELAY = 0.5  # Seconds, so that a quick stage shows nothing.
 
 
 class _Bar:
-    """A tqdm bar for the current stage, once that has taken half a second."""
+    """A tqdm bar for the current stage."""
 
     def __init__(self, tqdm: Any) -> None:
         self.tqdm = tqdm
@@ -29,7 +30,9 @@ class _Bar:
         if stage != self.stage:
             self.close()
             layout = "{l_bar}{bar}| {remaining} left"
-            self.bar = self.tqdm(desc=stage, total=1, delay=0.5, leave=False, bar_format=layout)
+            self.bar = self.tqdm(
+                desc=stage, total=1, delay=BAR_DELAY, leave=False, bar_format=layout
+            )
             self.stage = stage
         self.bar.update(share - self.bar.n)
 
@@ -55,7 +58,7 @@ class Watch:
 
     def __init__(self, progress: Progress = None) -> None:
         self.callback = c.gpuk_context_progress(self._report)  # For a context's `progress`.
-        self.on_report: Callable[[str], None] | None = None
+        self.on_stage: dict[str, Callable[[], None]] = {}  # Each runs when its stage begins.
         self._show = _display(progress)
         self._raised: BaseException | None = None
 
@@ -68,8 +71,8 @@ class Watch:
         return self._raised is None
 
     def show(self, stage: str, share: float) -> None:
-        if self.on_report:
-            self.on_report(stage)
+        if stage in self.on_stage:
+            self.on_stage.pop(stage)()
         if self._show:
             self._show(stage, share)
 

@@ -26,7 +26,7 @@ def test_the_compiler_agrees_with_every_struct_and_constant():
             facts.append(f"offsetof({kind}, {field}) == {place.offset}")
             facts.append(f"sizeof((({kind} *)0)->{field}) == {place.size}")
     assert len(facts) > 1000
-    source = '#include "gpuk.h"\n' + "".join(f'_Static_assert({fact}, "");\n' for fact in facts)
+    source = "#include <gpuk.h>\n" + "".join(f'_Static_assert({fact}, "");\n' for fact in facts)
     command = ["cc", "-fsyntax-only", f"-I{Path(__file__).parents[2] / 'src'}", "-x", "c", "-"]
     subprocess.run(command, input=source, text=True, check=True)
 

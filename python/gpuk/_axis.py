@@ -1,0 +1,170 @@
+"""The genes or the cells of the input: their names, their annotations, and choosing among them."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import numpy.typing as npt
+import pandas as pd
+
+from ._arrays import array, is_a
+from ._library import warn
+
+Mask = npt.NDArray[np.bool_]
+
+
+def some(names: Iterable[object], most: int = 5) -> str:
+    """The first few, for a message."""
+    listed = [str(name) for name in names]
+    return ", ".join(listed[:most]) + (f" and {len(listed) - most} more" * (len(listed) > most))
+
+
+def _several(value: Any) -> list[Any]:
+    return list(value) if pd.api.types.is_list_like(value) else [value]
+
+
+def _on_host(values: Any, keyword: str) -> Any:
+    if is_a(values, "torch", "Tensor") or is_a(values, "cupy", "ndarray"):
+        return array(values, keyword).numpy()
+    return values
+
+
+def _is_written_as(value: object, text: str) -> bool:
+    """Whether the text of 'column=text' means this value, as 1 means 1.0 and true means True."""
+    if isinstance(value, str):
+        return value == text
+    if pd.isna(value):
+        return text in ("", "NA")
+    number = {"true": 1, "false": 0}.get(text.lower(), pd.to_numeric(text, errors="coerce"))
+    return bool(value == number) or str(value) == text
+
+
+@dataclass
+class Axis:
+    noun: str  # "gene" or "cell".
+    table: pd.DataFrame  # The annotations, with the names as its index.
+
+    @property
+    def names(self) -> pd.Index:
+        return self.table.index
+
+    def column(self, source: Any, keyword: str) -> pd.Series:
+        """A value for each, from a column's name or an array. A Series goes by its names."""
+        if isinstance(source, (str, os.PathLike)):
+            if source not in self.table.columns:
+                known = some(self.table.columns, 40) or "none, so give an array or a Series"
+                raise ValueError(f"{keyword}: there is no column {source!r}; there are: {known}")
+            return self.table[source]
+        if isinstance(source, pd.Series) and not source.index.equals(self.names):
+            if source.index.is_unique and self.names.isin(source.index).all():
+                return source.reindex(self.names)
+            if not any(isinstance(index, pd.RangeIndex) for index in (source.index, self.names)):
+                raise ValueError(f"{keyword}: its index must name each {self.noun} once")
+        source = _on_host(source, keyword)
+        if np.shape(source) != self.names.shape:
+            raise ValueError(
+                f"{keyword} needs a value for each of the {len(self.names)} {self.noun}s, "
+                f"but its shape is {np.shape(source)}"
+            )
+        return pd.Series(source)
+
+    def marked(self, wanted: Any, keyword: str) -> Mask:
+        """From names, a file of names, positions or a mask."""
+        wanted = _on_host(wanted, keyword)
+        if isinstance(wanted, os.PathLike) or (
+            isinstance(wanted, str) and wanted not in self.names and os.path.isfile(wanted)
+        ):
+            lines = Path(wanted).read_text(encoding="utf-8-sig").splitlines()
+            names = (re.split("[\t,]", line)[0].strip(' "') for line in lines if line.strip())
+            return self._named(pd.Index(list(names)), self.names.astype(str), keyword)
+        listed = pd.Index(
+            wanted if hasattr(wanted, "__array__") and np.ndim(wanted) else _several(wanted)
+        )
+        if listed.inferred_type == "boolean":
+            return np.array(self.column(wanted, keyword).fillna(False), dtype=bool)
+        if listed.inferred_type == "integer" and self.names.inferred_type != "integer":
+            return self._named(listed, pd.RangeIndex(len(self.names)), keyword)
+        return self._named(listed, self.names, keyword)
+
+    def _named(self, wanted: pd.Index, names: pd.Index, keyword: str) -> Mask:
+        mask: Mask = names.isin(wanted)
+        if not mask.any():
+            raise ValueError(f"{keyword} names no {self.noun}; their names are {some(names)}")
+        missing = wanted[~wanted.isin(names)].unique()
+        if len(missing):
+            warn(f"{keyword}: {len(missing)} name(s) match no {self.noun}: {some(missing)}")
+        return mask
+
+    def where(self, conditions: Any, keyword: str) -> Mask:
+        """From {column: values} or 'column=value's. Values mean "or", and columns "and"."""
+        if not isinstance(conditions, Mapping):
+            texts, conditions = _several(conditions), {}
+            for text in texts:
+                if not isinstance(text, str) or "=" not in text:
+                    raise ValueError(f"{keyword} takes {{column: values}} or 'column=value'")
+                name, _, value = text.partition("=")
+                conditions.setdefault(name, []).append(value)
+        mask = np.ones(len(self.names), bool)
+        for name, values in conditions.items():
+            codes, known = pd.factorize(self.column(name, keyword), use_na_sentinel=False)
+            wanted = np.zeros(len(known), bool)
+            for value in _several(values):
+                found = [_is_written_as(other, str(value)) for other in known]
+                if not any(found):
+                    raise ValueError(
+                        f"{keyword}: {name} has no value {value!r}; there are: {some(known, 40)}"
+                    )
+                wanted |= found
+            mask &= wanted[codes]
+        return mask
+
+    def chosen(self, named: Any, conditions: Any, keywords: tuple[str, str]) -> Mask:
+        """Those that are both named and meet the conditions. Either may be None."""
+        mask = np.ones(len(self.names), bool)
+        if named is not None:
+            mask &= self.marked(named, keywords[0])
+        if conditions is not None:
+            mask &= self.where(conditions, keywords[1])
+        return mask
+
+    def matching(self, expressions: Any, keyword: str) -> Mask:
+        mask = np.zeros(len(self.names), bool)
+        for expression in _several(expressions):
+            try:
+                if isinstance(expression, str) and re.search(r"\[:\w+:\]", expression):
+                    raise re.error("Python's expressions have no POSIX classes; write [0-9]")
+                pattern = re.compile(expression)
+            except re.error as error:
+                raise ValueError(f"{keyword} {expression!r}: {error}") from None
+            found = [bool(pattern.search(str(name))) for name in self.names]
+            if not any(found):
+                warn(f"{keyword} {expression!r} matches none of {some(self.names)}")
+            mask |= found
+        return mask
+
+    def grouped(self, sources: Any, used: Mask) -> tuple[npt.NDArray[np.int32], list[Any]]:
+        """Numbers the groups of one or more columns, crossed, and labels them. Unused rows get -1."""
+        if isinstance(sources, pd.DataFrame):
+            sources = [column for _, column in sources.items()]
+        elif not isinstance(sources, (list, tuple)) or len(sources) in (0, len(self.names)):
+            sources = [sources]
+        columns = [self.column(source, "groups")[used] for source in sources]
+        numbers = np.zeros(len(columns[0]), np.int64)
+        for column in columns:
+            codes, known = pd.factorize(column)
+            if missing := np.count_nonzero(codes < 0):
+                warn(f"groups: {missing} {self.noun}(s) have no group, and form one")
+            numbers = pd.factorize(numbers * (len(known) + 1) + codes + 1)[0]
+        firsts = np.unique(numbers, return_index=True)[1]
+        values = [
+            ["NA" if pd.isna(v) else v for v in column.iloc[firsts].tolist()] for column in columns
+        ]
+        groups = np.full(len(used), -1, np.int32)
+        groups[used] = numbers
+        return groups, values[0] if len(values) == 1 else list(zip(*values, strict=True))

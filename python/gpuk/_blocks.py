@@ -1,0 +1,165 @@
+"""A matrix of any kind as the library's blocks. At most one block is ever a copy."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from . import _header as c
+from ._arrays import TYPES, Array, array
+
+# The values in a block that is read in place, which bounds the wait after Ctrl-C, and in one that
+# must be copied or read from a file.
+VIEWED, COPIED = 1 << 27, 1 << 23
+LEAST_CELLS = 256  # A block of cells costs the library 4 bytes a gene.
+
+Parts = tuple[Array, ...]  # The values, and then the indices and offsets if they are sparse.
+
+
+@dataclass
+class Matrix:
+    """Rows of cells or of genes, whichever the input stores."""
+
+    rows: int
+    columns: int
+    by_cell: bool
+    stored: int
+    in_place: bool
+    read: Callable[[int, int], Parts]  # Gives a range of rows.
+    device: int | None = None
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        """Cells and genes."""
+        return (self.rows, self.columns) if self.by_cell else (self.columns, self.rows)
+
+    def blocks(self, to_host: bool = False, glance: bool = False) -> Iterator[c.gpuk_block]:
+        """Each lasts until the next is asked for. A glance needs only a small first one."""
+        moves = to_host and self.device is not None
+        most = VIEWED if self.in_place and not moves and not glance else COPIED
+        step = max(most * self.rows // max(self.stored, 1), LEAST_CELLS if self.by_cell else 1)
+        for first in range(0, self.rows, step):
+            end = min(first + step, self.rows)
+            parts = self.read(first, end)
+            if moves:
+                parts = tuple(Array(part.numpy()).packed() for part in parts)
+            parts[0].wait()
+            yield self._block(end - first, *parts)
+
+    def _block(self, rows: int, values: Array, *sparse: Array) -> c.gpuk_block:
+        block = c.gpuk_block(values=values.pointer, type=TYPES[values.dtype], rows=rows)
+        block.on_device = values.device is not None
+        if sparse:
+            indices, offsets = sparse
+            block.layout = c.GPUK_CSC if self.by_cell else c.GPUK_CSR
+            block.indices, block.wide_indices = indices.pointer, indices.dtype == "int64"
+            block.offsets, block.wide_offsets = offsets.pointer, True
+        else:
+            block.layout = c.GPUK_CELL_MAJOR if self.by_cell else c.GPUK_GENE_MAJOR
+            block.stride = _row_stride(values)
+        return block
+
+
+def _row_stride(values: Array) -> int:
+    """The elements from one row to the next; 0 if C cannot read the rows where they are."""
+    strides = values.strides
+    return strides[0] if strides and strides[1] == 1 and strides[0] >= values.shape[1] else 0
+
+
+def _readable(values: Array) -> Parts:
+    return (values if _row_stride(values) else values.packed(),)
+
+
+def _two_sizes(shape: tuple[int, ...]) -> tuple[int, int]:
+    if len(shape) != 2 or 0 in shape:
+        raise ValueError(f"the data must be a matrix of cells by genes, but its shape is {shape}")
+    return int(shape[0]), int(shape[1])
+
+
+def _dense(values: Array) -> Matrix:
+    _two_sizes(values.shape)
+    turned = type(values)(values.data.T)
+    by_cell = bool(_row_stride(values) or not _row_stride(turned))
+    stored = values if by_cell else turned
+    rows, columns = stored.shape
+
+    def read(first: int, end: int) -> Parts:
+        return _readable(stored[first:end])
+
+    in_place = _row_stride(stored) > 0
+    return Matrix(rows, columns, by_cell, rows * columns, in_place, read, values.device)
+
+
+def _sparse(matrix: Any, data: Any, indices: Any, indptr: Any) -> Matrix:
+    """The three arrays may be in a file. The library checks all but that they are long enough."""
+    by_cell = matrix.format == "csr"
+    rows, columns = _two_sizes(matrix.shape)[:: 1 if by_cell else -1]
+    offsets = array(indptr[:], "indptr").numpy().astype(np.int64)
+    sample, index_sample = array(data[:1], "the data"), array(indices[:1], "indices")
+    if (
+        offsets.shape != (rows + 1,)
+        or (len(sample.shape), len(index_sample.shape)) != (1, 1)
+        or "int" not in index_sample.dtype
+        or index_sample.device != sample.device
+        or offsets.min() < 0
+        or offsets.max() > min(len(data), len(indices))
+        or np.any(offsets[1:] < offsets[:-1])
+    ):
+        raise ValueError("the sparse matrix's indptr, indices and data do not fit together")
+    index_type = "int32" if index_sample.dtype == "int32" else "int64"
+
+    def read(first: int, end: int) -> Parts:
+        span = slice(int(offsets[first]), int(offsets[end]))
+        values = array(data[span], "the data").packed()
+        return (
+            values,
+            array(indices[span], "indices").packed(index_type),
+            values.beside(offsets[first : end + 1] - span.start),
+        )
+
+    in_place = hasattr(data, "flags") and data.flags.c_contiguous and indices.flags.c_contiguous
+    return Matrix(rows, columns, by_cell, int(offsets[-1]), in_place, read, sample.device)
+
+
+def _frame(frame: pd.DataFrame) -> Matrix:
+    """pandas keeps a frame by column, and each may have a type of its own."""
+    cells, genes = _two_sizes(frame.shape)
+    for name, dtype in frame.dtypes.items():
+        if dtype.kind not in "biuf":
+            raise TypeError(f"column {name!r} holds {dtype}, not numbers; is it the index?")
+    types = set(frame.dtypes)
+    is_plain = all(isinstance(dtype, np.dtype) for dtype in types)
+    how = {"dtype": np.result_type(*types)} if is_plain else {"dtype": float, "na_value": np.nan}
+
+    def read(first: int, end: int) -> Parts:
+        return _readable(array(frame.iloc[:, first:end].to_numpy(**how).T, "the data"))
+
+    return Matrix(genes, cells, False, cells * genes, False, read)
+
+
+def _stored(dataset: Any) -> Matrix:
+    """A dense array of h5py or Zarr."""
+    cells, genes = _two_sizes(dataset.shape)
+
+    def read(first: int, end: int) -> Parts:
+        return _readable(array(dataset[first:end], "the data"))
+
+    return Matrix(cells, genes, True, cells * genes, False, read)
+
+
+def open_matrix(data: Any) -> Matrix:
+    """Of cells by genes."""
+    if isinstance(data, pd.DataFrame):
+        return _frame(data)
+    if hasattr(data, "group") and hasattr(data, "format"):  # AnnData's, in a file.
+        return _sparse(data, *(data.group[part] for part in ("data", "indices", "indptr")))
+    if hasattr(data, "tocsr"):
+        data = data if data.format in ("csr", "csc") else data.tocsr()
+        return _sparse(data, data.data, data.indices, data.indptr)
+    if hasattr(data, "chunks"):
+        return _stored(data)
+    return _dense(array(data, "the data"))

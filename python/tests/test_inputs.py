@@ -1,0 +1,187 @@
+"""Every kind of matrix gives the same network, and a damaged one an error."""
+
+import tracemalloc
+
+import gpuk
+import numpy as np
+import pandas as pd
+import pytest
+from gpuk import _blocks
+from single_cell import CELLS, COUNTS, FRAME, GENES, NAMES, annotated, assert_same
+
+sparse = pytest.importorskip("scipy.sparse")
+OPTIONS = {"adjust": True, "top_variable": 10, "stats": True}
+
+
+@pytest.fixture(params=[None, 1000], ids=["one_block", "many_blocks"])
+def blocks(request, monkeypatch):
+    for name in ("VIEWED", "COPIED") if request.param else ():
+        monkeypatch.setattr(_blocks, name, request.param)
+
+
+def shuffled(layout, index_type):
+    """With each row's entries in random order, and unused room after the last."""
+    matrix = sparse.csr_matrix(COUNTS).asformat(layout)
+    rows = np.repeat(np.arange(len(matrix.indptr) - 1), np.diff(matrix.indptr))
+    order = np.lexsort((np.random.default_rng(2).random(matrix.nnz), rows))
+    matrix.data = np.append(matrix.data[order], 9)
+    matrix.indices = np.append(matrix.indices[order], -1).astype(index_type)
+    matrix.indptr = matrix.indptr.astype(index_type)
+    return matrix
+
+
+def unaligned():
+    return np.frombuffer(b"\0" + COUNTS.tobytes(), np.int32, offset=1).reshape(COUNTS.shape)
+
+
+KINDS = {
+    **{name: COUNTS.astype(name) for name in ("f2", "f4", "f8", ">f4", "i1", "u2", "i8", "u8")},
+    "fortran": np.asfortranarray(COUNTS),
+    "padded": np.pad(COUNTS, 2, constant_values=7)[2:-2, 2:-2],
+    "strided": np.repeat(COUNTS, 2, axis=1)[:, ::2],
+    "reversed": COUNTS[::-1].copy()[::-1],
+    "unaligned": unaligned(),
+    "list": COUNTS.tolist(),
+    "csr": sparse.csr_array(COUNTS),
+    "coo": sparse.coo_matrix(COUNTS),
+    "unsorted_csr_64": shuffled("csr", np.int64),
+    "unsorted_csc": shuffled("csc", np.int32),
+    "csc_16": shuffled("csc", np.int16),
+    "frame": pd.DataFrame(COUNTS),
+    "mixed_frame": pd.DataFrame(COUNTS).astype({0: "float32", 1: "uint8"}),
+    "nullable_frame": pd.DataFrame(COUNTS).astype({0: "Int64", 1: pd.SparseDtype(int)}),
+}
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_every_kind_of_matrix_gives_the_same_bits(kind, blocks):
+    assert_same(gpuk.network(KINDS[kind], **OPTIONS), gpuk.network(COUNTS, **OPTIONS))
+
+
+def test_the_input_is_not_changed():
+    matrix, before = shuffled("csr", np.int32), shuffled("csr", np.int32)
+    gpuk.network(matrix, **OPTIONS)
+    for part in ("data", "indices", "indptr"):
+        np.testing.assert_array_equal(getattr(matrix, part), getattr(before, part))
+
+
+def test_a_broadcast_row_is_not_read_past_its_end():
+    edges = gpuk.network(np.broadcast_to(COUNTS[0], COUNTS.shape), method="mi")
+    assert edges.attrs["set_aside"] == list(range(GENES))
+
+
+def test_transpose_takes_genes_in_rows():
+    assert_same(gpuk.network(FRAME.T, transpose=True), gpuk.network(FRAME))
+
+
+@pytest.mark.parametrize("backend", ["cpu", pytest.param("cuda", marks=pytest.mark.gpu)])
+def test_each_librarys_arrays_give_the_same_bits(place, backend, blocks):
+    want = gpuk.network(COUNTS, backend=backend, **OPTIONS)
+    views = (place(COUNTS.astype("f2")), place(COUNTS.T).T, place(COUNTS.repeat(2, axis=1))[:, ::2])
+    for view in views:
+        assert_same(gpuk.network(view, backend=backend, **OPTIONS), want)
+
+
+def test_a_tensor_may_be_bfloat16_and_need_a_gradient():
+    torch = pytest.importorskip("torch")
+    tensor = torch.tensor(COUNTS.copy(), dtype=torch.bfloat16, requires_grad=True)
+    assert_same(gpuk.network(tensor), gpuk.network(COUNTS))
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("layout", ["csr", "csc"])
+@pytest.mark.parametrize("backend", ["auto", "cpu"])
+def test_cupys_sparse_matrices_give_the_same_bits(layout, backend, blocks):
+    kind = getattr(pytest.importorskip("cupyx.scipy.sparse"), f"{layout}_matrix")
+    edges = gpuk.network(kind(sparse.csr_matrix(COUNTS, dtype="f4")), backend=backend, **OPTIONS)
+    assert_same(edges, gpuk.network(COUNTS, backend=backend.replace("auto", "cuda"), **OPTIONS))
+
+
+@pytest.mark.gpu
+def test_work_on_the_current_stream_is_waited_for():
+    torch = pytest.importorskip("torch")
+    counts = torch.tensor(COUNTS.copy(), device="cuda")
+    late = torch.zeros_like(counts)
+    torch.cuda.synchronize()
+    with torch.cuda.stream(torch.cuda.Stream()):
+        torch.cuda._sleep(10**8)
+        edges = gpuk.network(late.copy_(counts), adjust=True)
+    assert_same(edges, gpuk.network(COUNTS, adjust=True, backend="cuda"))
+
+
+@pytest.mark.parametrize("layout", [np.array, sparse.csr_matrix, sparse.csc_matrix])
+def test_an_anndata_in_memory_or_in_a_file(layout, blocks, tmp_path):
+    anndata = pytest.importorskip("anndata")
+    data = annotated(layout(COUNTS), layers={"half": layout(COUNTS // 2)})
+    data.raw = data
+    data.write_h5ad(tmp_path / "cells.h5ad")
+    backed = anndata.read_h5ad(tmp_path / "cells.h5ad", backed="r")
+    for each in (data, backed):
+        assert_same(gpuk.network(each, **OPTIONS), gpuk.network(FRAME, **OPTIONS))
+        assert_same(gpuk.network(each, raw=True), gpuk.network(FRAME))
+        assert_same(gpuk.network(each, layer="half"), gpuk.network(FRAME // 2))
+        assert_same(gpuk.network(each[:300]), gpuk.network(FRAME[:300]))
+    assert backed.isbacked
+    with pytest.raises(ValueError, match="there are: half"):
+        gpuk.network(data, layer="counts")
+
+
+@pytest.mark.parametrize("kind", ["dense", "strided", "csr", "frame", "file"])
+def test_the_input_is_not_copied_whole(kind, monkeypatch, tmp_path):
+    monkeypatch.setattr(_blocks, "COPIED", 20_000)
+    values = np.tile(COUNTS.astype(float), (4, 20))
+    if kind == "file":
+        data = (
+            pytest.importorskip("h5py")
+            .File(tmp_path / "x.h5", "w")
+            .create_dataset("X", data=values)
+        )
+    else:
+        kinds = {"strided": np.fliplr, "csr": sparse.csr_array, "frame": pd.DataFrame}
+        data = kinds.get(kind, np.asarray)(values)
+    tracemalloc.start()
+    gpuk.network(data, method="mi", top_variable=3)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < values.nbytes / 3
+
+
+def damaged(part, change):
+    matrix = sparse.csr_matrix(COUNTS)
+    setattr(matrix, part, change(getattr(matrix, part)))
+    return matrix
+
+
+@pytest.mark.parametrize(
+    ("data", "words"),
+    [
+        (None, "real numbers"),
+        ("cells.h5ad", "open it first"),
+        (COUNTS[0], "matrix of cells by genes"),
+        (COUNTS[:0], "matrix of cells by genes"),
+        (COUNTS[None], "matrix of cells by genes"),
+        (COUNTS * 1j, "real numbers"),
+        (sparse.csr_matrix(COUNTS * 1j), "real numbers"),
+        (np.broadcast_to(1, (3, 2**21)), "number of genes"),
+        (FRAME.reset_index(), "column 'index'"),
+        (FRAME.astype(float).assign(G3=[0, np.inf] * (CELLS // 2)), "gene G3, cell cell1: "),
+        (damaged("indptr", lambda x: x[:-1]), "do not fit"),
+        (damaged("indptr", lambda x: x * 1000), "do not fit"),
+        (damaged("indptr", lambda x: x[::-1]), "do not fit"),
+        (damaged("data", lambda x: x[:5]), "do not fit"),
+        (damaged("indices", lambda x: x / 2), "do not fit"),
+        (
+            damaged("indices", lambda x: x + np.int64(2**32) + np.zeros(1, np.int64)),
+            "index is outside",
+        ),
+        (damaged("indices", lambda x: -x), "index is outside"),
+        (damaged("indices", lambda x: x // 2), "two entries"),
+    ],
+)
+def test_a_wrong_matrix_names_its_cause(data, words):
+    with pytest.raises((TypeError, ValueError), match=words):
+        gpuk.network(data)
+
+
+def test_gene_names_name_a_bare_matrix():
+    assert_same(gpuk.network(COUNTS, gene_names=NAMES), gpuk.network(FRAME))
