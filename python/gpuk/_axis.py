@@ -148,13 +148,17 @@ class Axis:
             mask |= found
         return mask
 
-    def grouped(self, sources: Any, used: Mask) -> tuple[npt.NDArray[np.int32], list[Any]]:
-        """Numbers the groups of one or more columns, crossed, and labels them. Unused rows get -1."""
-        if isinstance(sources, pd.DataFrame):
+    def columns(self, sources: Any, keyword: str) -> list[pd.Series]:
+        """From one source as for `column`, a list of them, or a DataFrame."""
+        if isinstance(sources, pd.DataFrame) and sources.shape[1]:
             sources = [column for _, column in sources.items()]
         elif not isinstance(sources, (list, tuple)) or len(sources) in (0, len(self.names)):
             sources = [sources]
-        columns = [self.column(source, "groups")[used] for source in sources]
+        return [self.column(source, keyword) for source in sources]
+
+    def grouped(self, sources: Any, used: Mask) -> tuple[npt.NDArray[np.int32], list[Any]]:
+        """Numbers and labels the groups of some columns, crossed. Unused rows get -1."""
+        columns = [column[used] for column in self.columns(sources, "groups")]
         numbers = np.zeros(len(columns[0]), np.int64)
         for column in columns:
             codes, known = pd.factorize(column)

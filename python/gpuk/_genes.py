@@ -26,7 +26,7 @@ from ._options import (
     matrix_of,
 )
 from ._result import edges_of, report_of, warn_of_many_bins
-from ._survey import SCALES, check_naming, survey
+from ._survey import check_naming, survey
 from ._watch import Watch
 
 if TYPE_CHECKING:
@@ -35,6 +35,7 @@ if TYPE_CHECKING:
 Networks = dict[Any, pd.DataFrame]
 Numbers = npt.NDArray[np.int32]
 LEAST_GROUP = 50
+FELL_BACK = "fell back from the GPU"  # As the library begins such a reason.
 
 
 def _address(values: npt.NDArray[Any] | None) -> int | None:
@@ -67,6 +68,8 @@ class Genes:
         began = time.perf_counter()
         source = open_input(data, given)
         self._cells = source.cells
+        if given.has("groups"):  # A wrong name is refused before the matrix is read.
+            source.cells.columns(given["groups"], "groups")
         if source.matrix.device is not None:
             if given.has("device") and self._context.device != source.matrix.device:
                 raise ValueError(
@@ -89,10 +92,10 @@ class Genes:
             try:
                 self._load(source, context, binning)
             except (DeviceError, MemoryError) as error:
-                self._fall_back(error, self._choice.backend)
+                reason = self._fall_back(error, self._choice.backend)
                 context.backend = c.GPUK_CPU
                 self._load(source, context, binning)
-                self._choice.reason = f"the GPU failed: {error}".encode()[:200]
+                self._choice.reason = reason
         self._seconds["read"] = time.perf_counter() - began - self._seconds["choose"]
 
     def _watched(self, watch: Watch, backend: int) -> c.gpuk_context:
@@ -100,11 +103,14 @@ class Genes:
         context.progress, context.backend = watch.callback, backend
         return context
 
-    def _fall_back(self, error: Exception, used: int) -> None:
-        """Raises the error, unless the CPU may be tried."""
-        if used != c.GPUK_CUDA or self._context.backend == c.GPUK_CUDA:
+    def _fall_back(self, error: Exception, used: int) -> bytes:
+        """Raises the error, unless the CPU may be tried. Returns the reason for the report."""
+        is_the_gpus = used == c.GPUK_CUDA and "the host's" not in str(error)
+        if not is_the_gpus or self._context.backend == c.GPUK_CUDA:
             raise error
-        warn(f"the GPU failed, so the CPU is used: {error}")
+        reason = f"{FELL_BACK}: {error}"
+        warn(f"{reason}; the CPU will take longer")
+        return reason.encode()[:200]
 
     def _load(self, source: Input, context: c.gpuk_context, binning: c.gpuk_binning | None) -> None:
         kept, watch = self._kept, self._watch
@@ -126,6 +132,8 @@ class Genes:
         try:
             with self._handle.used() as pointer:
                 step("gpuk_genes_create", context, args, ctypes.byref(pointer))
+                if (reason := self._choice.reason.decode()).startswith(FELL_BACK):
+                    warn(f"{reason}; the CPU will take longer")
                 done = 0
                 for block in source.matrix.blocks(to_host=self._choice.backend == c.GPUK_CPU):
                     step("gpuk_genes_add", pointer, block)
@@ -193,10 +201,15 @@ class Genes:
             if len(small) == len(labels):
                 raise ValueError(f"no group has {LEAST_GROUP} cells")
             warn(f"skipped {len(small)} group(s) of under {LEAST_GROUP} cells: {some(small)}")
-        return {
-            labels[i]: self._network(given, groups == i, None, regulators)
-            for i in np.flatnonzero(sizes >= LEAST_GROUP)
-        }
+        networks = {}
+        for i in np.flatnonzero(sizes >= LEAST_GROUP):
+            try:
+                networks[labels[i]] = self._network(given, groups == i, None, regulators)
+            except ValueError as error:
+                if "need 3 genes" not in str(error):  # Too few of them vary in this group.
+                    raise
+                warn(f"group {labels[i]} is skipped: {error}")
+        return networks
 
     def _strata(self, used: Mask, groups: Numbers | None) -> Numbers | None:
         """For each kept cell."""
@@ -232,10 +245,10 @@ class Genes:
             try:
                 self._infer(args, self._scoring, result)
             except (DeviceError, MemoryError) as error:
-                self._fall_back(error, result.report.choice.backend)
+                reason = self._fall_back(error, result.report.choice.backend)
                 function("gpuk_result_free")(result)
                 self._infer(args, c.GPUK_CPU, result)
-                result.report.choice.reason = f"the GPU failed: {error}".encode()[:200]
+                result.report.choice.reason = reason
             if which:
                 frame = pd.DataFrame(square, self._names, self._names, copy=False)
             else:
@@ -243,11 +256,12 @@ class Genes:
             report = report_of(result, self._names)
         finally:
             function("gpuk_result_free")(result)
+        if len(report["set_aside"]) == len(self._names):
+            warn("every gene has one bin, so every weight is 0; try discretizer='binarize'")
         report["seconds"].update(self._seconds)
         frame.attrs = report | {
             "options": self._options | given.plain(),
-            "recovered": SCALES.get(self._kept.recovery.scale),
-            "misfits": self._kept.recovery.misfits,
+            "recovery": self._kept.describe_recovery(),
             "regulators": [] if regulators is None else self._names[regulators].tolist(),
         }
         return frame

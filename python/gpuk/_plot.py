@@ -40,6 +40,8 @@ def _lay_out(pairs: list[tuple[Hashable, Hashable]], seed: int) -> dict[Hashable
         if left + side > width:
             left, top, row_height = 0.0, top - row_height, 0.0
         own = nx.Graph([pair for pair in pairs if pair[0] in part])
+        for a, b, spring in own.edges(data=True):  # Weaker in a clique, whose names would overlap.
+            spring["weight"] = 1 / min(own.degree[a], own.degree[b]) ** 2
         centre = (left + side / 2, top - side / 2)
         places |= nx.spring_layout(
             own,

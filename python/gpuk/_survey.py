@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 from collections.abc import Iterator
 from ctypes import addressof
 from dataclasses import dataclass
@@ -19,9 +20,11 @@ from ._options import Given
 from ._watch import Watch
 
 SCALES = {
+    c.GPUK_SCALE_OTHER: "other",
+    c.GPUK_SCALE_NEGATIVE: "negative",
     c.GPUK_SCALE_COUNTS: "counts",
     c.GPUK_SCALE_LINEAR: "linear",
-    c.GPUK_SCALE_LOG: "log",
+    c.GPUK_SCALE_LOG: "log1p",
     c.GPUK_SCALE_LOG2: "log2",
 }
 
@@ -35,6 +38,11 @@ class Survey:
     recovery: c.gpuk_recovery  # Of the counts that replace the values; zero if none do.
     factors: npt.NDArray[np.float64]  # What turns each cell's values back into those.
     depths: npt.NDArray[np.float64] | None = None  # For the strata; None unless adjusting.
+
+    def describe_recovery(self) -> dict[str, Any] | None:
+        if self.depths is None:
+            return None
+        return {"scale": SCALES[self.recovery.scale], "misfits": self.recovery.misfits}
 
 
 def check_naming(status: c.gpuk_status, genes: pd.Index, cells: pd.Index) -> None:
@@ -67,7 +75,7 @@ def _run(source: Input, context: c.gpuk_context, watch: Watch, **fields: Any) ->
 
 
 def _warn_of_scale(source: Input, scale: int) -> None:
-    if scale in SCALES and scale != c.GPUK_SCALE_COUNTS:
+    if scale > c.GPUK_SCALE_COUNTS:
         warn(
             "the values look like normalised counts, whose network mostly ranks sequencing depth; "
             "adjust=True corrects for it"
@@ -108,7 +116,8 @@ def survey(source: Input, given: Given, context: c.gpuk_context, watch: Watch) -
             fields.update(totals=made.depths.ctypes.data)
     else:
         guess = c.gpuk_recovery()
-        _run(source, context, watch, glance=True, recovery=addressof(guess))
+        with contextlib.suppress(ValueError):  # The fault may be in a gene that is dropped.
+            _run(source, context, watch, glance=True, recovery=addressof(guess))
         _warn_of_scale(source, guess.scale)
     if any(fields.values()):
         masks = {"kept_cells": cells.ctypes.data, "kept_genes": genes.ctypes.data}
@@ -116,7 +125,7 @@ def survey(source: Input, given: Given, context: c.gpuk_context, watch: Watch) -
 
     if not genes.any():
         raise ValueError(f"no gene is nonzero in {given['min_cells']} cells; lower min_cells")
-    if adjusts and made.recovery.scale not in SCALES and not given.has("depth"):
+    if adjusts and made.recovery.scale < c.GPUK_SCALE_COUNTS and not given.has("depth"):
         raise ValueError(
             "adjust=True needs counts, or normalised counts from which they can be recovered, and "
             "these values are neither; try raw=True, layer, depth, or groups alone"

@@ -142,7 +142,7 @@ def failing_gpu(monkeypatch):
 @pytest.mark.parametrize("calls", [["gpuk_genes_add"], ["gpuk_infer"], ["gpuk_infer"] * 2])
 def test_auto_retries_on_the_cpu(failing_gpu, calls):
     failing_gpu += calls
-    with pytest.warns(UserWarning, match="the GPU failed.*fell off"):
+    with pytest.warns(UserWarning, match="fell back from the GPU.*fell off"):
         edges = gpuk.network(COUNTS)
     assert edges.attrs["backend"] == "cpu"
     assert_same(edges, gpuk.network(COUNTS, backend="cpu"))

@@ -66,7 +66,8 @@ def test_the_input_is_not_changed():
 
 
 def test_a_broadcast_row_is_not_read_past_its_end():
-    edges = gpuk.network(np.broadcast_to(COUNTS[0], COUNTS.shape), method="mi")
+    with pytest.warns(UserWarning, match="every gene has one bin"):
+        edges = gpuk.network(np.broadcast_to(COUNTS[0], COUNTS.shape), method="mi")
     assert edges.attrs["set_aside"] == list(range(GENES))
 
 

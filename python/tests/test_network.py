@@ -57,7 +57,7 @@ def test_normalised_values_are_undone_or_warned_of():
     edges = gpuk.network(NORMALISED, adjust=True)
     assert_same(edges, gpuk.network(PADDED, depth=PADDED.sum(axis=1)))
     assert_same(edges, gpuk.network(PADDED, depth="sum"))
-    assert edges.attrs["recovered"] == "log"
+    assert edges.attrs["recovery"] == {"scale": "log1p", "misfits": 0}
     with pytest.warns(UserWarning, match="adjust=True") as caught:
         gpuk.network(NORMALISED)
     assert [warning.filename for warning in caught] == [__file__]
@@ -140,6 +140,17 @@ def test_per_group_gives_each_large_group_its_network():
     assert sorted(networks) == ["B", "T"]
     for kind, edges in networks.items():
         assert_same(edges, gpuk.network(FRAME[OBS.kind == kind], adjust=True))
+
+
+def test_a_group_in_which_no_gene_varies_is_skipped():
+    is_b = OBS.kind == "B"
+    with pytest.warns(UserWarning, match="group True is skipped"):
+        networks = gpuk.network(FRAME.mul(~is_b, axis=0), groups=is_b, per_group=True)
+    assert list(networks) == [False]
+
+
+def test_a_dropped_gene_may_hold_anything():
+    assert_same(gpuk.network(FRAME.assign(bad=np.nan), exclude="bad"), gpuk.network(FRAME))
 
 
 def test_the_report_is_json():

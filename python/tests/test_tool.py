@@ -1,6 +1,5 @@
 """The package's keywords give the bits of the tool's flags."""
 
-import io
 import os
 import subprocess
 from pathlib import Path
@@ -39,7 +38,6 @@ def test_the_bits_are_the_tools(options, backend, tmp_path):
     edges = gpuk.network(
         FRAME, **{name: ARRAYS.get(name, value) for name, value in options.items()}
     )
-    want = pd.read_csv(
-        io.BytesIO(text), sep="\t", names=edges.columns, float_precision="round_trip"
-    )
-    assert_same(edges, want)
+    lines = [line.split("\t") for line in text.decode().splitlines()]
+    rows = [(a, b, *map(float, numbers)) for a, b, *numbers in lines]
+    assert_same(edges, pd.DataFrame(rows, columns=edges.columns))
