@@ -49,11 +49,12 @@ all: $(BUILD)/gpuk-pidc
 $(BUILD)/gpuk-pidc: $(TOOL_OBJECTS) $(BUILD)/obj/cli/ranks$(call cli_if,$(MPI),_mpi).o $(BUILD)/mpi-flags
 	$(link_tool)
 
-# The tests run the tool, and link the two files that turn numbers into text and back.
+# The tests run the tool, and link its readers.
 $(BUILD)/obj/tests/cli/%.o: EXTRA_CFLAGS += -std=gnu11 -Itests $(CRITERION_CFLAGS) $(CLI_CFLAGS)
 $(patsubst %.c,$(BUILD)/obj/%.o,$(wildcard tests/cli/*.c)): $(BUILD)/cli-flags
 $(BUILD)/tests/cli: EXTRA_LIBS = $(CLI_LIBS)
-$(BUILD)/tests/cli: $(BUILD)/obj/cli/digits.o $(BUILD)/obj/cli/fields.o | $(BUILD)/gpuk-pidc
+$(BUILD)/tests/cli: $(filter $(BUILD)/obj/cli/read/%,$(CLI_OBJECTS)) \
+	$(patsubst %,$(BUILD)/obj/cli/%.o,digits fields host names scope workers) | $(BUILD)/gpuk-pidc
 
 # `make test-mpi` compares 1, 2 and 3 ranks with one process, in a tool of its own.
 $(BUILD)/gpuk-pidc-mpi: $(TOOL_OBJECTS) $(BUILD)/obj/cli/ranks_mpi.o

@@ -132,10 +132,11 @@ static bool gather_band(const sorter *s, worker_state *w, const band *from) {
     for (int64_t number = from->first, at = 0; number;) {
         slice *next = (slice *)s->slices.bytes + number;
         const int64_t count = next->count;
-        fetch(s->stash, faults, &next->packed, 0, count * 4, low + at);
-        fetch(s->stash, faults, &next->packed, count * 4, count * next->value_size, values + at);
+        read_parcel(s->stash, faults, &next->packed, 0, count * 4, low + at);
+        read_parcel(s->stash, faults, &next->packed, count * 4, count * next->value_size,
+                    values + at);
         if (next->value_size == sizeof(float)) widen_values(values + at, count);
-        drop(s->stash, &next->packed);
+        drop_parcel(s->stash, &next->packed);
         at += count;
         number = next->next;
     }

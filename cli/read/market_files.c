@@ -105,6 +105,15 @@ static int64_t closeness(const char *stem, const char *kind, const char *matrix)
     return best;
 }
 
+/* Whether a file of names goes with one of the folder's matrices. */
+static bool is_taken(input *in, const name_list *files, const char *stem, const char *kind) {
+    for (int64_t i = 0; i < files->count; i++)
+        if (without_suffix(in, name_at(files, i), WORDS(".mtx")) &&
+            closeness(stem, kind, name_at(files, i)) >= 0)
+            return true;
+    return false;
+}
+
 const char *find_name_file(input *in, const char *matrix, axis of) {
     static const char *const kinds[][5] = {
         [OF_GENES] = {"features", "genes", "all_genes", "gene_names", NULL},
@@ -113,6 +122,7 @@ const char *find_name_file(input *in, const char *matrix, axis of) {
     const char *name = basename(text_in(in->scope, "%s", matrix)), *best = NULL;
     if (strcmp(matrix, "-") == 0) return NULL;
     const name_list files = files_in(in, folder);
+    const char *best_stem = "", *best_kind = "";
     int64_t closest = NO_SUCH_FILE, strangers = 0;
     for (const char *const *kind = kinds[of]; *kind; kind++)
         for (int64_t i = 0; i < files.count; i++) {
@@ -123,9 +133,13 @@ const char *find_name_file(input *in, const char *matrix, axis of) {
             if (close <= closest) continue;
             closest = close;
             best = name_at(&files, i);
+            best_stem = stem;
+            best_kind = *kind;
         }
     /* GEO may hold one list of features for a whole series, but never one of barcodes. */
-    if (!best || (closest == ANOTHER_SAMPLES && (strangers > 1 || of == OF_CELLS))) return NULL;
+    if (!best || (closest == ANOTHER_SAMPLES &&
+                  (strangers > 1 || of == OF_CELLS || is_taken(in, &files, best_stem, best_kind))))
+        return NULL;
     if (closest == ANOTHER_SAMPLES)
         add_warning(in, "%s: the genes are named from %s, the only such file beside it", matrix,
                     best);

@@ -103,7 +103,8 @@ static void fill_piece(void *job, int worker, int64_t item) {
     const int64_t start = item * PIECE_BYTES, bytes = LESSER(f->bytes - start, PIECE_BYTES);
     const int64_t place = a->header_bytes + f->index * a->rows_in_a_block * a->row_bytes + start;
     if (a->stash)
-        fetch(a->stash, &f->faults[worker], &a->parcels[f->index], start, bytes, f->to + start);
+        read_parcel(a->stash, &f->faults[worker], &a->parcels[f->index], start, bytes,
+                    f->to + start);
     else if (!read_at(a->file->descriptor, f->to + start, bytes, place))
         record_failure(&f->faults[worker], "%s: cannot read byte %" PRId64, a->file->path, place);
     if (a->is_swapped) swap_bytes(f->to + start, bytes, a->size);
@@ -127,7 +128,7 @@ static bool fill(void *source, int64_t index, slot *to) {
 
 static void forget(void *source, int64_t index) {
     const array *a = source;
-    drop(a->stash, &a->parcels[index]);
+    drop_parcel(a->stash, &a->parcels[index]);
     return_memory();
 }
 

@@ -60,9 +60,10 @@ static void unpack_piece(void *job, int worker, int64_t item) {
     int64_t *ends = (int64_t *)u->to->offsets.bytes + (p->first_row - u->first->first_row) + 1;
     char *values = (char *)u->to->values.bytes + at * u->from->value_size;
     char *lengths = (char *)ends + rows * 4; /* Each is read before an end takes its place. */
-    if (!fetch(from, s, &p->packed, 0, rows * 4, lengths) ||
-        !fetch(from, s, &p->packed, rows * 4, count * 4, (int32_t *)u->to->indices.bytes + at) ||
-        !fetch(from, s, &p->packed, (rows + count) * 4, count * p->value_size, values))
+    if (!read_parcel(from, s, &p->packed, 0, rows * 4, lengths) ||
+        !read_parcel(from, s, &p->packed, rows * 4, count * 4,
+                     (int32_t *)u->to->indices.bytes + at) ||
+        !read_parcel(from, s, &p->packed, (rows + count) * 4, count * p->value_size, values))
         return;
     if (p->value_size < u->from->value_size) widen_values(values, count);
     for (int64_t row = 0; row < rows; row++) {
@@ -99,7 +100,7 @@ static void forget(void *source, int64_t index) {
     spool *from = source;
     const int64_t *first = from->first_piece_of_block + index;
     for (int64_t i = first[0]; i < first[1]; i++)
-        drop(from->stash, &((stored_piece *)from->pieces.bytes)[i].packed);
+        drop_parcel(from->stash, &((stored_piece *)from->pieces.bytes)[i].packed);
     return_memory();
 }
 

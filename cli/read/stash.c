@@ -86,7 +86,8 @@ bool stash_spans(stash *in, scope *s, const span *spans, size_t count, parcel *m
     return true;
 }
 
-bool fetch(const stash *in, scope *s, const parcel *from, int64_t start, int64_t size, void *to) {
+bool read_parcel(const stash *in, scope *s, const parcel *from, int64_t start, int64_t size,
+                 void *to) {
     if (!from->memory)
         return read_at(in->descriptor, to, size, from->place + start) ||
                REFUSE(s, "cannot read a temporary file back; set TMPDIR to another folder");
@@ -94,7 +95,7 @@ bool fetch(const stash *in, scope *s, const parcel *from, int64_t start, int64_t
     return true;
 }
 
-void drop(stash *in, parcel *unwanted) {
+void drop_parcel(stash *in, parcel *unwanted) {
     if (!unwanted->memory) return;
     ring *gone = (ring *)(void *)unwanted->memory - 1;
     pthread_mutex_lock(&in->lock);

@@ -21,8 +21,9 @@ stash *open_stash(scope *owner, bool on_disk);
 
 /* Any thread may call these three; `s` gets the failure. The stash frees what is not dropped. */
 bool stash_spans(stash *in, scope *s, const span *spans, size_t count, parcel *made);
-bool fetch(const stash *in, scope *s, const parcel *from, int64_t start, int64_t size, void *to);
-void drop(stash *in, parcel *unwanted);
+bool read_parcel(const stash *in, scope *s, const parcel *from, int64_t start, int64_t size,
+                 void *to);
+void drop_parcel(stash *in, parcel *unwanted);
 
 /* Hands the memory of dropped parcels back to the system. */
 void return_memory(void);

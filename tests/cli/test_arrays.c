@@ -1,4 +1,4 @@
-/* .npy files and Cell Ranger folders. */
+/* .npy files. */
 #include "tool.h"
 
 TOOL_SUITE(arrays);
@@ -59,48 +59,4 @@ Test(arrays, a_network_too_large_for_memory_is_refused) {
     enum { MANY = 1000000 };
     save_npy("wide.npy", "|u1", false, "(1000000, 1)", NEW(char, MANY), MANY);
     expect_refusal(1, "wide.npy --backend cpu", "wide.npy: a network of 1000000 genes");
-}
-
-/* The sample with an antibody as its first feature. */
-static void save_folder(void) {
-    output_of("mkdir x; awk 'NR > 1 {for (i = 2; i <= NF; i++) if ($i) print NR, i - 1, $i}' m.tsv "
-              ">entries; echo 1 7 9 >>entries; "
-              "(echo '%%%%MatrixMarket matrix coordinate real general'; echo '%% note'; "
-              "echo 9 120 $(wc -l <entries); cat entries) >x/matrix.mtx; "
-              "(printf 'id\\tCD3\\tAntibody Capture\\n'; "
-              "seq 0 7 | sed 's/.*/id&\\tG&\\tGene Expression/') >x/features.tsv; "
-              "seq 0 119 | sed s/^/c/ >x/barcodes.tsv");
-}
-
-Test(arrays, cell_ranger_folder) {
-    save_folder();
-    output_of("tail -n 90 x/barcodes.tsv >cells");
-    cr_assert_str_eq(EDGES("x"), EDGES("m.tsv"));
-    cr_assert_str_eq(EDGES("x --cells cells"), EDGES("m.tsv --cells cells"));
-    expect_words(shell("gpuk-pidc x -q -o - --transpose").err, "a network of its cells");
-    output_of("sed -i 1s/real/unsigned-integer/ x/matrix.mtx"); /* As SciPy writes it. */
-    output_of("cut -f1,2 x/features.tsv >x/genes.tsv; rm x/features.tsv");
-    expect_words(EDGES("x"), "CD3");
-}
-
-Test(arrays, cell_ranger_faults) {
-    const char *cases[][2] = {
-        {"sed -i '5s/.*/10 1 1/' matrix.mtx", "matrix.mtx, line 5: the index 10 1 is out of range"},
-        {"sed -i '5s/.*/1 0 1/' matrix.mtx", "line 5: the index 1 0 is out of range"},
-        {"sed -i '5s/.*/1 1 nan/' matrix.mtx", "line 5: expected two whole numbers"},
-        {"sed -i '5s/.*/1 1.5 1/' matrix.mtx", "line 5: expected two whole numbers"},
-        {"sed -i '$d' matrix.mtx", "truncated"},
-        {"echo 1 1 1 >>matrix.mtx", "more entries than"},
-        {"sed -i '3s/.*/9 120 1e15/' matrix.mtx", "cannot fit"},
-        {"sed -i '3s/.*/9 5000000000 1/' matrix.mtx", "past the limit"},
-        {"sed -i '1s/general/symmetric/' matrix.mtx", "line 1: expected"},
-        {"sed -i 1d features.tsv", "features.tsv: 8 names, but the matrix has 9"},
-        {"sed -i 's/Gene Expression/Peaks/' features.tsv", "no feature has the type"},
-        {"rm features.tsv", "needs features.tsv or genes.tsv"},
-    };
-    save_folder();
-    for (int i = 0; i < COUNT(cases); i++) {
-        output_of("rm -rf y; cp -r x y; cd y; %s", cases[i][0]);
-        expect_refusal(1, "y", cases[i][1]);
-    }
 }

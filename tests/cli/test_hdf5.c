@@ -8,76 +8,7 @@ Test(hdf5, says_what_to_install) {
     expect_refusal(1, "a.h5", "install libhdf5-dev");
 }
 #else
-#include <hdf5.h>
-
-static hid_t file;
-
-static void begin(const char *path) {
-    file = H5Fcreate(path, H5F_ACC_TRUNC, H5P_DEFAULT, H5P_DEFAULT);
-    cr_assert_geq(file, 0);
-}
-
-/* `columns` is 0 for a vector, and `items` NULL for an array that is only declared. */
-static void add_array(const char *name, hid_t type, hsize_t rows, hsize_t columns,
-                      const void *items) {
-    const hid_t links = H5Pcreate(H5P_LINK_CREATE);
-    H5Pset_create_intermediate_group(links, 1);
-    const hid_t space = H5Screate_simple(columns ? 2 : 1, (hsize_t[]){rows, columns}, NULL);
-    const hid_t array = H5Dcreate2(file, name, type, space, links, H5P_DEFAULT, H5P_DEFAULT);
-    cr_assert(array >= 0 &&
-              (!items || H5Dwrite(array, type, H5S_ALL, H5S_ALL, H5P_DEFAULT, items) >= 0));
-}
-
-static hid_t string_of(size_t size) {
-    const hid_t type = H5Tcopy(H5T_C_S1);
-    H5Tset_size(type, size);
-    return type;
-}
-
-static void add_attribute(const char *name, const char *key, hid_t type, hsize_t count,
-                          const void *items) {
-    const hid_t attribute =
-        H5Acreate_by_name(file, name, key, type, H5Screate_simple(1, &count, NULL), H5P_DEFAULT,
-                          H5P_DEFAULT, H5P_DEFAULT);
-    cr_assert_geq(H5Awrite(attribute, type, items), 0);
-}
-
-static void add_label(const char *name, const char *key, const char *label) {
-    add_attribute(name, key, string_of(H5T_VARIABLE), 1, (const void *)&label);
-}
-
-/* `format` takes each name's index. */
-static void add_names(const char *name, const char *format, int count) {
-    const char **names = NEW(const char *, count);
-    for (int i = 0; i < count; i++) names[i] = formatted(format, i);
-    add_array(name, string_of(H5T_VARIABLE), count, 0, (const void *)names);
-}
-
-static void add_dense(const char *name) {
-    float values[CELLS][GENES];
-    for (int i = 0; i < GENES * CELLS; i++)
-        values[i % CELLS][i / CELLS] = (float)sample[i / CELLS][i % CELLS];
-    add_array(name, H5T_NATIVE_FLOAT, CELLS, GENES, values);
-}
-
-/* `first_index` replaces the first index, unless it is 0. */
-static void add_sparse(const char *group, bool by_cell, int64_t first_index) {
-    const int rows = by_cell ? CELLS : GENES;
-    double values[GENES * CELLS];
-    int64_t indices[GENES * CELLS];
-    int32_t offsets[CELLS + 1] = {0}, used = 0;
-    for (int row = 0; row < rows; offsets[++row] = used)
-        for (int column = 0; column < GENES + CELLS - rows; column++) {
-            values[used] = by_cell ? sample[column][row] : sample[row][column];
-            indices[used] = column;
-            used += values[used] != 0;
-        }
-    if (first_index) indices[0] = first_index;
-    add_array(formatted("%s/data", group), H5T_NATIVE_DOUBLE, used, 0, values);
-    add_array(formatted("%s/indices", group), H5T_NATIVE_INT64, used, 0, indices);
-    add_array(formatted("%s/indptr", group), H5T_NATIVE_INT32, rows + 1, 0, offsets);
-    add_attribute(group, "shape", H5T_NATIVE_INT, 2, (int[]){CELLS, GENES});
-}
+#include "h5_files.h"
 
 Test(hdf5, anndata) {
     begin("a.h5ad");
@@ -163,6 +94,93 @@ Test(hdf5, cell_ranger) {
     expect_refusal(1, "two.h5", "several genomes (hg19, mm10)");
     cr_assert_str_eq(EDGES("old.h5"), EDGES("m.tsv"));
     cr_assert_str_eq(EDGES("new.h5"), output_of("sed 2d m.tsv | gpuk-pidc - -q -o -"));
+}
+
+Test(hdf5, loom) {
+    begin("a.loom");
+    add_array("matrix", H5T_NATIVE_DOUBLE, GENES, CELLS, NULL);
+    add_array("layers/spliced", H5T_NATIVE_DOUBLE, GENES, CELLS, sample);
+    add_names("row_attrs/Accession", "E%d", GENES);
+    add_names("row_attrs/Gene", "G%d", GENES);
+    add_names("col_attrs/CellID", "c%d", CELLS);
+    H5close();
+    output_of("seq 20 119 | sed s/^/c/ >cells");
+    cr_assert_str_eq(EDGES("a.loom --layer spliced --cells cells"), EDGES("m.tsv --cells cells"));
+    cr_assert_str_eq(EDGES("a.loom --layer spliced --gene-names Accession"),
+                     EDGES("m.tsv | tr G E"));
+    expect_refusal(1, "a.loom --layer x", "it offers --layer spliced");
+}
+
+/* The shared cells are ours in reverse, and then one that has no RNA. */
+Test(hdf5, mudata) {
+    int map[CELLS + 1] = {0}, batches[CELLS + 1] = {0};
+    for (int i = 0; i < CELLS; i++) {
+        map[i] = CELLS - i;
+        batches[i] = i < 100;
+    }
+    begin("none.h5mu");
+    add_anndata("mod/atac/");
+    add_anndata("mod/prot/");
+    begin_with_user_block("a.h5mu");
+    add_names("mod/adt/var/_index", "CD%d", 3);
+    add_anndata("mod/rna/");
+    add_names("var/_index", "V%d", GENES + 3);
+    add_array("obsmap/rna", H5T_NATIVE_INT, CELLS + 1, 0, map);
+    add_array("obs/batch", H5T_NATIVE_INT, CELLS + 1, 0, batches);
+    H5close();
+    output_of("seq 20 119 | sed s/^/c/ >cells");
+    expect_left_out("a.h5mu", "m.tsv", "the modalities other than rna: adt");
+    cr_assert_str_eq(EDGES("a.h5mu --where batch=1"), EDGES("m.tsv --cells cells"));
+    expect_refusal(1, "none.h5mu", "no modality is named rna, among: atac, prot");
+}
+
+Test(hdf5, gene_names_from_a_column) {
+    begin("a.h5ad");
+    add_dense("X");
+    add_names("var/_index", "%d", GENES);
+    add_categorical("var/feature_name", (const char *[]){"G6", "G5", "G4", "G3", "G2", "G1", "G0"},
+                    7, (int[]){6, 5, 4, 3, 2, 1, 0, -1}, GENES);
+    H5close();
+    cr_assert_str_eq(EDGES("a.h5ad --gene-names feature_name"), EDGES("m.tsv | sed s/G7/7/"));
+    expect_warning("a.h5ad", "use --gene-names feature_name");
+    expect_refusal(1, "a.h5ad --gene-names symbol", "no column symbol; there are: feature_name");
+}
+
+Test(hdf5, antibodies_among_the_genes) {
+    begin("a.h5ad");
+    add_anndata("");
+    add_categorical("var/feature_types", (const char *[]){"Gene Expression", "Antibody Capture"}, 2,
+                    (int[GENES]){1}, GENES);
+    H5close();
+    expect_warning("a.h5ad", "--genes-where 'feature_types=Gene Expression'");
+    cr_assert_str_eq(EDGES("a.h5ad --genes-where 'feature_types=Gene Expression'"),
+                     output_of("sed 2d m.tsv | gpuk-pidc - -q -o -"));
+}
+
+Test(hdf5, a_file_that_is_held_open_or_gzipped) {
+    unsetenv("HDF5_USE_FILE_LOCKING");
+    begin("a.h5ad");
+    add_anndata("");
+    H5Fflush(file, H5F_SCOPE_GLOBAL);
+    expect_refusal(1, "a.h5ad", "as Python does");
+    H5close();
+    cr_assert_str_eq(EDGES("a.h5ad"), EDGES("m.tsv"));
+    expect_words(shell("cat a.h5ad | gpuk-pidc - -o -").err, "a file and not a pipe");
+#ifdef WITH_ZLIB
+    output_of("gzip a.h5ad");
+    expect_refusal(1, "a.h5ad.gz", "gzipped HDF5; run gunzip");
+#endif
+}
+
+Test(hdf5, a_linked_file_is_read_and_protected) {
+    begin("values.h5");
+    add_dense("X");
+    begin("a.h5");
+    add_names("gene_names", "G%d", GENES);
+    H5Lcreate_external("values.h5", "X", file, "X", H5P_DEFAULT, H5P_DEFAULT);
+    H5close();
+    cr_assert_str_eq(EDGES("a.h5"), EDGES("m.tsv"));
+    expect_refusal(2, "a.h5 -o values.h5", "would replace the input");
 }
 
 Test(hdf5, a_missing_filter_is_named) {

@@ -67,6 +67,36 @@ Test(outputs, names_are_escaped) {
                  "\"\\u0009\"");
 }
 
+Test(outputs, names_in_two_encodings_stay_two_nodes) {
+    save("e.csv", "g,a,b\nM\xFC,0,1\nM\xC3\xBC,0,1\n");
+    const outcome run =
+        shell("gpuk-pidc e.csv -q --method mi -o n.GraphML --discretizer binarize; cat n.GraphML");
+    expect_words(run.out, "<edge source=\"Mü\" target=\"Mü-1\">");
+}
+
+Test(outputs, no_output_replaces_an_input) {
+    output_of("ln m.tsv hard.tsv; ln -s m.tsv soft.tsv; cp m.tsv kept");
+    const char *cases[] = {"- -o m.tsv <m.tsv", "m.tsv -o hard.tsv", "soft.tsv -o m.tsv",
+                           "m.tsv -o /dev/fd/3 3>>m.tsv", "kept --genes - -o m.tsv <m.tsv"};
+    for (int i = 0; i < COUNT(cases); i++) expect_refusal(2, cases[i], "would replace the input");
+    output_of("cmp m.tsv kept");
+}
+
+Test(outputs, copies_under_srun_get_a_warning) {
+    setenv("SLURM_NTASKS", "4", 1);
+    output_of("gpuk-pidc m.tsv -q -o e.tsv");
+    setenv("SLURM_STEP_NUM_TASKS", "4", 1);
+    expect_warning("m.tsv -o e.tsv", "each may write e.tsv");
+}
+
+/* The edges are more than a batch, so several threads print them. */
+Test(outputs, many_edges_stay_in_order) {
+    output_of(
+        "awk 'NR == 1; NR > 1 {for (k = 0; k < 25; k++) print k $0}' m.tsv >big.tsv; "
+        "for n in 1 3; do gpuk-pidc big.tsv -q -o $n.tsv --threads $n; done; cmp 1.tsv 3.tsv");
+    cr_assert_eq(count_lines(load("3.tsv", NULL)), 200 * 199);
+}
+
 Test(outputs, dot_labels_the_names_that_graphviz_reserves) {
     expect_words(output_of("sed s/^G1/%%mito/ m.tsv | gpuk-pidc - -q -o - --output-format dot"),
                  "\"%mito\" [label=\"%mito\"];");

@@ -27,6 +27,7 @@ Test(text, respellings_give_the_same_network) {
         "head -c -1",
 #ifdef WITH_ZLIB
         "gzip",
+        "split -b 999 --filter gzip",
 #endif
     };
     const char *want = EDGES("m.tsv");
@@ -73,13 +74,15 @@ Test(text, likely_slips_get_a_warning) {
         {"g,A,B\nAAACCTGAGAAGGCCT-1,0,1\nAAACCTGAGACAGACC-1,1,0\n", "if so, use --transpose"},
         {"g,a,b,Total\nA,0,1,1\nB,2,0,2\n", "the last cell is named Total"},
         {"g,a,b\n1-Mar,0,1\n2-Sep,1,0\n", "into dates: 1-Mar, 2-Sep"},
+        {"g,a,b\n=A1,0,1\n@B,1,0\n", "as formulas, so import the edges as text: =A1, @B"},
+        {"cell_id,A,B\nx,0,1\ny,1,0\n", "if they are cells, use --transpose"},
+        {"g,x,a,b\nA,900,0,1\nB,700,1,0\nC,800,2,0\nD,950,1,1\n",
+         "(x) is taken as data, but looks like ids"},
         {"g;a;b\nA;7;980\nB;1.234;12.000\n", "line 3: points are taken as decimal marks"},
     };
     for (int i = 0; i < COUNT(cases); i++) {
         save("odd.csv", cases[i][0]);
-        const outcome run = shell("gpuk-pidc odd.csv -q -o - --method mi");
-        cr_assert(run.status == 0 && count_lines(run.err) == 1, "%s", run.err);
-        expect_words(run.err, cases[i][1]);
+        expect_warning("odd.csv --method mi", cases[i][1]);
     }
     save("plain.csv", "g;a;b\nA;1.234;980\nB;1.234;0.125\n");
     cr_assert_eq(count_lines(EDGES("plain.csv --method mi")), 2);
@@ -121,6 +124,16 @@ Test(text, faults_name_their_line_and_cause) {
     expect_refusal(1, "bad.csv", "UTF-16");
     expect_refusal(1, "absent.csv", "absent.csv: No such file");
     expect_refusal(1, "m.tsv --raw", "for .h5ad files");
+}
+
+Test(text, other_formats_are_named) {
+    save_bytes("a.rds", "X\n\0\0\0\3", 6);
+    output_of("mkdir a.zarr; touch a.zarr/.zgroup; tar -cf a.tar m.tsv");
+    save("a.XLSX", "PK\3\4");
+    expect_refusal(1, "a.rds", "an .rds file; for a Seurat object, in R");
+    expect_refusal(1, "a.zarr", "anndata.read_zarr");
+    expect_refusal(1, "a.XLSX", "pandas.read_excel");
+    expect_refusal(1, "a.tar", "run tar -xf");
 }
 
 Test(text, broken_gzip) {

@@ -80,6 +80,19 @@ void expect_refusal(int status, const char *arguments, const char *words) {
                   arguments);
 }
 
+void expect_warning(const char *arguments, const char *words) {
+    const outcome run = shell("gpuk-pidc -q -o /dev/null %s", arguments);
+    cr_assert(run.status == 0 && count_lines(run.err) == 1, "%s: %s", arguments, run.err);
+    expect_words(run.err, words);
+}
+
+void expect_left_out(const char *arguments, const char *twin, const char *words) {
+    const outcome run = shell("gpuk-pidc -o - --report left.json %s", arguments);
+    cr_assert_str_eq(run.out, EDGES("%s", twin), "%s: %s", arguments, run.err);
+    expect_words(run.err, words);
+    expect_words(load("left.json", NULL), words);
+}
+
 void save_bytes(const char *path, const void *bytes, size_t count) {
     FILE *file = fopen(path, "wb");
     if (!file || fwrite(bytes, 1, count, file) != count || fclose(file) != 0) abort();

@@ -25,6 +25,10 @@ PRINTF_LIKE(1) const char *output_of(const char *format, ...);
 
 /* The tool exits with `status`, prints one line that holds `words`, and leaves no file. */
 void expect_refusal(int status, const char *arguments, const char *words);
+/* The tool succeeds, with one warning that holds `words`. */
+void expect_warning(const char *arguments, const char *words);
+/* It gives the edges of `twin`, and says on standard error and in the report what it left out. */
+void expect_left_out(const char *arguments, const char *twin, const char *words);
 void expect_words(const char *text, const char *words);
 
 PRINTF_LIKE(1) char *formatted(const char *format, ...);

@@ -1,0 +1,83 @@
+/* Tables as other programs lay them out. Each is made from the sample, and must give its edges. */
+#include "tool.h"
+
+TOOL_SUITE(tables);
+
+/* An awk program that puts columns before the values. `$1` is the name, and NR the line. */
+static const char *annotated(const char *titles, const char *fields) {
+    return formatted("awk -v OFS='\\t' '{$1 = NR == 1 ? \"%s\" : %s} 1'", titles, fields);
+}
+
+Test(tables, lines_that_are_no_rows) {
+    const char *cases[][2] = {
+        {"sed '1s/^/# Program:featureCounts; Command:a,b\\n/'", "1 line(s) above the table"},
+        {"sed '1s/^/Table S2\\t\\t\\n\\t\\t\\nMarch 2019, counts\\n/'",
+         "2 line(s) above the table"},
+        {"sed '1s/^/#1.2\\n8\\t120\\n/'", "2 line(s) above the table, from '#1.2'"},
+        {"sed '1s/^/# Constructed from biom file\\n#/'", "1 line(s) above the table"},
+        {"sed '1{h; s/gene/!Sample_count/; s/c[0-9]*/1/g; s/$/\\n!table_begin/; G}; $s/$/\\n!table_end/'",
+         "1 comment line(s) below the header: !table_end"},
+        {"sed '1{h; s/^/#1.3\\n8\\t120\\t0\\t1\\n/; x; s/gene/batch/; s/c[0-9]*/1/g; H; x}'",
+         "1 row(s) that annotate the cells"},
+        {"sed '${p; s/G7/__no_feature/; p; s/no_feature/ambiguous/}'", "2 counter(s) of reads"},
+        {"sed '2{h; s/G0/N_unmapped/; G}'", "no gene: N_unmapped"},
+    };
+    for (int i = 0; i < COUNT(cases); i++) {
+        output_of("<m.tsv %s >other.tsv", cases[i][0]);
+        expect_left_out("other.tsv", "m.tsv", cases[i][1]);
+    }
+    output_of("sed '1s/.*/Counts of 2019/' m.tsv >bare.tsv");
+    expect_left_out("bare.tsv --no-header", "m.tsv", "from 'Counts of 2019'");
+}
+
+Test(tables, a_header_or_a_name_may_begin_as_a_comment_does) {
+    output_of("sed '1s/^/#/; s/^G[07]/#&/' m.tsv >marked.tsv; sed 1d marked.tsv >bare.tsv");
+    const char *want = EDGES("m.tsv | sed 's/G[07]/#&/g'");
+    cr_assert_str_eq(EDGES("marked.tsv"), want);
+    cr_assert_str_eq(EDGES("bare.tsv --no-header"), want);
+}
+
+Test(tables, columns_that_annotate_the_genes) {
+    const char *cases[][4] = {
+        {"Hugo_Symbol\\tEntrez_Gene_Id", "$1 OFS (NR == 3 ? \"\" : NR * 37)", "",
+         ": Entrez_Gene_Id"},
+        {"g\\tentrezgene_id\\tgene length (bp)", "$1 OFS NR OFS 900", "", "gene length (bp)"},
+        {"Geneid\\tChr\\tStart\\tEnd\\tStrand\\tLength", "$1 \"\\t1;1\\t5;9\\t7;12\\t+;+\\t\" NR",
+         "", "5 column(s) that annotate the genes: Chr, Start, End, Strand, Length"},
+        {"g\\tscore\\tnote", "$1 \"\\t0.5\\tkinase, putative\"", "", ": score, note"},
+        {"id\\tgene_name", "\"E\" NR OFS $1", "--gene-names gene_name", "the genes: id"},
+        {"\\tsymbol", "(NR - 2) OFS $1", "", "the genes: 1"},
+        {"g\\tscore", "$1 OFS NR", "--annotation-columns 2", "the genes: score"},
+    };
+    for (int i = 0; i < COUNT(cases); i++) {
+        output_of("%s m.tsv >other.tsv", annotated(cases[i][0], cases[i][1]));
+        expect_left_out(formatted("other.tsv %s", cases[i][2]), "m.tsv", cases[i][3]);
+    }
+    expect_refusal(1, "m.tsv --gene-names symbol",
+                   "no column symbol comes before the values; there are: gene");
+    expect_refusal(1, "m.tsv --annotation-columns 121", "no values follow");
+}
+
+Test(tables, a_cell_with_a_known_title_can_be_kept) {
+    output_of("sed '1s/c0/start/' m.tsv >times.tsv");
+    expect_warning("times.tsv", "start; if they are data, use --annotation-columns 1");
+    cr_assert_str_eq(EDGES("times.tsv --annotation-columns 1"), EDGES("m.tsv"));
+}
+
+Test(tables, a_gene_without_a_symbol_takes_its_id) {
+    output_of("%s m.tsv >other.tsv",
+              annotated("id\\tsymbol", "\"E\" NR OFS (NR == 3 ? \"NA\" : $1)"));
+    const outcome run = shell("gpuk-pidc other.tsv -q -o - --gene-names 2");
+    cr_assert_str_eq(run.out, EDGES("m.tsv | sed s/G1/E3/"));
+    expect_words(run.err, "1 gene(s) have no name");
+}
+
+Test(tables, cells_in_rows_with_annotation_and_counters) {
+    output_of(
+        "awk '{for (i = 1; i <= NF; i++) r[i] = r[i] \"\\t\" $i} END {for (i = 1; i <= NF; i++) "
+        "print r[i] \"\\t\" (i > 1 ? i : \"N_noFeature\")}' m.tsv | cut -f2- >t.tsv; "
+        "%s t.tsv >other.tsv; echo G3 >genes",
+        annotated("fov\\tcell_ID", "1 OFS NR"));
+    expect_left_out("other.tsv --transpose", "m.tsv", "annotate the cells: cell_ID");
+    expect_refusal(1, "t.tsv --genes genes", "G3 is read as a cell, so see --transpose");
+}
