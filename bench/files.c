@@ -1,15 +1,10 @@
-/* How fast gpuk-pidc reads text and writes edges, on one thread, in the current folder.
- * usage: files [MATRIX]
- * With a matrix, it also gives the time and peak memory of `gpuk-pidc MATRIX --top 100000`. */
+/* How fast gpuk-pidc reads text and writes edges, on one thread and on all, in the current folder.
+ * tool_runs.py times the other formats. */
 #include "input.h"
 #include "read/source.h"
 #include "timing.h"
 #include "write/formats.h"
 
-#include <libgen.h>
-#include <spawn.h>
-#include <sys/resource.h>
-#include <sys/wait.h>
 #include <unistd.h>
 
 enum { GENES = 500, CELLS = 10000, NETWORK_GENES = 2000, RUNS = 3 };
@@ -27,15 +22,20 @@ static double uniform(void) {
     return (double)(state >> 11) * 0x1p-53;
 }
 
-static void print_rate(const char *job, double seconds, const char *unit, double amount) {
-    printf(
-        "{\"job\": \"%s\", \"backend\": \"cpu\", \"seconds\": %.4g, \"bytes\": 0, \"%s\": %.4g}\n",
-        job, seconds, unit, amount);
+/* Times a job on one thread and on all. It does `amount` of what `unit` counts in a second. */
+static void print_rates(const char *job, gpuk_status (*call)(const gpuk_context *, const void *),
+                        const void *argument, const char *unit, double amount) {
+    for (int threads = 1; threads >= 0; threads--) {
+        const double seconds =
+            time_on_cpu(&(gpuk_context){.threads = threads}, call, argument, RUNS);
+        printf(
+            "{\"job\": \"%s%s\", \"backend\": \"cpu\", \"seconds\": %.4g, \"bytes\": 0, \"%s\": %.4g}\n",
+            job, threads ? ", one thread" : "", seconds, unit, amount / seconds);
+    }
 }
 
 static gpuk_status read_once(const gpuk_context *context, const void *expected_sum) {
-    (void)context;
-    reader *in = open_input(&(options){.input = {.path = scratch, .threads = 1}});
+    reader *in = open_input(&(options){.input = {.path = scratch, .threads = context->threads}});
     double sum = 0;
     gpuk_block block;
     for (int64_t index = 0; read_block(in, index, &block) == GPUK_READ_BLOCK; index++)
@@ -65,74 +65,46 @@ static void time_reading(const char *job, double nonzero_share, int digits) {
     }
     const double megabytes = (double)ftell(file) / 1e6;
     require(fclose(file) == 0, "the disk is full");
-    const double seconds = time_on_cpu(NULL, read_once, &sum, RUNS);
-    print_rate(job, seconds, "megabytes_a_second", megabytes / seconds);
+    print_rates(job, read_once, &sum, "megabytes_a_second", megabytes);
 }
 
 typedef struct writing {
-    options chosen;
+    bool pairs_once;
     name_list genes;
     gpuk_edge *edges;
     int64_t count;
 } writing;
 
 static gpuk_status write_once(const gpuk_context *context, const void *argument) {
-    (void)context;
+    static int run;
     const writing *job = argument;
+    const options chosen = {.pairs_once = job->pairs_once, .threads = context->threads};
+    const char *path = text("%s%d", scratch, run++); /* A path can be planned only once. */
     unlink(scratch);
-    write_edges(plan_output(scratch), &job->chosen,
+    write_edges(plan_output(path), &chosen,
                 &(edge_list){&job->genes, job->edges, job->count, .rho = NULL});
     commit_outputs();
+    require(rename(path, scratch) == 0, "the file cannot be renamed");
     return (gpuk_status){.code = GPUK_OK};
 }
 
 static void time_writing(const char *name, bool pairs_once) {
-    writing job = {{.pairs_once = pairs_once},
-                   .edges = NEW(gpuk_edge, NETWORK_GENES * NETWORK_GENES)};
+    writing job = {pairs_once, .edges = NEW(gpuk_edge, NETWORK_GENES * NETWORK_GENES)};
     for (int32_t a = 0; a < NETWORK_GENES; a++) {
         add_name(&job.genes, text("GENE%04d", a), 8);
         for (int32_t b = 0; b < a; b++) job.edges[job.count++] = (gpuk_edge){b, a, 2 * uniform()};
     }
-    const double seconds = time_on_cpu(NULL, write_once, &job, RUNS);
     const int64_t each = pairs_once ? 1 : 2;
+    print_rates(name, write_once, &job, "million_lines_a_second", (double)(each * job.count) / 1e6);
     source *in = open_source(NULL, scratch);
     for (int64_t i = 0; i < each * job.count; i++) {
         const char *line = next_filled_line(in);
         require(line && strtod(line + 18, NULL) == job.edges[i / each].weight, "a weight changed");
     }
-    print_rate(name, seconds, "million_lines_a_second", (double)(each * job.count) / 1e6 / seconds);
     release(job.edges);
 }
 
-static gpuk_status run_tool(const gpuk_context *context, const void *arguments) {
-    (void)context;
-    char *const *words = (char *const *)arguments;
-    pid_t child = 0;
-    int status = 1;
-    require(posix_spawn(&child, words[0], NULL, NULL, words, environ) == 0 &&
-                waitpid(child, &status, 0) == child && status == 0,
-            "gpuk-pidc failed");
-    return (gpuk_status){.code = GPUK_OK};
-}
-
-static void time_whole_process(char *program, const char *matrix) {
-    const char *words[] = {text("%s/../gpuk-pidc", dirname(program)),
-                           matrix,
-                           "--top",
-                           "100000",
-                           "-q",
-                           "-o",
-                           scratch,
-                           NULL};
-    const double seconds = once_on_cpu(NULL, run_tool, (const void *)words);
-    struct rusage usage = {0};
-    getrusage(RUSAGE_CHILDREN, &usage);
-    print_rate("whole process, top 100000", seconds, "peak_host_gigabytes",
-               (double)usage.ru_maxrss * 1024 / 1e9);
-}
-
-int main(int count, char **arguments) {
-    if (count > 1) time_whole_process(arguments[0], arguments[1]);
+int main(void) {
     time_reading("read text, sparse counts", 0.1, 1);
     time_reading("read text, sparse, 7 digits", 0.1, 7);
     time_reading("read text, dense, 17 digits", 1, 17);

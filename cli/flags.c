@@ -45,7 +45,7 @@ const flag flags[] = {
     HEADING("Adjust for depth and cell type (a COLUMN is one of obs, a FILE or FILE:COLUMN)"),
     FLAG(SWITCH, "adjust", "", adjust, "recover counts, and score within levels of depth"),
     FLAG(STRINGS, "groups", "COLUMN", groups, "score within these groups; repeats are crossed"),
-    FLAG(STRING, "depth", "COLUMN", depth, "adjust with these depths, or with each cell's `sum`"),
+    FLAG(STRING, "depth", "COLUMN", depth, "adjust with these depths, or for sum, each cell's sum"),
     FLAG(SWITCH, "per-group", "", per_group, "a network for each group, in paths with " GROUP_MARK),
     HEADING("Score the pairs (the first name is the default)"),
     CHOICE_FLAG("method", method, method_names, NULL),

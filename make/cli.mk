@@ -66,7 +66,7 @@ test-mpi: $(BUILD)/tests/cli $(BUILD)/gpuk-pidc-mpi
 
 $(BUILD)/obj/bench/files.o: EXTRA_CFLAGS += -Icli
 $(BUILD)/bench/files: EXTRA_LIBS = $(CLI_LIBS)
-$(BUILD)/bench/files: $(CLI_OBJECTS) $(BUILD)/obj/cli/ranks.o | $(BUILD)/gpuk-pidc
+$(BUILD)/bench/files: $(CLI_OBJECTS) $(BUILD)/obj/cli/ranks.o
 
 # `make fuzz` runs each reader under libFuzzer, ASan and UBSan. HDF5 and the inflaters have their own.
 FUZZ_SECONDS ?= 600

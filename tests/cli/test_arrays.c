@@ -29,7 +29,7 @@ Test(arrays, npy_float16) {
     const uint16_t halves[] = {0xC100, 0x3555, 0x0001, 0x7BFF, 0x7E00, 0};
     save_npy("half.npy", "<f2", false, "(2, 2)", halves, 8);
     cr_assert_str_eq(output_of("gpuk-pidc half.npy -q -o /dev/null --method mi --dump-bins - "
-                               "--discretizer uniform_width --n-bins 1"),
+                               "--discretizer uniform_width --n-bins 1 2>log"),
                      "0\t-2.5\t0.333251953125\n1\t0.000000059604644775390625\t65504\n");
     save_npy("half.npy", "<f2", false, "(3, 2)", halves, sizeof halves);
     expect_refusal(1, "half.npy", "gene 2, cell 0: the value is NaN");

@@ -113,6 +113,7 @@ Test(chunks, lzf) {
 #ifdef WITH_LZF
     draw_matrix();
     for (int swapped = 0; swapped < 2; swapped++) {
+        H5close(); /* It forgets that filter, which cannot write. */
         const hid_t type = swapped ? H5T_IEEE_F64BE : H5T_IEEE_F64LE;
         const hid_t array = begin_loom(type, NULL, chunked(2, BAND, COLUMNS, LZF));
         char *packed = NEW(char, BAND_BYTES);

@@ -117,7 +117,8 @@ Test(options, genes_by_expression) {
                               {"--top-variable 3", "Rare\nWide\nMid\n"},
                               {"--min-cells 3 --top-variable 2", "Mid\nTie\n"}};
     for (int i = 0; i < COUNT(cases); i++) {
-        output_of("gpuk-pidc e.csv -q --method mi -o w.npy %s", cases[i][0]);
+        output_of("gpuk-pidc e.csv -q --method mi --discretizer uniform_width -o w.npy %s",
+                  cases[i][0]);
         cr_assert_str_eq(load("w_genes.txt", NULL), cases[i][1]);
     }
     expect_refusal(1, "e.csv --min-cells 5", "lower --min-cells");
@@ -175,7 +176,22 @@ Test(options, usage_errors) {
         {"m.tsv --discretizer zero_as_own_bin --n-bins 1", "2 or more"},
         {"m.tsv --raw --layer x", "not both"},
         {"m.tsv --output-format npy --top 5", "whole matrix"},
-        {"m.tsv -o e.tsv.gz", "gzip"},
+        {"m.tsv -o e.tsv.GZ", "gzip"},
+        {"m.tsv --where type", "COLUMN=VALUE"},
+        {"m.tsv --genes-where =1", "COLUMN=VALUE"},
+        {"m.tsv --exclude '(RP'", "--exclude '(RP': "},
+        {"m.tsv --top-variable 3 --highly-variable 3", "not both"},
+        {"m.tsv --no-row-names --gene-names id", "not both"},
+        {"- --genes -", "only one file can be standard input"},
+        {"m.tsv --max-bins 9 --discretizer binarize", "is for bayesian_blocks"},
+        {"m.tsv --method mi --estimator shrinkage --adjust", "need maximum likelihood"},
+        {"m.tsv --method correlation --estimator shrinkage", "is for --method mi or clr"},
+        {"m.tsv --fdr 5", "such as 0.05"},
+        {"m.tsv --output-format npy --stats", "whole matrix"},
+        {"m.tsv --output-format scenic", "needs --regulators"},
+        {"m.tsv --per-group", "needs --groups"},
+        {"m.tsv --per-group --groups g", "needs {group} in refused.tsv"},
+        {"m.tsv --per-group --groups g -o e.{group} --output-format npy", "put {group} before it"},
         {"m.tsv -o ./m.tsv", "would replace the input"},
         {"m.tsv --report ./refused.tsv", "two outputs"},
     };

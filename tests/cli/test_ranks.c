@@ -33,6 +33,15 @@ Test(ranks, other_methods_and_layouts) {
     expect_same_files(3, "../two.csv -o e.tsv --method mi --discretizer uniform_count");
 }
 
+Test(ranks, adjusted_and_for_each_group) {
+    output_of("seq 120 | awk '{print $1 %% 2}' >groups");
+    expect_same_files(3, "../m.tsv -o e.tsv --depth sum --groups ../groups --stats --fdr 0.5");
+    const char *flags = "../m.tsv -q -o {group}.tsv --groups ../groups --per-group --stats";
+    output_of(
+        "cd one; gpuk-pidc %s; cd ../many; %s -n 2 gpuk-pidc-mpi %s && test -s 1.tsv && diff -r . ../one",
+        flags, mpirun(), flags);
+}
+
 Test(ranks, real_data) {
     expect_same_files(3, formatted("%s -o e.tsv --backend cpu", data_path("hesc/expression.tsv")));
 }

@@ -82,10 +82,10 @@ Test(text, likely_slips_get_a_warning) {
     };
     for (int i = 0; i < COUNT(cases); i++) {
         save("odd.csv", cases[i][0]);
-        expect_warning("odd.csv --method mi", cases[i][1]);
+        expect_warning("odd.csv --method mi --discretizer uniform_width", cases[i][1]);
     }
     save("plain.csv", "g;a;b\nA;1.234;980\nB;1.234;0.125\n");
-    cr_assert_eq(count_lines(EDGES("plain.csv --method mi")), 2);
+    cr_assert_eq(count_lines(EDGES("plain.csv --method mi --discretizer uniform_width")), 2);
 }
 
 Test(text, faults_name_their_line_and_cause) {
