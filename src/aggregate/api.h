@@ -53,16 +53,22 @@ typedef struct gpuk_trade_totals {
  *
  * gpuk_aggregate_NAME_cuda is one launch. It needs a workspace of gpuk_aggregate_NAME_workspace
  * bytes, with any contents. That is 0 while environments * steps is at most 12,288, and for a shape
- * that the call refuses. gpuk_aggregate_NAME_totals_cuda also writes totals[steps]. */
+ * that the call refuses. gpuk_aggregate_NAME_totals does the same, and also writes totals. */
 #define GPUK_DECLARE_AGGREGATE(NAME, Real)                                                         \
     typedef GPUK_IMPL_AGGREGATE_ARGS(Real) gpuk_aggregate_##NAME##_args;                           \
     GPUK_EXTERN size_t gpuk_aggregate_##NAME##_workspace(                                          \
         const gpuk_aggregate_##NAME##_args *args);                                                 \
     GPUK_EXTERN gpuk_status gpuk_aggregate_##NAME##_cuda(                                          \
         const gpuk_context *context, const gpuk_aggregate_##NAME##_args *args);                    \
+    typedef struct gpuk_aggregate_##NAME##_totals_args {                                           \
+        gpuk_aggregate_##NAME##_args aggregate;                                                    \
+        gpuk_trade_totals *totals; /* [steps] */                                                   \
+        uint64_t reserved[2];                                                                      \
+    } gpuk_aggregate_##NAME##_totals_args;                                                         \
+    GPUK_EXTERN size_t gpuk_aggregate_##NAME##_totals_workspace(                                   \
+        const gpuk_aggregate_##NAME##_totals_args *args);                                          \
     GPUK_EXTERN gpuk_status gpuk_aggregate_##NAME##_totals_cuda(                                   \
-        const gpuk_context *context, const gpuk_aggregate_##NAME##_args *args,                     \
-        gpuk_trade_totals *totals);
+        const gpuk_context *context, const gpuk_aggregate_##NAME##_totals_args *args);
 
 GPUK_DECLARE_AGGREGATE(f32, float)
 GPUK_DECLARE_AGGREGATE(f64, double)
@@ -73,11 +79,9 @@ GPUK_API gpuk_status gpuk_aggregate_f32_cpu(const gpuk_context *context,
 GPUK_API gpuk_status gpuk_aggregate_f64_cpu(const gpuk_context *context,
                                             const gpuk_aggregate_f64_args *args);
 GPUK_API gpuk_status gpuk_aggregate_f32_totals_cpu(const gpuk_context *context,
-                                                   const gpuk_aggregate_f32_args *args,
-                                                   gpuk_trade_totals *totals);
+                                                   const gpuk_aggregate_f32_totals_args *args);
 GPUK_API gpuk_status gpuk_aggregate_f64_totals_cpu(const gpuk_context *context,
-                                                   const gpuk_aggregate_f64_args *args,
-                                                   gpuk_trade_totals *totals);
+                                                   const gpuk_aggregate_f64_totals_args *args);
 
 /* The moving average of one field. */
 typedef struct gpuk_average {

@@ -122,15 +122,15 @@ GPUK_API gpuk_status gpuk_aggregate_f64_cpu(const gpuk_context *context,
 }
 
 GPUK_API gpuk_status gpuk_aggregate_f32_totals_cpu(const gpuk_context *context,
-                                                   const gpuk_aggregate_f32_args *args,
-                                                   gpuk_trade_totals *totals) {
-    return gpuk_impl_aggregate_on_cpu(context, args, totals, false);
+                                                   const gpuk_aggregate_f32_totals_args *args) {
+    GPUK_IMPL_CHECK_TOTALS(args);
+    return gpuk_impl_aggregate_on_cpu(context, &args->aggregate, args->totals, false);
 }
 
 GPUK_API gpuk_status gpuk_aggregate_f64_totals_cpu(const gpuk_context *context,
-                                                   const gpuk_aggregate_f64_args *args,
-                                                   gpuk_trade_totals *totals) {
-    return gpuk_impl_aggregate_on_cpu(context, args, totals, true);
+                                                   const gpuk_aggregate_f64_totals_args *args) {
+    GPUK_IMPL_CHECK_TOTALS(args);
+    return gpuk_impl_aggregate_on_cpu(context, &args->aggregate, args->totals, true);
 }
 
 GPUK_API gpuk_status gpuk_moving_averages_cpu(const gpuk_context *context,

@@ -119,16 +119,22 @@ static gpuk_status gpuk_impl_aggregate_on_cuda(const gpuk_context *context, cons
         const gpuk_aggregate_##NAME##_args *args) {                                                \
         return gpuk_impl_aggregate_workspace(args);                                                \
     }                                                                                              \
+    extern "C" size_t gpuk_aggregate_##NAME##_totals_workspace(                                    \
+        const gpuk_aggregate_##NAME##_totals_args *args) {                                         \
+        return args ? gpuk_impl_aggregate_workspace(&args->aggregate) : 0;                         \
+    }                                                                                              \
     extern "C" gpuk_status gpuk_aggregate_##NAME##_totals_cuda(                                    \
-        const gpuk_context *context, const gpuk_aggregate_##NAME##_args *args,                     \
-        gpuk_trade_totals *totals) {                                                               \
-        return gpuk_impl_aggregate_on_cuda(context, args, totals, gpuk_aggregate_##NAME##_block,   \
-                                           gpuk_impl_aggregate_##NAME##_totals_block,              \
-                                           gpuk_impl_aggregate_##NAME##_grid);                     \
+        const gpuk_context *context, const gpuk_aggregate_##NAME##_totals_args *args) {            \
+        GPUK_IMPL_CHECK_TOTALS(args);                                                              \
+        return gpuk_impl_aggregate_on_cuda(                                                        \
+            context, &args->aggregate, args->totals, gpuk_aggregate_##NAME##_block,                \
+            gpuk_impl_aggregate_##NAME##_totals_block, gpuk_impl_aggregate_##NAME##_grid);         \
     }                                                                                              \
     extern "C" gpuk_status gpuk_aggregate_##NAME##_cuda(                                           \
         const gpuk_context *context, const gpuk_aggregate_##NAME##_args *args) {                   \
-        return gpuk_aggregate_##NAME##_totals_cuda(context, args, nullptr);                        \
+        GPUK_IMPL_REQUIRE(args, "args is NULL");                                                   \
+        const gpuk_aggregate_##NAME##_totals_args without = {*args, nullptr, {}};                  \
+        return gpuk_aggregate_##NAME##_totals_cuda(context, &without);                             \
     }
 
 #define GPUK_IMPL_AVERAGES_CALL()                                                                  \

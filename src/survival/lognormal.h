@@ -153,7 +153,7 @@ static inline void gpuk_impl_survival_fit_lognormal(gpuk_impl_call *call,
     if (result && result->stop == GPUK_FIT_SINGULAR && result->flat_coefficient >= 2)
         snprintf(
             result->reason, sizeof result->reason,
-            "no single best fit: is covariate %lld (from 1) constant, or a combination of others?",
+            "no single best fit: is covariate %lld (from 1) constant, a combination of others, or a group without events?",
             (long long)result->flat_coefficient - 1);
 }
 

@@ -32,14 +32,18 @@ BACKEND_TEST(totals, match_plain_sums) {
                                               .environments = count,
                                               .steps = STEPS,
                                               .hold_id = 1};
+        gpuk_aggregate_f32_totals_args all = {args,
+                                              .totals = NEW_ON(backend, gpuk_trade_totals, STEPS)};
         gpuk_context context = {0};
 #ifdef WITH_CUDA
-        context.workspace_bytes = gpuk_aggregate_f32_workspace(&args);
+        context.workspace_bytes = gpuk_aggregate_f32_totals_workspace(&all);
         context.workspace = new_on(backend, context.workspace_bytes);
 #endif
-        gpuk_trade_totals *got = NEW_ON(backend, gpuk_trade_totals, STEPS);
-        EXPECT_OK(ON(backend, gpuk_aggregate_f32_totals)(&context, &args, got));
-        got = FETCH(backend, got, STEPS);
+        EXPECT_OK(ON(backend, gpuk_aggregate_f32_totals)(&context, &all));
+        all.reserved[1] = 1;
+        EXPECT_ERROR(GPUK_BAD_ARGUMENT, "reserved",
+                     ON(backend, gpuk_aggregate_f32_totals)(&context, &all));
+        gpuk_trade_totals *got = FETCH(backend, all.totals, STEPS);
         gpuk_trade_totals *spoiled = got + INVALID_STEP;
         cr_assert(isnan(spoiled->return_sum) && isnan(spoiled->hold_time_sum));
         spoiled->return_sum = spoiled->hold_time_sum = NAN; /* Whichever NaN it was. */
