@@ -1,0 +1,128 @@
+"""A classification task: its arrays, checked, as the library's calls take them."""
+
+from __future__ import annotations
+
+import math
+import warnings
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+from .. import _header as c
+from .._arrays import Array, array
+from .._library import integer
+from .._together import Site
+from ._labels import MASKED, Labels, in_order, listed, numbered, vector_if_column
+
+T = TypeVar("T")
+SCORE_RULE = (
+    "scores must not be NaN, labels must be their classes, and weights finite and not negative"
+)
+
+
+class UndefinedMetricWarning(UserWarning):
+    """A metric divides by zero on these samples."""
+
+
+class InvalidSamples(ValueError):
+    """The library found values that have no meaning."""
+
+
+def warn_undefined(message: str) -> None:
+    warnings.warn(message, UndefinedMetricWarning, stacklevel=4)
+
+
+def require_valid(invalid: Any, rule: str) -> None:
+    if invalid:
+        raise InvalidSamples(f"{int(invalid)} invalid value(s): {rule}")
+
+
+def weights_of(sample_weight: Any, count: int) -> Array | None:
+    if sample_weight is None:
+        return None
+    weights = array(sample_weight, "sample_weight")
+    if weights.shape != (count,):
+        raise ValueError(f"sample_weight has shape {weights.shape}, but there are {count} samples")
+    return weights
+
+
+def require_samples(name: str, shape: tuple[int, ...]) -> None:
+    if len(shape) not in (1, 2) or 0 in shape:
+        raise ValueError(f"{name} must be a vector or a matrix with samples, not of shape {shape}")
+
+
+class Task:
+    """The truth, and what a model said: scores, or labels of the same shape."""
+
+    def __init__(self, y_true: Any, said: Array, sample_weight: Any, ignore_index: int | None):
+        if ignore_index is not None:
+            ignore_index = integer(ignore_index, "ignore_index", -(2**63), 2**63 - 1)
+        self.truth = Labels(y_true, "y_true", ignore_index)
+        self.said = vector_if_column(said)
+        shape = self.truth.values.shape
+        require_samples("y_true", shape)
+        require_samples("the predictions", self.said.shape)
+        if self.said.shape[: len(shape)] != shape:
+            raise ValueError(f"y_true has shape {shape}, but the predictions {self.said.shape}")
+        self.count, self.multilabel = shape[0], len(shape) == 2
+        self.columns = math.prod(self.said.shape[1:])
+        self.multiclass = self.columns > 1 and not self.multilabel
+        self.weights = weights_of(sample_weight, self.count)
+        self.site = Site(self.said, self.truth.values, self.weights)
+        self.classes = self.truth.values  # The labels, as `score` last read them.
+        self.names: list[Any] = list(range(max(self.columns, 2)))  # Of the classes.
+
+    def samples(self, classes: Array | None = None) -> c.gpuk_samples:
+        """Without the scores. `classes` stands in for labels that are not classes as they are."""
+        ignored = self.truth.ignored if classes is None else MASKED
+        return c.gpuk_samples(
+            labels=self.site.typed(self.truth.values if classes is None else classes),
+            weights=self.site.typed(self.weights),
+            count=self.count,
+            classes=self.columns,
+            multilabel=self.multilabel,
+            ignore=ignored is not None,
+            ignore_index=ignored or 0,
+        )
+
+    def run(self, stem: str, args: c.Struct) -> None:
+        self.site.run(stem, args, self.count * self.columns)
+
+    def _classes_of_scores(self, labels: Any, pos_label: Any) -> Array:
+        """As in scikit-learn, the columns are in the sorted order of the labels, and one column is
+        that of the greater label."""
+        found = self.truth.names()
+        self.names = in_order(found if labels is None else set(listed(labels)))
+        if found - set(self.names):
+            raise ValueError(f"y_true has {in_order(found - set(self.names))}, which labels lacks")
+        if self.columns == 1 and pos_label is not None and len(self.names) <= 2:
+            if len(self.names) == 2 and pos_label not in self.names:
+                raise ValueError(f"pos_label is {pos_label!r}, but the labels are {self.names}")
+            return self.truth.encoded({pos_label: 1}, otherwise=0)
+        if len(self.names) != max(self.columns, 2):
+            raise ValueError(
+                f"there are {len(self.names)} classes, but the scores have {self.columns} column(s)"
+                "; if y_true lacks some classes, name them all in labels"
+            )
+        return self.truth.encoded(numbered(self.names))
+
+    def score(
+        self, metric: Callable[[c.gpuk_samples], T], labels: Any = None, pos_label: Any = None
+    ) -> T:
+        """Calls a metric of scores. Most labels are classes already, so that is tried first."""
+        scores = self.site.typed(self.said)
+
+        def attempt(classes: Array | None) -> T:
+            self.classes = self.truth.values if classes is None else classes
+            samples = self.samples(classes)
+            samples.scores = scores
+            return metric(samples)
+
+        if self.multilabel:
+            return attempt(None if self.truth.numeric else self.truth.encoded({0: 0, 1: 1}))
+        if self.truth.numeric and labels is None and pos_label in (None, 1):
+            try:
+                return attempt(None)
+            except InvalidSamples:
+                if self.truth.names() <= set(self.names):
+                    raise
+        return attempt(self._classes_of_scores(labels, pos_label))
