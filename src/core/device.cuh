@@ -189,7 +189,7 @@ struct gpuk_impl_cuda_call : gpuk_impl_call {
     /* The driver moves pageable memory through one pinned buffer on one thread, at a fifth of the
      * bus's rate. Large copies go in pieces instead, each thread with a buffer of its own. */
     enum : uint64_t { worth_staging = 24 << 20, huge_page = 2 << 20 };
-    enum { most_copiers = 12, most_touchers = 4 };
+    enum { most_copiers = 16, most_touchers = 4 };
 
     allocation *allocations = nullptr;
     int ordinal = 0, ordinal_to_restore = -1;

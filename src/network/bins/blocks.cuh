@@ -24,6 +24,19 @@ static __device__ __forceinline__ gpuk_impl_rates gpuk_impl_warp_intersect(gpuk_
 #endif
 }
 
+/* The logarithm is most of the work, so a warp keeps those of its offers for pruning. */
+struct gpuk_impl_log_rates {
+    static constexpr int most_starts = 16;
+    double of_start[most_starts][32]; /* From the first starts to each lane's end. */
+    double of_lane[16]
+                  [33]; /* [d - 1][lane]: between its end and the one d lanes on, round the warp. */
+
+    __device__ __forceinline__ double between(int earlier, int later) const {
+        const int distance = GPUK_IMPL_MAX(later - earlier, 1);
+        return distance <= 16 ? of_lane[distance - 1][earlier] : of_lane[31 - distance][later];
+    }
+};
+
 /* One lane's end, and the best start that it has been offered. */
 struct gpuk_impl_lane_state {
     gpuk_impl_boundary end;
@@ -31,8 +44,9 @@ struct gpuk_impl_lane_state {
     int32_t from; /* Its place among the starts, or past them for one of the lanes. */
     gpuk_impl_rates hole;
 
-    __device__ __forceinline__ void offer(gpuk_impl_boundary start, int32_t place) {
-        const double total = gpuk_impl_block_total(start, end, prior);
+    __device__ __forceinline__ void offer(gpuk_impl_boundary start, double log_rate,
+                                          int32_t place) {
+        const double total = gpuk_impl_total_at_rate(start, end, log_rate, prior);
         if (end.before > start.before && total > end.best) {
             end.best = total;
             from = place;
@@ -40,14 +54,17 @@ struct gpuk_impl_lane_state {
     }
 
     /* The first `starts` lanes each hold a start. Narrows those by every lane's end, and widens
-     * this lane's hole by them. */
+     * this lane's hole by them. The first `logged` have their logarithms in `logs`. */
     __device__ __forceinline__ gpuk_impl_rates challenge(gpuk_impl_boundary held,
                                                          gpuk_impl_rates rates, int starts,
-                                                         double margin) {
+                                                         const gpuk_impl_log_rates &logs,
+                                                         int logged, double margin) {
 #pragma unroll 2
         for (int lane = 0; lane < starts; lane++) {
             const gpuk_impl_boundary start = gpuk_impl_from_lane(held, lane);
-            const gpuk_impl_duel duel = gpuk_impl_compare_starts(start, end, margin);
+            const double log_rate = lane < logged ? logs.of_start[lane][gpuk_impl_lane()]
+                                                  : gpuk_impl_log_rate(start, end);
+            const gpuk_impl_duel duel = gpuk_impl_duel_at_rate(start, end, log_rate, margin);
             const gpuk_impl_rates allowed = gpuk_impl_warp_intersect(duel.outer);
             if (lane == gpuk_impl_lane()) rates = gpuk_impl_intersect(rates, allowed);
             hole = gpuk_impl_widen_hole(hole, duel.inner);
@@ -58,6 +75,7 @@ struct gpuk_impl_lane_state {
     /* The same among the lanes' own ends. Each lane meets the 16 after it, round the warp, and
      * sends each its half of the result. */
     __device__ __forceinline__ gpuk_impl_rates challenge_neighbours(gpuk_impl_rates rates,
+                                                                    const gpuk_impl_log_rates &logs,
                                                                     double margin) {
         const int lane = gpuk_impl_lane();
 #pragma unroll 2
@@ -65,7 +83,8 @@ struct gpuk_impl_lane_state {
             const gpuk_impl_boundary other = gpuk_impl_from_lane(end, (lane + distance) % 32);
             const bool earlier = lane + distance < 32;
             const gpuk_impl_duel duel =
-                gpuk_impl_compare_starts(earlier ? end : other, earlier ? other : end, margin);
+                gpuk_impl_duel_at_rate(earlier ? end : other, earlier ? other : end,
+                                       logs.of_lane[distance - 1][lane], margin);
             const gpuk_impl_rates sent =
                 gpuk_impl_from_lane(earlier ? duel.inner : duel.outer, (lane + 32 - distance) % 32);
             if (earlier)
@@ -100,6 +119,7 @@ template <class Partition>
 struct gpuk_impl_warp_search {
     const Partition &p;
     gpuk_impl_held_start *alive;
+    gpuk_impl_log_rates &logs; /* In shared memory. */
     double margin = gpuk_impl_prune_margin(p.open(p.values).before);
     int32_t starts = 1;
     gpuk_impl_awake awake = {};
@@ -150,7 +170,8 @@ struct gpuk_impl_warp_search {
                 __ballot_sync(GPUK_IMPL_WHOLE_WARP, i < count && !gpuk_impl_sleeps(&screen, start));
             for (; rivals; rivals &= rivals - 1) {
                 const int lane = __ffs((int)rivals) - 1;
-                own.offer(gpuk_impl_from_lane(start, lane),
+                const gpuk_impl_boundary rival = gpuk_impl_from_lane(start, lane);
+                own.offer(rival, gpuk_impl_log_rate(rival, own.end),
                           gpuk_impl_awake_place(awake, base + lane));
             }
         }
@@ -161,16 +182,27 @@ struct gpuk_impl_warp_search {
             const gpuk_impl_boundary start =
                 alive[GPUK_IMPL_MIN(base + gpuk_impl_lane(), starts - 1)].at;
 #pragma unroll 2
-            for (int from = 0; from < GPUK_IMPL_MIN(32, starts - base); from++)
-                own.offer(gpuk_impl_from_lane(start, from), base + from);
+            for (int from = 0; from < GPUK_IMPL_MIN(32, starts - base); from++) {
+                const gpuk_impl_boundary rival = gpuk_impl_from_lane(start, from);
+                const double log_rate = gpuk_impl_log_rate(rival, own.end);
+                if (base + from < logs.most_starts)
+                    logs.of_start[from][gpuk_impl_lane()] = log_rate;
+                own.offer(rival, log_rate, base + from);
+            }
         }
     }
 
     /* Offers the lanes' ends to each other, and returns the boundary of this lane's winner. */
     __device__ __forceinline__ int32_t decide(int32_t first, gpuk_impl_lane_state &own) {
-#pragma unroll 2
+        const int lane = gpuk_impl_lane();
+#pragma unroll 4
+        for (int distance = 1; distance <= 16; distance++)
+            logs.of_lane[distance - 1][lane] =
+                gpuk_impl_log_rate(own.end, gpuk_impl_from_lane(own.end, (lane + distance) % 32));
+        __syncwarp();
+#pragma unroll 4
         for (int from = 0; from < 31; from++)
-            own.offer(gpuk_impl_from_lane(own.end, from), starts + from);
+            own.offer(gpuk_impl_from_lane(own.end, from), logs.between(from, lane), starts + from);
         winner = gpuk_impl_from_lane(own.end, GPUK_IMPL_MAX(own.from - starts, 0));
         if (own.from >= starts) return first + own.from - starts;
         winner = alive[own.from].at;
@@ -184,11 +216,12 @@ struct gpuk_impl_warp_search {
         for (int32_t base = kept; base < starts; base += 32) {
             gpuk_impl_held_start old = alive[GPUK_IMPL_MIN(base + gpuk_impl_lane(), starts - 1)];
             old.start.rates =
-                own.challenge(old.at, old.start.rates, GPUK_IMPL_MIN(32, starts - base), margin);
+                own.challenge(old.at, old.start.rates, GPUK_IMPL_MIN(32, starts - base), logs,
+                              base ? 0 : logs.most_starts, margin);
             gpuk_impl_keep_starts(alive, kept, old, base + gpuk_impl_lane() < starts);
         }
         gpuk_impl_held_start added = {own.end, gpuk_impl_new_start(k)};
-        added.start.rates = own.challenge_neighbours(added.start.rates, margin);
+        added.start.rates = own.challenge_neighbours(added.start.rates, logs, margin);
         added.start.hole = own.hole;
         gpuk_impl_keep_starts(alive, kept, added, true);
         starts = kept;

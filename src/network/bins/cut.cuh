@@ -94,6 +94,7 @@ struct gpuk_impl_sorted_partition {
 template <bool wide>
 __global__ void __launch_bounds__(32, 20)
     gpuk_impl_search_kernel(gpuk_impl_lists lists, int32_t cells, gpuk_impl_cut_scratch scratch) {
+    __shared__ gpuk_impl_log_rates logs;
     const gpuk_impl_search_task task = scratch.tasks[blockIdx.x];
     const int64_t place = (int64_t)task.first + task.index;
     lists.wide = wide;
@@ -102,7 +103,8 @@ __global__ void __launch_bounds__(32, 20)
     p.list_boundaries();
     const bool done =
         p.values == 1 ||
-        gpuk_impl_warp_search<decltype(p)>{p, scratch.alive + task.first_start}.run(task.capacity);
+        gpuk_impl_warp_search<decltype(p)>{p, scratch.alive + task.first_start, logs}.run(
+            task.capacity);
     __syncwarp();
     if (threadIdx.x == 0)
         scratch.results[task.index] = {

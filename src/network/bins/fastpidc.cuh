@@ -63,9 +63,10 @@ __device__ void gpuk_impl_packed_partition(gpuk_impl_packed_gene<Count, Index> p
     /* These kernels are given no scratch memory, so a gene with more starts alive is scanned. */
     constexpr int32_t capacity = 256;
     __shared__ gpuk_impl_held_start alive[capacity];
+    __shared__ gpuk_impl_log_rates logs;
     bool overflowed = false;
     if (p.values > 1 && threadIdx.x < 32)
-        overflowed = !gpuk_impl_warp_search<decltype(p)>{p, alive}.run(capacity);
+        overflowed = !gpuk_impl_warp_search<decltype(p)>{p, alive, logs}.run(capacity);
     if (__syncthreads_or(overflowed)) gpuk_impl_scanned_partition(p);
     if (threadIdx.x != 0) return;
     if (p.values == 1) p.close(1, 0, 0);

@@ -5,6 +5,8 @@
 #include "network/run.cuh"
 #include "network/score/plan.h"
 
+#include <type_traits>
+
 #define GPUK_IMPL_PANEL_BITS 7 /* A block takes a panel of sources. */
 
 /* The targets that are scored together, and their scratch. */
@@ -63,7 +65,6 @@ template <class Count, bool mirrored>
 __global__ void __launch_bounds__(128, mirrored ? 4 : 5)
     gpuk_impl_specific_kernel(gpuk_impl_table table, gpuk_impl_chunk chunk, gpuk_impl_mirror mirror,
                               int32_t first_source) {
-    constexpr int group = 8;
     const gpuk_impl_thread_pair own(table, chunk, first_source);
     if (own.x >= table.sources || (mirrored && own.x < first_source)) return;
     const gpuk_impl_pair pair = {own.counts, mirrored ? own.z : own.x, mirrored ? own.x : own.z,
@@ -82,7 +83,8 @@ __global__ void __launch_bounds__(128, mirrored ? 4 : 5)
     };
     double last_sum = 0;
     int32_t corner = table.size[table.columns + pair.x];
-    for (int32_t first = 0; first < z_last; first += group) {
+    const auto take_slots = [&](auto width, int32_t first) {
+        constexpr int group = decltype(width)::value;
         const int32_t slots = GPUK_IMPL_MIN(group, z_last - first);
         const Count *rows = (const Count *)pair.counts + (mirrored ? pair.z : first * table.stride);
         double sums[group] = {};
@@ -140,7 +142,10 @@ __global__ void __launch_bounds__(128, mirrored ? 4 : 5)
             const int32_t v = first + __ffs((int)rough) - 1;
             specific[v * step] = gpuk_impl_exact_specific(&table, pair, v);
         }
-    }
+    };
+    int32_t first = 0;
+    for (; z_last - first > 4; first += 8) take_slots(std::integral_constant<int, 8>(), first);
+    if (first < z_last) take_slots(std::integral_constant<int, 4>(), first);
     last_sum +=
         gpuk_impl_exact_term(corner, table.size[table.columns + pair.x], fullest, table.cells);
     specific[z_last * step] = z_last ? GPUK_IMPL_MAX(last_sum, 0) : 0;

@@ -215,7 +215,7 @@ GPUK_IMPL_ON_DEMAND struct gpuk_impl_scorer {
             return false;
         /* A few gigabytes fill the card and reuse each cell's lists; allocating them takes time. */
         const int64_t all = lay_out(0, targets.count, nullptr);
-        const int64_t wanted = gpuk_impl_clamp(all / 16, GPUK_IMPL_MIN(all, 1LL << 28), 8LL << 30);
+        const int64_t wanted = gpuk_impl_clamp(all / 8, GPUK_IMPL_MIN(all, 1LL << 28), 8LL << 30);
         if (wanted < all) try_mirror(wanted / 4 + 2 * least_chunk() + slack);
         const int64_t room = GPUK_IMPL_MIN(wanted, gpuk_impl_available(&call.device) - slack);
         const int64_t least = least_chunk(), bytes = GPUK_IMPL_MAX(room, least);
