@@ -191,22 +191,11 @@ static inline int32_t *gpuk_impl_list_members(gpuk_impl_run *run, gpuk_impl_plan
     return zero_cells;
 }
 
-/* Seconds that a back end takes for each unit of counting. */
-typedef struct gpuk_impl_counting_rates {
-    double bit_product; /* Dense. */
-    double increment;   /* Sparse. */
-    double list;        /* Sparse: visiting one cell's list in one slab of columns. */
-    int64_t padded_cells, slab_columns;
-} gpuk_impl_counting_rates;
-
-static inline void gpuk_impl_time_counting(const gpuk_impl_plan *plan,
-                                           gpuk_impl_counting_rates rates,
-                                           gpuk_impl_scoring_costs *costs) {
-    const double columns = plan->table.columns, members = (double)plan->members;
-    const double slabs = (double)gpuk_impl_ceil_div(plan->table.columns, rates.slab_columns);
-    costs->dense_seconds = columns * columns * (double)rates.padded_cells * rates.bit_product;
-    costs->sparse_seconds =
-        members * (members / plan->table.cells * rates.increment + slabs * rates.list);
+/* From a back end's seconds for one increment, and for visiting one cell's list in one slab. */
+static inline double gpuk_impl_sparse_seconds(const gpuk_impl_plan *plan, int64_t slabs,
+                                              double increment, double list) {
+    const double members = (double)plan->members;
+    return members * (members / plan->table.cells * increment + (double)slabs * list);
 }
 
 /* The least work memory that gpuk_impl_score would add to what the run has. */

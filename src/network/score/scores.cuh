@@ -101,12 +101,11 @@ GPUK_IMPL_ON_DEMAND struct gpuk_impl_scorer {
     gpuk_impl_scoring_costs measure() {
         const bool tensor_cores =
             plan.counting != GPUK_COUNT_DENSE_POPCOUNT && dense.has_tensor_cores(call);
-        /* Measured on an H100. */
-        const gpuk_impl_counting_rates rates = {tensor_cores ? 0.33e-15 : 7.7e-15, 0.7e-12, 15e-12,
-                                                dense.steps(table) * gpuk_impl_bit_rows::step_cells,
-                                                sparse.lists.slab};
         gpuk_impl_scoring_costs costs = {};
-        gpuk_impl_time_counting(&plan, rates, &costs);
+        /* The rates were measured on an H100. */
+        costs.dense_seconds =
+            8.0 * (double)dense.bytes(table) * table.columns * (tensor_cores ? 0.33e-15 : 7.7e-15);
+        costs.sparse_seconds = gpuk_impl_sparse_seconds(&plan, sparse.slabs, 0.7e-12, 15e-12);
         costs.other_bytes = table_bytes() + 4 * table.stride * table.strata + least_chunk() + slack;
         costs.dense_bytes = dense.bytes(table);
         costs.sparse_bytes = sparse.can_index() ? sparse.bytes() : 1LL << 60;

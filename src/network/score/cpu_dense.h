@@ -1,0 +1,120 @@
+/* Dense joint counts on the CPU: each cell has a bit for each column, and a row of counts is the
+ * sum of its cells' bits. The sum is kept as planes, one for each of its binary digits, so one
+ * operation adds to 256 counts (carry-save adders, after Harley and Seal). */
+#ifndef GPUK_NETWORK_SCORE_CPU_DENSE_H
+#define GPUK_NETWORK_SCORE_CPU_DENSE_H
+
+#include "network/score/plan.h"
+
+/* 256 columns. Column c is bit c / 8 of lane c % 8, so that a shift brings out eight neighbours. */
+typedef uint32_t gpuk_impl_bit_block __attribute__((vector_size(32), may_alias));
+
+/* [stride / 256][cells + 1]; the extra cell has no bits. One block of all cells stays in the
+ * second-level cache while the rows of many targets go through it. */
+typedef struct gpuk_impl_bit_index {
+    const gpuk_impl_table *table;
+    gpuk_impl_bit_block *blocks;
+} gpuk_impl_bit_index;
+
+static inline int64_t gpuk_impl_bit_index_bytes(const gpuk_impl_table *table) {
+    return table->stride / 8 * (table->cells + 1);
+}
+
+static inline void gpuk_impl_set_bits(void *argument, int64_t block, int worker) {
+    (void)worker;
+    const gpuk_impl_bit_index *index = (const gpuk_impl_bit_index *)argument;
+    const gpuk_impl_table *table = index->table;
+    const int64_t end = GPUK_IMPL_MIN(256 * (block + 1), table->columns);
+    gpuk_impl_bit_block *of_cell = index->blocks + block * (table->cells + 1);
+    memset(of_cell, 0, GPUK_IMPL_BYTES(gpuk_impl_bit_block, table->cells + 1));
+    for (int64_t column = 256 * block; column < end; column++)
+        for (int32_t i = 0; i < table->size[column]; i++)
+            of_cell[table->members[column][i]][column % 8] |= 1U << column % 256 / 8;
+}
+
+/* Adds a and b to the plane `sum`, and declares the carry. */
+#define GPUK_IMPL_CARRY_SAVE(carry, sum, a, b)                                                     \
+    const gpuk_impl_bit_block carry##_odd = (sum) ^ (a),                                           \
+                              carry = ((sum) & (a)) | (carry##_odd & (b));                         \
+    (sum) = carry##_odd ^ (b)
+
+/* Adds eight cells to the three lowest planes, and gives the carry. */
+GPUK_IMPL_INLINE void gpuk_impl_add_eight(const gpuk_impl_bit_block *of_cell, const int32_t *cells,
+                                          gpuk_impl_bit_block *low, gpuk_impl_bit_block *carry) {
+    GPUK_IMPL_CARRY_SAVE(two_a, low[0], of_cell[cells[0]], of_cell[cells[1]]);
+    GPUK_IMPL_CARRY_SAVE(two_b, low[0], of_cell[cells[2]], of_cell[cells[3]]);
+    GPUK_IMPL_CARRY_SAVE(four_a, low[1], two_a, two_b);
+    GPUK_IMPL_CARRY_SAVE(two_c, low[0], of_cell[cells[4]], of_cell[cells[5]]);
+    GPUK_IMPL_CARRY_SAVE(two_d, low[0], of_cell[cells[6]], of_cell[cells[7]]);
+    GPUK_IMPL_CARRY_SAVE(four_b, low[1], two_c, two_d);
+    GPUK_IMPL_CARRY_SAVE(eight, low[2], four_a, four_b);
+    *carry = eight;
+}
+
+/* Eight planes hold this many cells, in whole steps of 16. */
+#define GPUK_IMPL_CELLS_AT_ONCE 240
+
+/* Sets 256 counts to those of some cells, or adds them. `padding` is the cell without bits. */
+GPUK_IMPL_INLINE void gpuk_impl_count_block(const gpuk_impl_bit_block *of_cell,
+                                            const int32_t *cells, int32_t count, int32_t padding,
+                                            bool adds, gpuk_impl_bit_block *counts) {
+    const gpuk_impl_bit_block none = {0};
+    gpuk_impl_bit_block planes[8] = {{0}}, eights[2];
+    int32_t last[16];
+    for (int32_t done = 0; done < count; done += 16) {
+        const int32_t *next = cells + done;
+        if (count - done < 16) {
+            for (int32_t i = 0; i < 16; i++) last[i] = done + i < count ? next[i] : padding;
+            next = last;
+        }
+        gpuk_impl_add_eight(of_cell, next, planes, &eights[0]);
+        gpuk_impl_add_eight(of_cell, next + 8, planes, &eights[1]);
+        GPUK_IMPL_CARRY_SAVE(sixteen, planes[3], eights[0], eights[1]);
+        gpuk_impl_bit_block carry = sixteen;
+        for (int plane = 4; plane < 8; plane++) {
+            planes[plane] ^= carry;
+            carry &= ~planes[plane];
+        }
+    }
+    /* Three rounds of swaps transpose each byte's 8 x 8 bits, after which a byte is a count. */
+    for (int round = 0; round < 3; round++) {
+        const int distance = 1 << round;
+        const uint32_t mask = round == 0 ? 0x55555555U : round == 1 ? 0x33333333U : 0x0F0F0F0FU;
+        for (int plane = 0; plane < 8; plane++) {
+            if (plane & distance) continue;
+            const gpuk_impl_bit_block swapped =
+                (planes[plane] >> distance ^ planes[plane + distance]) & mask;
+            planes[plane + distance] ^= swapped;
+            planes[plane] ^= swapped << distance;
+        }
+    }
+    for (int byte = 0; byte < 4; byte++)
+        for (int bit = 0; bit < 8; bit++, counts++)
+            *counts = (adds ? *counts : none) + (planes[bit] >> 8 * byte & 0xFFU);
+}
+
+GPUK_IMPL_INLINE void gpuk_impl_count_dense(const gpuk_impl_bit_index *index,
+                                            const int32_t *columns, int32_t rows,
+                                            uint32_t *counts) {
+    const gpuk_impl_table *table = index->table;
+    int64_t members = 0;
+    for (int32_t row = 0; row < rows; row++) members += table->size[columns[row]];
+    for (int64_t block = 0; block < table->stride / 256; block++) {
+        const gpuk_impl_bit_block *of_cell = index->blocks + block * (table->cells + 1);
+        /* Memory gives a block faster in order than as the cells ask for it. */
+        for (int64_t cell = 0; members > table->cells && cell < table->cells; cell += 2)
+            __builtin_prefetch(&of_cell[cell], 0, 2);
+        for (int32_t row = 0; row < rows; row++) {
+            const int32_t *cells = table->members[columns[row]], size = table->size[columns[row]];
+            uint32_t *own = counts + row * table->stride + 256 * block;
+            for (int32_t i = 0; row + 1 < rows && i < 256; i += 16)
+                __builtin_prefetch(own + table->stride + i, 1);
+            for (int32_t done = 0; done == 0 || done < size; done += GPUK_IMPL_CELLS_AT_ONCE)
+                gpuk_impl_count_block(of_cell, cells + done,
+                                      GPUK_IMPL_MIN(size - done, GPUK_IMPL_CELLS_AT_ONCE),
+                                      table->cells, done > 0, (gpuk_impl_bit_block *)(void *)own);
+        }
+    }
+}
+
+#endif
