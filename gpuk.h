@@ -17,7 +17,7 @@
  *
  * Switches, defined before the include:
  *     GPUK_STATIC                   keep the CPU functions private to this file
- *     GPUK_NO_DISPATCH              compile each loop once, for your flags' instruction set
+ *     GPUK_NO_DISPATCH              compile each loop once, as your flags say: far quicker
  *     GPUK_API                      goes before every public function, such as a visibility
  *     GPUK_MALLOC(n), GPUK_FREE(p)  replace malloc and free
  *     GPUK_API                      replace the calls' linkage and visibility
@@ -223,6 +223,17 @@ typedef struct gpuk_summary {
     float alpha, per_bar_hold_reward, logits_p50, logits_std, direction_accuracy; /* Copied. */
 } gpuk_summary;
 
+/* The counts and sums behind a summary. The win rate is wins / closed, and the mean return
+ * return_sum / closed. */
+typedef struct gpuk_trade_totals {
+    int64_t closed;                   /* Environments where a trade closed. */
+    int64_t wins;                     /* Those with a return above 0. */
+    int64_t invalid;                  /* Those that are invalid, which make both sums NaN. */
+    int64_t holds;                    /* Environments whose action holds. */
+    double return_sum, hold_time_sum; /* Over those that closed. */
+    uint64_t reserved[2];
+} gpuk_trade_totals;
+
 /* The arguments of gpuk_aggregate_NAME_cpu and gpuk_aggregate_NAME_cuda. Step s of environment e is
  * at e * stride + s * step_stride in each of the four arrays. */
 /* clang-format off */
@@ -249,13 +260,22 @@ typedef struct gpuk_summary {
  *
  * gpuk_aggregate_NAME_cuda is one launch. It needs a workspace of gpuk_aggregate_NAME_workspace
  * bytes, with any contents. That is 0 while environments * steps is at most 12,288, and for a shape
- * that the call refuses. */
+ * that the call refuses. gpuk_aggregate_NAME_totals does the same, and also writes totals. */
 #define GPUK_DECLARE_AGGREGATE(NAME, Real)                                                         \
     typedef GPUK_IMPL_AGGREGATE_ARGS(Real) gpuk_aggregate_##NAME##_args;                           \
     GPUK_EXTERN size_t gpuk_aggregate_##NAME##_workspace(                                          \
         const gpuk_aggregate_##NAME##_args *args);                                                 \
     GPUK_EXTERN gpuk_status gpuk_aggregate_##NAME##_cuda(                                          \
-        const gpuk_context *context, const gpuk_aggregate_##NAME##_args *args);
+        const gpuk_context *context, const gpuk_aggregate_##NAME##_args *args);                    \
+    typedef struct gpuk_aggregate_##NAME##_totals_args {                                           \
+        gpuk_aggregate_##NAME##_args aggregate;                                                    \
+        gpuk_trade_totals *totals; /* [steps] */                                                   \
+        uint64_t reserved[2];                                                                      \
+    } gpuk_aggregate_##NAME##_totals_args;                                                         \
+    GPUK_EXTERN size_t gpuk_aggregate_##NAME##_totals_workspace(                                   \
+        const gpuk_aggregate_##NAME##_totals_args *args);                                          \
+    GPUK_EXTERN gpuk_status gpuk_aggregate_##NAME##_totals_cuda(                                   \
+        const gpuk_context *context, const gpuk_aggregate_##NAME##_totals_args *args);
 
 GPUK_DECLARE_AGGREGATE(f32, float)
 GPUK_DECLARE_AGGREGATE(f64, double)
@@ -265,6 +285,10 @@ GPUK_API gpuk_status gpuk_aggregate_f32_cpu(const gpuk_context *context,
                                             const gpuk_aggregate_f32_args *args);
 GPUK_API gpuk_status gpuk_aggregate_f64_cpu(const gpuk_context *context,
                                             const gpuk_aggregate_f64_args *args);
+GPUK_API gpuk_status gpuk_aggregate_f32_totals_cpu(const gpuk_context *context,
+                                                   const gpuk_aggregate_f32_totals_args *args);
+GPUK_API gpuk_status gpuk_aggregate_f64_totals_cpu(const gpuk_context *context,
+                                                   const gpuk_aggregate_f64_totals_args *args);
 
 /* The moving average of one field. */
 typedef struct gpuk_average {
@@ -309,6 +333,19 @@ GPUK_EXTERN gpuk_status gpuk_moving_averages_cuda(const gpuk_context *context,
 #ifndef GPUK_BCE_API_H
 #define GPUK_BCE_API_H
 
+/* ======== src/core/array_api.h ======== */
+/* An array whose type is known only at run time. */
+#ifndef GPUK_CORE_ARRAY_API_H
+#define GPUK_CORE_ARRAY_API_H
+
+
+/* Packed values, aligned as their type needs. Each is read as the nearest double. */
+typedef struct gpuk_array {
+    const void *values;
+    gpuk_type type; /* Default: GPUK_FLOAT32. */
+} gpuk_array;
+
+#endif
 
 #define GPUK_MAX_HORIZONS (1 << 30)
 
@@ -356,6 +393,39 @@ GPUK_DECLARE_BCE(bf16, gpuk_bfloat16, float)
 /* The same from host pointers, with no workspace. */
 GPUK_API gpuk_status gpuk_bce_f32_cpu(const gpuk_context *context, const gpuk_bce_f32_args *args);
 GPUK_API gpuk_status gpuk_bce_f64_cpu(const gpuk_context *context, const gpuk_bce_f64_args *args);
+
+/* The same loss with more options, for labels and weights of any type. Fields that the calls above
+ * have mean the same. An entry's loss is
+ *
+ *     sample weight * -(pos_weight y log p + (1 - y) log(1 - p))
+ *
+ * and a horizon's mean still divides by its number of labels. An unmasked entry is also invalid if
+ * either of those weights is negative or not finite. */
+typedef struct gpuk_weighted_bce_args {
+    gpuk_array predictions, labels; /* [positions][horizons]; the predictions of a float type. */
+    int64_t positions, horizons;
+    gpuk_array weights, log_sigma;
+    gpuk_array pos_weight;     /* [horizons]; default: 1. */
+    gpuk_array sample_weights; /* [positions]; default: 1. */
+    bool weight_each_entry;    /* `sample_weights` is [positions][horizons]. */
+    bool logits, kendall;
+    bool unreduced_gradient; /* `gradient` is that of each entry of `losses`, not of `loss`. */
+    bool ignore;             /* Mask the labels that equal `ignore_index`. */
+    int64_t ignore_index;
+
+    /* These five are doubles if the predictions are, and otherwise floats. */
+    void *loss, *means, *gradient, *log_sigma_gradient;
+    void *losses; /* [positions][horizons]: each entry's loss; 0 if masked, and NaN if invalid. */
+    int64_t *counts, *total_count, *invalid_count;
+    uint64_t reserved[4];
+} gpuk_weighted_bce_args;
+
+/* The last two come from GPUK_WEIGHTED_BCE_KERNELS(), and behave as those of one type do. */
+GPUK_API gpuk_status gpuk_weighted_bce_cpu(const gpuk_context *context,
+                                           const gpuk_weighted_bce_args *args);
+GPUK_EXTERN gpuk_status gpuk_weighted_bce_cuda(const gpuk_context *context,
+                                               const gpuk_weighted_bce_args *args);
+GPUK_EXTERN size_t gpuk_weighted_bce_workspace(const gpuk_weighted_bce_args *args);
 
 #endif
 #endif
@@ -913,7 +983,79 @@ GPUK_EXTERN gpuk_status gpuk_survival_model_cuda(const gpuk_context *context,
 /* Enough for any choice of outputs; 0 if the arguments are wrong. */
 GPUK_EXTERN size_t gpuk_survival_model_workspace(const gpuk_survival_model_args *args);
 
-/* gpuk_survival_jets's GPU path, which selects the context's device first. */
+/* Why a fit stopped. */
+typedef enum gpuk_survival_stop {
+    GPUK_FIT_CONVERGED = 0,
+    GPUK_FIT_INVALID_START, /* At the start a row is invalid, or the loss is not finite. */
+    GPUK_FIT_SINGULAR,      /* The loss is flat in some direction, so no fit is the best. */
+    GPUK_FIT_STALLED,       /* No step lowers the loss. */
+    GPUK_FIT_STEP_LIMIT     /* The loss was still falling; it may have no minimum. */
+} gpuk_survival_stop;
+
+typedef struct gpuk_survival_fit_result {
+    gpuk_survival_stop stop;
+    int32_t steps;                 /* Those tried, and not only those taken. */
+    double loss;                   /* Minus the log-likelihood. */
+    gpuk_survival_invalid invalid; /* At the start. */
+    int64_t flat_coefficient; /* If singular, the first that those before it leave free; or -1. */
+    char reason[160];         /* `stop` in words; empty if the fit converged. */
+    uint64_t reserved[4];
+} gpuk_survival_fit_result;
+
+typedef struct gpuk_survival_fit_args {
+    gpuk_survival_model_args model; /* Its coefficients are the start. Its outputs are not used. */
+    int64_t max_steps;              /* Default: 200. */
+    double
+        tolerance; /* Stop when Newton's step is under this many standard errors; default 1e-8. */
+
+    double *coefficients;    /* [p]: the best that were found. It may be the start's array. */
+    double *standard_errors; /* [p]; NaN unless the fit converged. */
+    double *covariance;      /* [p][p]: the inverse of the Hessian; likewise. */
+    gpuk_survival_fit_result *result;
+    gpuk_choice *choice; /* Only gpuk_survival_fit writes it. */
+    uint64_t reserved[4];
+} gpuk_survival_fit_args;
+
+/* Minimises a model's loss by damped Newton steps. A fit that does not converge is still a
+ * successful call: read `result`.
+ *
+ * gpuk_survival_fit takes host pointers, and copies the data to the GPU once if it runs there.
+ * For gpuk_survival_fit_cuda the rows and designs are on the device, and the start and the outputs
+ * on the host. It allocates its own workspace, and waits for the GPU. */
+GPUK_API gpuk_status gpuk_survival_fit(const gpuk_context *context,
+                                       const gpuk_survival_fit_args *args);
+GPUK_API gpuk_status gpuk_survival_fit_cpu(const gpuk_context *context,
+                                           const gpuk_survival_fit_args *args);
+GPUK_EXTERN gpuk_status gpuk_survival_fit_cuda(const gpuk_context *context,
+                                               const gpuk_survival_fit_args *args);
+
+/* log time = intercept + covariates' b + scale * normal noise, as R's survreg(dist = "lognormal").
+ * A value that is missing or out of range is GPUK_BAD_VALUE, with its row, and its column if it is
+ * a covariate. */
+typedef struct gpuk_survival_lognormal_args {
+    const double *times;      /* [count], above 0. */
+    const double *events;     /* [count]: 1 for an event and 0 if censored. */
+    const double *covariates; /* [count][columns] */
+    const double *entries;    /* [count]: delayed entry, before the time; default: 0, for none. */
+    const double *weights;    /* [count]: how often each row occurs; default: 1. */
+    int64_t count, columns;
+    int64_t max_steps; /* As in gpuk_survival_fit_args. */
+    double tolerance;
+
+    double *estimates;       /* [columns + 2]: the intercept, each of b, and the scale. */
+    double *standard_errors; /* [columns + 2] */
+    gpuk_survival_fit_result *result;
+    gpuk_choice *choice;
+    uint64_t reserved[4];
+} gpuk_survival_lognormal_args;
+
+/* Fits that model through gpuk_survival_fit, from host pointers. */
+GPUK_API gpuk_status gpuk_survival_lognormal(const gpuk_context *context,
+                                             const gpuk_survival_lognormal_args *args);
+
+/* The GPU paths of gpuk_survival_jets and gpuk_survival_fit, which select the context's device. */
+GPUK_EXTERN gpuk_status gpuk_impl_survival_fit_on_device(const gpuk_context *context,
+                                                         const void *args);
 GPUK_EXTERN gpuk_status gpuk_impl_survival_on_device(const gpuk_context *context, const void *args);
 
 #endif
@@ -930,6 +1072,202 @@ GPUK_EXTERN gpuk_status gpuk_impl_survival_on_device(const gpuk_context *context
 #ifndef GPUK_METRICS_API_H
 #define GPUK_METRICS_API_H
 
+/* ======== src/metrics/evaluation/api.h ======== */
+/* Metrics for any number of classes or labels, with sample weights, on arrays of any type.
+ * docs/classification.md has the formulas.
+ *
+ * With no samples, or an invalid one, every metric is NaN; invalid samples are counted, and the
+ * call still succeeds. Each `_cuda` call takes device pointers, needs a workspace of the size that
+ * its `_workspace` call gives for the same arguments, and only enqueues work. Both come from the
+ * line GPUK_EVALUATION_KERNELS() of cuda/gpuk_metrics.cu. */
+#ifndef GPUK_METRICS_EVALUATION_API_H
+#define GPUK_METRICS_EVALUATION_API_H
+
+
+#define GPUK_MAX_CLASSES (1 << 20)
+#define GPUK_MAX_MATRIX_CLASSES 8192
+#define GPUK_MAX_CALIBRATION_BINS 65536
+#define GPUK_MAX_SORTED_SAMPLES (1 << 30) /* For curves, DeLong's interval and concordance. */
+
+/* What a classifier said about some samples, and the truth. There are three kinds of task:
+ *
+ *                  classes    scores              labels
+ *     binary       0 or 1     [count], of class 1 [count]: 0 or 1
+ *     multi-class  2 or more  [count][classes]    [count]: 0 to classes - 1
+ *     multi-label  any        [count][classes]    [count][classes]: 0 or 1
+ *
+ * A label that is NaN or ignored is masked, and so is a sample of weight 0. Otherwise a NaN score,
+ * any other label, and a weight that is negative or not finite are invalid. */
+typedef struct gpuk_samples {
+    gpuk_array scores, labels;
+    gpuk_array weights; /* [count]; default: 1 each. */
+    int64_t count, classes;
+    bool multilabel;
+    bool ignore; /* Mask the labels that equal `ignore_index`. */
+    int64_t ignore_index;
+    uint64_t reserved[2];
+} gpuk_samples;
+
+/* Samples, or in a multi-label task single labels, that were used and that were invalid. */
+typedef struct gpuk_sample_counts {
+    int64_t used, invalid;
+} gpuk_sample_counts;
+
+typedef struct gpuk_class_rates {
+    double precision, recall, f1;
+} gpuk_class_rates;
+
+/* One class against the rest. The counts are sums of weights. */
+typedef struct gpuk_class_metrics {
+    double tp, fp, fn, tn;
+    gpuk_class_rates rates;
+    uint64_t reserved[1];
+} gpuk_class_metrics;
+
+typedef struct gpuk_classes_metrics {
+    gpuk_sample_counts counts;
+    double weight;         /* Of the samples that were used. */
+    double accuracy;       /* Multi-label: the share of samples with no wrong label. */
+    double top_k_accuracy; /* The accuracy, unless a multi-class task has scores. */
+    double mcc;            /* Matthews' correlation; NaN in a multi-label task. */
+    gpuk_class_rates micro, macro, weighted;
+    uint64_t reserved[4];
+} gpuk_classes_metrics;
+
+/* Counts of predicted against true classes. The prediction is the first of the highest scores in a
+ * multi-class task, and otherwise whether the score is above the threshold. In the outputs a binary
+ * task has two classes. */
+typedef struct gpuk_classes_args {
+    gpuk_samples samples;
+    gpuk_array predictions; /* Instead of scores: classes, shaped as the labels are. */
+    double threshold;       /* Default: 0.5, or 0 with `logits`. */
+    bool logits;
+    int64_t top_k;        /* Default: 1. Of equal scores, the first ranks higher. */
+    double zero_division; /* The rate whose denominator is 0. The averages leave a NaN out. */
+    /* [classes]: not 0 for those to average. By default, the classes that occur as a label or a
+     * prediction; in a multi-label task, all. */
+    const uint8_t *averaged;
+
+    double *matrix;               /* [true class][predicted class]; not for a multi-label task. */
+    gpuk_class_metrics *of_class; /* [classes] */
+    gpuk_classes_metrics *metrics;
+    uint64_t reserved[4];
+} gpuk_classes_args;
+
+typedef struct gpuk_probabilities_metrics {
+    gpuk_sample_counts counts;
+    double weight;
+    double log_loss; /* With probabilities clipped to [2^-52, 1 - 2^-52]. */
+    double brier;    /* Summed over three or more classes, and that of class 1 alone for two. */
+    double calibration_error;
+    uint64_t reserved[4];
+} gpuk_probabilities_metrics;
+
+/* A point of a reliability diagram. Its two means are NaN if the bin is empty. */
+typedef struct gpuk_calibration_bin {
+    double weight, confidence, accuracy;
+} gpuk_calibration_bin;
+
+/* How good the scores are as probabilities; one outside [0, 1] is invalid. Each label of a
+ * multi-label task counts as a binary sample. */
+typedef struct gpuk_probabilities_args {
+    gpuk_samples samples;
+    int64_t bin_count; /* Equal bins of confidence; default: 15. */
+
+    gpuk_calibration_bin *bins; /* [bin_count] */
+    gpuk_probabilities_metrics *metrics;
+    uint64_t reserved[4];
+} gpuk_probabilities_args;
+
+typedef struct gpuk_curve_areas {
+    double roc_auc;           /* A tie counts half. NaN without both positives and negatives. */
+    double average_precision; /* One step for each distinct score. 0 without positives. */
+} gpuk_curve_areas;
+
+/* One column of scores. An invalid value makes NaN only of the columns that it touches. */
+typedef struct gpuk_curve_metrics {
+    gpuk_sample_counts counts;
+    double positives, negatives; /* Sums of weights. */
+    gpuk_curve_areas areas;
+    uint64_t reserved[2];
+} gpuk_curve_metrics;
+
+/* The weight of the positives and negatives that score `threshold` or more. The ROC curve joins
+ * (0, 0) and each (fp / negatives, tp / positives), and the precision there is tp / (tp + fp). */
+typedef struct gpuk_curve_point {
+    double threshold, tp, fp;
+} gpuk_curve_point;
+
+/* Exact ROC and precision-recall curves and their areas, of each class against the rest. A binary
+ * task has one column. */
+typedef struct gpuk_curves_args {
+    gpuk_samples samples;
+
+    gpuk_curve_metrics *of_class; /* [classes] */
+    gpuk_curve_areas *macro;      /* The mean over the columns. */
+    gpuk_curve_areas *weighted;   /* The same, weighted by their positives. */
+    /* [classes][count]: a point for each distinct score, from the highest down. Only the first
+     * point_counts[class] of a row are written. Give both or neither. */
+    gpuk_curve_point *points;
+    int64_t *point_counts; /* [classes] */
+    uint64_t reserved[4];
+} gpuk_curves_args;
+
+/* An estimate, and its normal interval within the values that it can take. */
+typedef struct gpuk_interval {
+    double value, standard_error, low, high;
+} gpuk_interval;
+
+typedef struct gpuk_delong_metrics {
+    gpuk_sample_counts counts;
+    gpuk_interval auc, other_auc;
+    gpuk_interval difference; /* auc - other_auc. */
+    double p;                 /* Two-sided, of no difference. */
+    uint64_t reserved[4];
+} gpuk_delong_metrics;
+
+/* DeLong's interval for the AUC of a binary task without weights, and for its difference from that
+ * of other scores of the same samples. It is NaN unless each class has two samples. */
+typedef struct gpuk_delong_args {
+    gpuk_samples samples;
+    gpuk_array other_scores; /* [count]. Without them, what concerns them is NaN. */
+    double confidence;       /* Default: 0.95. */
+
+    gpuk_delong_metrics *metrics;
+    uint64_t reserved[4];
+} gpuk_delong_args;
+
+typedef struct gpuk_concordance_metrics {
+    gpuk_sample_counts counts;
+    int64_t comparable, concordant, tied; /* Pairs. */
+    double index; /* (concordant + tied / 2) / comparable; NaN if there is no such pair. */
+    uint64_t reserved[2];
+} gpuk_concordance_metrics;
+
+/* Harrell's index. Sample i is comparable with j if i had the event and j's time is later, or equal
+ * and censored; the pair is concordant if i's risk is higher. A NaN time or event masks its sample.
+ * A NaN risk, or an event other than 0 and 1, is invalid. */
+typedef struct gpuk_concordance_args {
+    gpuk_array times, events, risks; /* [count] */
+    int64_t count;
+
+    gpuk_concordance_metrics *metrics;
+    uint64_t reserved[4];
+} gpuk_concordance_args;
+
+#define GPUK_IMPL_DECLARE_EVALUATION(CALL)                                                         \
+    GPUK_API gpuk_status CALL##_cpu(const gpuk_context *context, const CALL##_args *args);         \
+    GPUK_EXTERN gpuk_status CALL##_cuda(const gpuk_context *context, const CALL##_args *args);     \
+    GPUK_EXTERN size_t CALL##_workspace(const CALL##_args *args);
+
+/* Each has a `_cpu`, a `_cuda` and a `_workspace`, which is 0 for arguments that are refused. */
+GPUK_IMPL_DECLARE_EVALUATION(gpuk_classes)
+GPUK_IMPL_DECLARE_EVALUATION(gpuk_probabilities)
+GPUK_IMPL_DECLARE_EVALUATION(gpuk_curves)
+GPUK_IMPL_DECLARE_EVALUATION(gpuk_delong)
+GPUK_IMPL_DECLARE_EVALUATION(gpuk_concordance)
+
+#endif
 
 #define GPUK_MAX_THRESHOLDS 65536
 
@@ -1326,7 +1664,11 @@ GPUK_IMPL_INLINE void *gpuk_impl_carve(gpuk_impl_carver *carver, int64_t bytes) 
 #pragma STDC FP_CONTRACT OFF
 #else
 #pragma GCC push_options
+#ifdef GPUK_NO_DISPATCH /* The user's flags say how far to optimise. */
+#pragma GCC optimize("fp-contract=off", "no-trapping-math")
+#else
 #pragma GCC optimize("O3", "fp-contract=off", "no-trapping-math")
+#endif
 #endif
 
 /* ======== src/core/choose.h ======== */
@@ -1943,15 +2285,18 @@ GPUK_IMPL_INLINE gpuk_impl_holding gpuk_impl_holding_of(const gpuk_impl_aggregat
 
 /* Sums over environments. */
 typedef struct gpuk_impl_trades {
-    double hold_time;
+    double hold_time, gain;
     int64_t closed, wins, holds, invalid;
 } gpuk_impl_trades;
 
 /* What one environment adds. */
 GPUK_IMPL_INLINE gpuk_impl_trades gpuk_impl_trade(int32_t closed, bool gained, bool finite,
-                                                  double hold_time, int32_t action,
+                                                  double gain, double hold_time, int32_t action,
                                                   gpuk_impl_holding holding) {
-    const gpuk_impl_trades trade = {closed ? hold_time : 0, closed != 0, (closed != 0) & gained,
+    const gpuk_impl_trades trade = {closed ? hold_time : 0,
+                                    closed ? gain : 0,
+                                    closed != 0,
+                                    (closed != 0) & gained,
                                     (uint32_t)action - holding.first < holding.count,
                                     (closed != 0) & !finite};
     return trade;
@@ -1959,11 +2304,13 @@ GPUK_IMPL_INLINE gpuk_impl_trades gpuk_impl_trade(int32_t closed, bool gained, b
 
 /* The same from numbers of either width. Zero times infinity or NaN is NaN. */
 #define GPUK_IMPL_TRADE(closed, gain, hold_time, action, holding)                                  \
-    gpuk_impl_trade(closed, (gain) > 0, (gain)*0 + (hold_time)*0 == 0, hold_time, action, holding)
+    gpuk_impl_trade(closed, (gain) > 0, (gain)*0 + (hold_time)*0 == 0, gain, hold_time, action,    \
+                    holding)
 
 GPUK_IMPL_INLINE gpuk_impl_trades gpuk_impl_add_trades(gpuk_impl_trades a, gpuk_impl_trades b) {
-    const gpuk_impl_trades sum = {a.hold_time + b.hold_time, a.closed + b.closed, a.wins + b.wins,
-                                  a.holds + b.holds, a.invalid + b.invalid};
+    const gpuk_impl_trades sum = {a.hold_time + b.hold_time, a.gain + b.gain,
+                                  a.closed + b.closed,       a.wins + b.wins,
+                                  a.holds + b.holds,         a.invalid + b.invalid};
     return sum;
 }
 
@@ -1978,7 +2325,8 @@ GPUK_IMPL_INLINE gpuk_summary gpuk_impl_read_scalars(const gpuk_impl_aggregate_a
     return summary;
 }
 
-GPUK_IMPL_INLINE void gpuk_impl_write_summary(const gpuk_impl_aggregate_args *args, int64_t step,
+GPUK_IMPL_INLINE void gpuk_impl_write_summary(const gpuk_impl_aggregate_args *args,
+                                              gpuk_trade_totals *totals, int64_t step,
                                               gpuk_impl_trades trades, gpuk_summary summary) {
     summary.is_close = trades.closed > 0;
     summary.action_is_hold = 2 * trades.holds > args->environments;
@@ -1991,6 +2339,15 @@ GPUK_IMPL_INLINE void gpuk_impl_write_summary(const gpuk_impl_aggregate_args *ar
     }
     if (args->summaries) args->summaries[step] = summary;
     if (args->invalid_counts) args->invalid_counts[step] = trades.invalid;
+    const double spoiler = trades.invalid ? gpuk_impl_nan() : 0;
+    const gpuk_trade_totals total = {trades.closed,
+                                     trades.wins,
+                                     trades.invalid,
+                                     trades.holds,
+                                     spoiler + trades.gain,
+                                     spoiler + trades.hold_time,
+                                     {0}};
+    if (totals) totals[step] = total;
 }
 
 #define GPUK_IMPL_SUMMARY_FIELDS 9
@@ -2017,6 +2374,98 @@ GPUK_IMPL_INLINE void gpuk_impl_update_average(const gpuk_moving_averages_args *
 }
 
 #endif
+/* ======== src/core/array.h ======== */
+/* Reading a gpuk_array on either back end, and the checks that the calls which take one share. */
+#ifndef GPUK_CORE_ARRAY_H
+#define GPUK_CORE_ARRAY_H
+
+
+GPUK_IMPL_INLINE uint32_t gpuk_impl_bits_of_float(float value) {
+    uint32_t bits;
+    memcpy(&bits, &value, sizeof bits);
+    return bits;
+}
+
+GPUK_IMPL_INLINE float gpuk_impl_float_of_bits(uint32_t bits) {
+    float value;
+    memcpy(&value, &bits, sizeof value);
+    return value;
+}
+
+/* A half's bits, moved to a float's places, are its value over 2^112, even if it is subnormal. */
+GPUK_IMPL_INLINE float gpuk_impl_float_of_half(uint32_t bits) {
+    const uint32_t moved = (bits & 0x8000) << 16 | (bits & 0x7FFF) << 13;
+    if ((bits & 0x7C00) == 0x7C00) return gpuk_impl_float_of_bits(moved | 0x7F800000);
+    return gpuk_impl_float_of_bits(moved) * gpuk_impl_float_of_bits((127U + 112) << 23);
+}
+
+/* Each call would otherwise carry its own copy of a switch over twelve types. */
+#ifdef __CUDACC__
+#define GPUK_IMPL_OUT_OF_LINE static inline __host__ __device__ __noinline__
+#else
+#define GPUK_IMPL_OUT_OF_LINE static __attribute__((noinline, unused))
+#endif
+
+GPUK_IMPL_OUT_OF_LINE double gpuk_impl_rarer_element(const void *values, gpuk_type type,
+                                                     int64_t i) {
+    switch (type) {
+    case GPUK_FLOAT16: return gpuk_impl_float_of_half(((const uint16_t *)values)[i]);
+    case GPUK_BFLOAT16:
+        return gpuk_impl_float_of_bits((uint32_t)((const uint16_t *)values)[i] << 16);
+    case GPUK_INT8: return ((const signed char *)values)[i];
+    case GPUK_UINT8: return ((const uint8_t *)values)[i];
+    case GPUK_INT16: return ((const short *)values)[i];
+    case GPUK_UINT16: return ((const uint16_t *)values)[i];
+    case GPUK_INT32: return ((const int32_t *)values)[i];
+    case GPUK_UINT32: return ((const uint32_t *)values)[i];
+    case GPUK_UINT64: return (double)((const uint64_t *)values)[i];
+    default: return ((const double *)values)[i];
+    }
+}
+
+GPUK_IMPL_INLINE double gpuk_impl_element(gpuk_array array, int64_t i) {
+    if (array.type == GPUK_FLOAT32) return ((const float *)array.values)[i];
+    if (array.type == GPUK_INT64) return (double)((const int64_t *)array.values)[i];
+    return gpuk_impl_rarer_element(array.values, array.type, i);
+}
+
+/* A label, or NaN if it is the one to ignore. */
+GPUK_IMPL_INLINE double gpuk_impl_unless_ignored(double label, bool ignore, int64_t index) {
+    return ignore && label == (double)index ? gpuk_impl_nan() : label;
+}
+
+GPUK_IMPL_INLINE bool gpuk_impl_is_weight(double weight) {
+    return weight >= 0 && weight < gpuk_impl_infinity();
+}
+
+#ifndef __CUDACC_RTC__
+
+static inline gpuk_status gpuk_impl_check_array(gpuk_array array, const char *name, bool needed) {
+    static const unsigned char bytes[] = {4, 8, 2, 2, 1, 1, 2, 2, 4, 4, 8, 8};
+    GPUK_IMPL_REQUIRE((unsigned)array.type < sizeof bytes, "%s.type is not a gpuk_type", name);
+    GPUK_IMPL_REQUIRE(array.values || !needed, "%s is NULL", name);
+    GPUK_IMPL_REQUIRE((uintptr_t)array.values % bytes[array.type] == 0,
+                      "%s is not aligned as its type needs", name);
+    return gpuk_impl_ok();
+}
+
+static inline gpuk_status gpuk_impl_check_unused(const uint64_t *reserved, size_t bytes) {
+    for (size_t i = 0; i < bytes / sizeof *reserved; i++)
+        GPUK_IMPL_REQUIRE(reserved[i] == 0, "the reserved words must be zero");
+    return gpuk_impl_ok();
+}
+
+#define GPUK_IMPL_REQUIRE_UNUSED(args)                                                             \
+    GPUK_IMPL_TRY(gpuk_impl_check_unused((args)->reserved, sizeof((args)->reserved)))
+#endif
+
+#endif
+
+#define GPUK_IMPL_CHECK_TOTALS(args)                                                               \
+    do {                                                                                           \
+        GPUK_IMPL_REQUIRE(args, "args is NULL");                                                   \
+        GPUK_IMPL_REQUIRE_UNUSED(args);                                                            \
+    } while (0)
 
 /* Copies the arguments of any type into `args`, with their defaults, and checks the shape. */
 static inline gpuk_status gpuk_impl_aggregate_check_shape(const void *given,
@@ -2077,6 +2526,7 @@ static inline gpuk_status gpuk_impl_averages_check(const gpuk_moving_averages_ar
 
 typedef struct gpuk_impl_aggregate_job {
     gpuk_impl_aggregate_args args;
+    gpuk_trade_totals *totals;
     bool doubles, along_steps;
     int64_t width, groups, bands; /* A group has `width` steps. */
     gpuk_impl_trades *parts;      /* [bands][steps] */
@@ -2084,7 +2534,7 @@ typedef struct gpuk_impl_aggregate_job {
 
 /* No lane of a task sees 2^31 environments. */
 typedef struct gpuk_impl_trade_lanes {
-    double hold_time[GPUK_IMPL_TRADE_LANES];
+    double hold_time[GPUK_IMPL_TRADE_LANES], gain[GPUK_IMPL_TRADE_LANES];
     int32_t closed[GPUK_IMPL_TRADE_LANES], wins[GPUK_IMPL_TRADE_LANES];
     int32_t holds[GPUK_IMPL_TRADE_LANES], invalid[GPUK_IMPL_TRADE_LANES];
 } gpuk_impl_trade_lanes;
@@ -2102,6 +2552,7 @@ GPUK_IMPL_INLINE void gpuk_impl_add_to_lanes(gpuk_impl_trade_lanes *__restrict l
                     : GPUK_IMPL_TRADE(closed[at], ((const float *)gains)[at],
                                       ((const float *)times)[at], actions[at], holding);
         lanes->hold_time[i] += trade.hold_time;
+        lanes->gain[i] += trade.gain;
         lanes->closed[i] += (int32_t)trade.closed;
         lanes->wins[i] += (int32_t)trade.wins;
         lanes->holds[i] += (int32_t)trade.holds;
@@ -2133,8 +2584,8 @@ GPUK_IMPL_INLINE void gpuk_impl_aggregate_task(void *shared, int64_t item, int w
             gpuk_impl_add_to_lanes(&lanes, args, at, count, 1, false);
     }
     for (int64_t i = 0; i < used; i++) {
-        const gpuk_impl_trades lane = {lanes.hold_time[i], lanes.closed[i], lanes.wins[i],
-                                       lanes.holds[i], lanes.invalid[i]};
+        const gpuk_impl_trades lane = {lanes.hold_time[i], lanes.gain[i],  lanes.closed[i],
+                                       lanes.wins[i],      lanes.holds[i], lanes.invalid[i]};
         gpuk_impl_trades *part =
             &job->parts[band * args->steps + step + (job->along_steps ? i : 0)];
         *part = gpuk_impl_add_trades(*part, lane);
@@ -2161,14 +2612,15 @@ static inline void gpuk_impl_aggregate_run(gpuk_impl_call *call, gpuk_impl_aggre
         gpuk_impl_trades trades = job->parts[step];
         for (int64_t band = 1; band < job->bands; band++)
             trades = gpuk_impl_add_trades(trades, job->parts[band * args->steps + step]);
-        gpuk_impl_write_summary(args, step, trades, scalars);
+        gpuk_impl_write_summary(args, job->totals, step, trades, scalars);
     }
 }
 
 static inline gpuk_status gpuk_impl_aggregate_on_cpu(const gpuk_context *context, const void *args,
-                                                     bool doubles) {
+                                                     gpuk_trade_totals *totals, bool doubles) {
     gpuk_impl_call call;
     gpuk_impl_aggregate_job job;
+    job.totals = totals;
     job.doubles = doubles;
     GPUK_IMPL_TRY(gpuk_impl_aggregate_check(args, &job.args));
     if (gpuk_impl_begin(&call, context)) gpuk_impl_aggregate_run(&call, &job);
@@ -2177,12 +2629,24 @@ static inline gpuk_status gpuk_impl_aggregate_on_cpu(const gpuk_context *context
 
 GPUK_API gpuk_status gpuk_aggregate_f32_cpu(const gpuk_context *context,
                                             const gpuk_aggregate_f32_args *args) {
-    return gpuk_impl_aggregate_on_cpu(context, args, false);
+    return gpuk_impl_aggregate_on_cpu(context, args, NULL, false);
 }
 
 GPUK_API gpuk_status gpuk_aggregate_f64_cpu(const gpuk_context *context,
                                             const gpuk_aggregate_f64_args *args) {
-    return gpuk_impl_aggregate_on_cpu(context, args, true);
+    return gpuk_impl_aggregate_on_cpu(context, args, NULL, true);
+}
+
+GPUK_API gpuk_status gpuk_aggregate_f32_totals_cpu(const gpuk_context *context,
+                                                   const gpuk_aggregate_f32_totals_args *args) {
+    GPUK_IMPL_CHECK_TOTALS(args);
+    return gpuk_impl_aggregate_on_cpu(context, &args->aggregate, args->totals, false);
+}
+
+GPUK_API gpuk_status gpuk_aggregate_f64_totals_cpu(const gpuk_context *context,
+                                                   const gpuk_aggregate_f64_totals_args *args) {
+    GPUK_IMPL_CHECK_TOTALS(args);
+    return gpuk_impl_aggregate_on_cpu(context, &args->aggregate, args->totals, true);
 }
 
 GPUK_API gpuk_status gpuk_moving_averages_cpu(const gpuk_context *context,
@@ -2214,18 +2678,22 @@ GPUK_API gpuk_status gpuk_moving_averages_cpu(const gpuk_context *context,
 
 typedef GPUK_IMPL_BCE_ARGS(void, void) gpuk_impl_bce_args;
 
+static inline gpuk_status gpuk_impl_bce_check_sizes(int64_t positions, int64_t *horizons) {
+    if (*horizons == 0) *horizons = 1;
+    GPUK_IMPL_REQUIRE(*horizons > 0 && *horizons <= GPUK_MAX_HORIZONS,
+                      "horizons is %lld, not 1 to 2^30", (long long)*horizons);
+    GPUK_IMPL_REQUIRE(positions >= 0 && positions <= (1LL << 40) / *horizons,
+                      "positions is %lld, which is negative or makes more than 2^40 entries",
+                      (long long)positions);
+    return gpuk_impl_ok();
+}
+
 /* Copies the arguments of any type into `args`, and checks the shape. */
 static inline gpuk_status gpuk_impl_bce_check_shape(const void *given, gpuk_impl_bce_args *args) {
     memset(args, 0, sizeof *args);
     GPUK_IMPL_REQUIRE(given, "args is NULL");
     memcpy(args, given, sizeof *args);
-    if (args->horizons == 0) args->horizons = 1;
-    GPUK_IMPL_REQUIRE(args->horizons > 0 && args->horizons <= GPUK_MAX_HORIZONS,
-                      "horizons is %lld, not 1 to 2^30", (long long)args->horizons);
-    GPUK_IMPL_REQUIRE(args->positions >= 0 && args->positions <= (1LL << 40) / args->horizons,
-                      "positions is %lld, which is negative or makes more than 2^40 entries",
-                      (long long)args->positions);
-    return gpuk_impl_ok();
+    return gpuk_impl_bce_check_sizes(args->positions, &args->horizons);
 }
 
 static inline gpuk_status gpuk_impl_bce_check(const void *given, gpuk_impl_bce_args *args) {
@@ -2236,7 +2704,32 @@ static inline gpuk_status gpuk_impl_bce_check(const void *given, gpuk_impl_bce_a
     return gpuk_impl_ok();
 }
 
+/* A workspace may be sized before the arrays exist, which `sizes_only` allows. */
+static inline gpuk_status gpuk_impl_weighted_bce_check(const gpuk_weighted_bce_args *given,
+                                                       bool sizes_only,
+                                                       gpuk_weighted_bce_args *args) {
+    GPUK_IMPL_REQUIRE(given, "args is NULL");
+    *args = *given;
+    GPUK_IMPL_REQUIRE_UNUSED(args);
+    GPUK_IMPL_TRY(gpuk_impl_bce_check_sizes(args->positions, &args->horizons));
+    if (sizes_only) return gpuk_impl_ok();
+    GPUK_IMPL_TRY(gpuk_impl_check_array(args->predictions, "predictions", args->positions));
+    GPUK_IMPL_REQUIRE(args->predictions.type <= GPUK_BFLOAT16,
+                      "predictions must be of a float type");
+    GPUK_IMPL_TRY(gpuk_impl_check_array(args->labels, "labels", args->positions));
+    GPUK_IMPL_TRY(gpuk_impl_check_array(args->weights, "weights", false));
+    GPUK_IMPL_TRY(gpuk_impl_check_array(args->log_sigma, "log_sigma", args->kendall));
+    GPUK_IMPL_TRY(gpuk_impl_check_array(args->pos_weight, "pos_weight", false));
+    return gpuk_impl_check_array(args->sample_weights, "sample_weights", false);
+}
+
 #endif
+/* ======== src/bce/entry_float.h ======== */
+/* The formulas of entry.h in float, for the CPU, where a vector holds twice as many. They keep the
+ * error under 1e-6 without fused products, which not every instruction set has. */
+#ifndef GPUK_BCE_ENTRY_FLOAT_H
+#define GPUK_BCE_ENTRY_FLOAT_H
+
 /* ======== src/bce/entry.h ======== */
 /* The loss of one entry and of one horizon, in double. An entry takes no branch, so loops over
  * entries vectorise. */
@@ -2343,11 +2836,145 @@ GPUK_IMPL_INLINE gpuk_impl_bce_horizon gpuk_impl_bce_of_horizon(gpuk_impl_bce_su
 
 #endif
 
+typedef struct gpuk_impl_bce_float_entry {
+    float loss, slope;
+} gpuk_impl_bce_float_entry;
+
+/* ln x for a positive normal number: x = 2^k m with m in [0.707, 1.414), and ln m = 2 atanh(s). */
+GPUK_IMPL_INLINE float gpuk_impl_bce_float_log(float x) {
+    const uint32_t bits = gpuk_impl_bits_of_float(x), k = (bits - 0x3F3504F3) & ~0x7FFFFFU;
+    const float m = gpuk_impl_float_of_bits(bits - k), s = (m - 1) / (m + 1), ss = s * s;
+    const float series = ((ss * 0.2987F + 0.39978F) * ss + 0.6666677F) * ss + 2;
+    return s * series + (float)(int32_t)k * (float)(GPUK_IMPL_LN2 / (1 << 23));
+}
+
+GPUK_IMPL_INLINE gpuk_impl_bce_float_entry gpuk_impl_bce_of_float_probability(float p, float y) {
+    const float least = (float)GPUK_IMPL_BCE_FLOOR,
+                least_low = (float)(GPUK_IMPL_BCE_FLOOR - least);
+    const bool high = p > 0.5F;
+    const float unclamped = high ? 1 - p : p, rare = GPUK_IMPL_MAX(unclamped, least);
+    const float y_rare = high ? 1 - y : y, y_common = high ? y : 1 - y;
+    const float common = 1 - rare, reciprocal = 1 / (rare * common);
+    const float log_common =
+        gpuk_impl_bce_float_log(common) + ((1 - common) - rare) * (rare * reciprocal);
+    const float clamped_gap = (least - y_rare) + least_low;
+    const gpuk_impl_bce_float_entry entry = {0 - y_rare * gpuk_impl_bce_float_log(rare) -
+                                                 y_common * log_common,
+                                             (unclamped > least ? p - y
+                                              : high            ? 0 - clamped_gap
+                                                                : clamped_gap) *
+                                                 reciprocal};
+    return entry;
+}
+
+/* The slope holds only for a label of 0 or 1: a soft one can cancel the probability. */
+GPUK_IMPL_INLINE gpuk_impl_bce_float_entry gpuk_impl_bce_of_float_logit(float z, float y) {
+    const float size = fabsf(z), bounded = GPUK_IMPL_MIN(size, 110.0F), shift = 12582912.0F;
+    const float shifted = bounded * (float)(1 / GPUK_IMPL_LN2) + shift, k = shifted - shift;
+    const float r = (k * 0.693359375F - bounded) - k * 2.12194440e-4F, rr = r * r;
+    const float even = (rr * (1.0F / 720) + 1.0F / 24) * rr + 0.5F;
+    const float odd = (rr * (1.0F / 5040) + 1.0F / 120) * rr + 1.0F / 6;
+    const float power =
+        gpuk_impl_float_of_bits((127 + 64 - gpuk_impl_bits_of_float(shifted)) << 23);
+    const float odds =
+        (1 + (r + rr * (even + r * odd))) * power * gpuk_impl_float_of_bits((127U - 64) << 23);
+
+    const float sum = 1 + odds, common = 1 / sum, y_rare = z > 0 ? 1 - y : y;
+    const float gap = odds * common - y_rare;
+    const gpuk_impl_bce_float_entry entry = {gpuk_impl_bce_float_log(sum) +
+                                                 (odds - (sum - 1)) * common +
+                                                 y_rare * (y_rare > 0 ? size : 0),
+                                             z > 0 ? 0 - gap : gap};
+    return entry;
+}
+
+#endif
+/* ======== src/bce/weighted.h ======== */
+/* The options of gpuk_weighted_bce, on either back end. */
+#ifndef GPUK_BCE_WEIGHTED_H
+#define GPUK_BCE_WEIGHTED_H
+
+
+GPUK_IMPL_INLINE double gpuk_impl_bce_option(gpuk_array option, int64_t i, double otherwise) {
+    return option.values ? gpuk_impl_element(option, i) : otherwise;
+}
+
+GPUK_IMPL_INLINE gpuk_impl_bce_weight gpuk_impl_bce_weight_in(const gpuk_weighted_bce_args *args,
+                                                              int64_t h) {
+    return gpuk_impl_bce_weigh(gpuk_impl_bce_option(args->weights, h, 1), args->kendall,
+                               args->kendall ? gpuk_impl_element(args->log_sigma, h) : 0);
+}
+
+/* From the slope of an entry of horizon h, which has `count` labels, to its gradient. */
+GPUK_IMPL_INLINE double gpuk_impl_bce_scale_in(const gpuk_weighted_bce_args *args, int64_t h,
+                                               int64_t count) {
+    if (args->unreduced_gradient) return 1;
+    return gpuk_impl_bce_weight_in(args, h).factor / (double)GPUK_IMPL_MAX(count, 1);
+}
+
+/* An entry's loss is `factor` times the plain loss for `label`. */
+typedef struct gpuk_impl_bce_target {
+    double label, factor;
+} gpuk_impl_bce_target;
+
+/* The terms w y log p and (1 - y) log(1 - p) are those of the label w y / (w y + 1 - y), times that
+ * divisor. A bad weight makes the label invalid. */
+GPUK_IMPL_INLINE gpuk_impl_bce_target gpuk_impl_bce_target_of(const gpuk_weighted_bce_args *args,
+                                                              double y, int64_t position,
+                                                              int64_t h) {
+    const int64_t at = args->weight_each_entry ? position * args->horizons + h : position;
+    const double weight = gpuk_impl_bce_option(args->sample_weights, at, 1);
+    const double pos_weight = gpuk_impl_bce_option(args->pos_weight, h, 1);
+    gpuk_impl_bce_target target = {y, weight};
+    if (!(y >= 0 && y <= 1)) return target;
+    if (!gpuk_impl_is_weight(weight) || !gpuk_impl_is_weight(pos_weight)) {
+        target.label = -1;
+    } else if (y > 0 && pos_weight != 1) {
+        const double whole = gpuk_impl_mul(pos_weight, y) + (1 - y);
+        target.factor *= whole;
+        if (y < 1) target.label = pos_weight * y / whole;
+    }
+    return target;
+}
+
+/* Results are doubles if the predictions are, and otherwise floats. */
+GPUK_IMPL_INLINE void gpuk_impl_bce_put(const gpuk_weighted_bce_args *args, void *array, int64_t i,
+                                        double value) {
+    if (!array) return;
+    if (args->predictions.type == GPUK_FLOAT64)
+        ((double *)array)[i] = value;
+    else
+        ((float *)array)[i] = (float)value;
+}
+
+/* Writes a horizon's results, and returns what it adds to the totals. */
+GPUK_IMPL_INLINE gpuk_impl_bce_sums gpuk_impl_bce_put_horizon(const gpuk_weighted_bce_args *args,
+                                                              int64_t h, gpuk_impl_bce_sums sums) {
+    const gpuk_impl_bce_horizon horizon =
+        gpuk_impl_bce_of_horizon(sums, gpuk_impl_bce_weight_in(args, h), args->kendall);
+    gpuk_impl_bce_put(args, args->means, h, horizon.mean);
+    gpuk_impl_bce_put(args, args->log_sigma_gradient, h, horizon.log_sigma_slope);
+    if (args->counts) args->counts[h] = sums.count;
+    sums.loss = horizon.loss;
+    return sums;
+}
+
+GPUK_IMPL_INLINE void gpuk_impl_bce_put_totals(const gpuk_weighted_bce_args *args,
+                                               gpuk_impl_bce_sums total) {
+    gpuk_impl_bce_put(args, args->loss, 0, total.loss);
+    if (args->total_count) *args->total_count = total.count;
+    if (args->invalid_count) *args->invalid_count = total.invalid;
+}
+
+#endif
+
 #define GPUK_IMPL_BCE_LANES 256
 
 typedef struct gpuk_impl_bce_job {
-    gpuk_impl_bce_args args;
-    bool doubles;
+    gpuk_weighted_bce_args args;
+    bool float_labels; /* They need no converting. */
+    bool
+        in_float; /* Nor do the predictions, and entries have no weights or outputs of their own. */
     int64_t entries, line, groups, bands, band_entries;
     gpuk_impl_bce_sums *parts; /* [bands][horizons] */
     double *scales;            /* [horizons]: from an entry's slope to its gradient. */
@@ -2373,18 +3000,27 @@ GPUK_IMPL_INLINE int64_t gpuk_impl_bce_next_horizon(const gpuk_impl_bce_job *job
     return horizon + 1 < job->args.horizons ? horizon + 1 : 0;
 }
 
-GPUK_IMPL_INLINE void gpuk_impl_bce_load(const gpuk_impl_bce_job *job, const void *array,
-                                         int64_t first, int64_t count, double *to) {
-    if (job->doubles)
-        memcpy(to, (const double *)array + first, GPUK_IMPL_BYTES(double, count));
+GPUK_IMPL_INLINE void gpuk_impl_bce_load(gpuk_array array, int64_t first, int64_t count,
+                                         double *to) {
+    if (array.type == GPUK_FLOAT64)
+        memcpy(to, (const double *)array.values + first, GPUK_IMPL_BYTES(double, count));
+    else if (array.type == GPUK_FLOAT32)
+        for (int64_t i = 0; i < count; i++) to[i] = ((const float *)array.values)[first + i];
     else
-        for (int64_t i = 0; i < count; i++) to[i] = ((const float *)array)[first + i];
+        for (int64_t i = 0; i < count; i++) to[i] = gpuk_impl_element(array, first + i);
+}
+
+static inline void gpuk_impl_bce_load_labels(const gpuk_weighted_bce_args *args, int64_t first,
+                                             int64_t count, double *to) {
+    gpuk_impl_bce_load(args->labels, first, count, to);
+    for (int64_t i = 0; args->ignore && i < count; i++)
+        to[i] = gpuk_impl_unless_ignored(to[i], true, args->ignore_index);
 }
 
 GPUK_IMPL_INLINE void gpuk_impl_bce_store(const gpuk_impl_bce_job *job, void *array, int64_t first,
                                           int64_t count, const double *from) {
     if (!array) return;
-    if (job->doubles)
+    if (job->args.predictions.type == GPUK_FLOAT64)
         memcpy((double *)array + first, from, GPUK_IMPL_BYTES(double, count));
     else
         for (int64_t i = 0; i < count; i++) ((float *)array)[first + i] = (float)from[i];
@@ -2394,12 +3030,17 @@ GPUK_IMPL_INLINE void gpuk_impl_bce_count_task(void *shared, int64_t item, int w
     const gpuk_impl_bce_job *job = (const gpuk_impl_bce_job *)shared;
     const gpuk_impl_bce_tile tile = gpuk_impl_bce_tile_of(job, item);
     double y[GPUK_IMPL_BCE_LANES];
-    int64_t counts[GPUK_IMPL_BCE_LANES] = {0};
+    int32_t counts[GPUK_IMPL_BCE_LANES] = {0}; /* No tile has 2^31 lines. */
     (void)worker;
     for (int64_t at = tile.first; at < tile.end; at += job->line) {
         const int64_t lanes = GPUK_IMPL_MIN(tile.lanes, tile.end - at);
-        gpuk_impl_bce_load(job, job->args.labels, at, lanes, y);
-        for (int64_t i = 0; i < lanes; i++) counts[i] += y[i] == y[i];
+        if (job->float_labels) {
+            const float *labels = (const float *)job->args.labels.values + at;
+            for (int64_t i = 0; i < lanes; i++) counts[i] += labels[i] == labels[i];
+        } else {
+            gpuk_impl_bce_load_labels(&job->args, at, lanes, y);
+            for (int64_t i = 0; i < lanes; i++) counts[i] += y[i] == y[i];
+        }
     }
     for (int64_t i = 0, h = tile.horizon; i < tile.lanes; i++) {
         tile.parts[h].count += counts[i];
@@ -2409,22 +3050,102 @@ GPUK_IMPL_INLINE void gpuk_impl_bce_count_task(void *shared, int64_t item, int w
 GPUK_IMPL_SIMD_TASK(gpuk_impl_bce_count_task)
 
 typedef struct gpuk_impl_bce_lanes {
-    double prediction[GPUK_IMPL_BCE_LANES], label[GPUK_IMPL_BCE_LANES];
-    double scale[GPUK_IMPL_BCE_LANES], gradient[GPUK_IMPL_BCE_LANES], loss[GPUK_IMPL_BCE_LANES];
-    int64_t invalid[GPUK_IMPL_BCE_LANES];
-} gpuk_impl_bce_lanes;
+    double scale[GPUK_IMPL_BCE_LANES];
+    double loss_sum[GPUK_IMPL_BCE_LANES];
+    int32_t invalid[GPUK_IMPL_BCE_LANES];
+    /* One line, in double or in float. */
+    double prediction[GPUK_IMPL_BCE_LANES], label[GPUK_IMPL_BCE_LANES], factor[GPUK_IMPL_BCE_LANES];
+    double loss[GPUK_IMPL_BCE_LANES], gradient[GPUK_IMPL_BCE_LANES];
+    float float_loss[GPUK_IMPL_BCE_LANES], float_gradient[GPUK_IMPL_BCE_LANES];
+    float float_scale[GPUK_IMPL_BCE_LANES];
+} __attribute__((aligned(64))) gpuk_impl_bce_lanes;
 
-GPUK_IMPL_INLINE void gpuk_impl_bce_line(gpuk_impl_bce_lanes *lanes, int64_t count, bool logits) {
+GPUK_IMPL_INLINE void gpuk_impl_bce_formula(gpuk_impl_bce_lanes *lanes, int64_t count,
+                                            bool logits) {
     for (int64_t i = 0; i < count; i++) {
-        const double p = lanes->prediction[i], y = lanes->label[i];
+        const double p = lanes->prediction[i], y = lanes->label[i], factor = lanes->factor[i];
         const gpuk_impl_bce_entry entry =
             logits ? gpuk_impl_bce_of_logit(p, y) : gpuk_impl_bce_of_probability(p, y);
-        const double gradient = lanes->scale[i] * entry.slope;
-        const double checked = GPUK_IMPL_BCE_VALID(p, y) ? gradient : gpuk_impl_nan();
-        lanes->gradient[i] = y == y ? checked : 0;
-        lanes->loss[i] += y == y ? entry.loss : 0;
-        lanes->invalid[i] += (y < 0) | (y > 1) | ((y == y) & (p != p));
+        const double gradient = lanes->scale[i] * (factor * entry.slope);
+        const double loss = factor * (factor > 0 ? entry.loss : 0); /* Even if that is infinite. */
+        const double otherwise = y == y ? gpuk_impl_nan() : 0;
+        lanes->gradient[i] = GPUK_IMPL_BCE_VALID(p, y) ? gradient : otherwise;
+        lanes->loss[i] = GPUK_IMPL_BCE_VALID(p, y) ? loss : otherwise;
     }
+}
+
+static inline void gpuk_impl_bce_weigh_line(const gpuk_impl_bce_job *job, int64_t at, int64_t count,
+                                            gpuk_impl_bce_lanes *lanes) {
+    int64_t position = at / job->args.horizons, h = at % job->args.horizons;
+    for (int64_t i = 0; i < count; i++) {
+        const gpuk_impl_bce_target target =
+            gpuk_impl_bce_target_of(&job->args, lanes->label[i], position, h);
+        lanes->label[i] = target.label;
+        lanes->factor[i] = target.factor;
+        h = gpuk_impl_bce_next_horizon(job, h);
+        position += h == 0;
+    }
+}
+
+GPUK_IMPL_INLINE void gpuk_impl_bce_line(const gpuk_impl_bce_job *job, int64_t at, int64_t count,
+                                         gpuk_impl_bce_lanes *lanes) {
+    const gpuk_weighted_bce_args *args = &job->args;
+    gpuk_impl_bce_load(args->predictions, at, count, lanes->prediction);
+    gpuk_impl_bce_load_labels(args, at, count, lanes->label);
+    if (args->sample_weights.values || args->pos_weight.values)
+        gpuk_impl_bce_weigh_line(job, at, count, lanes);
+    if (args->logits) /* A constant, so that each loop holds one formula. */
+        gpuk_impl_bce_formula(lanes, count, true);
+    else
+        gpuk_impl_bce_formula(lanes, count, false);
+    for (int64_t i = 0; i < count; i++) {
+        lanes->loss_sum[i] += lanes->loss[i];
+        lanes->invalid[i] += lanes->loss[i] != lanes->loss[i];
+    }
+    gpuk_impl_bce_store(job, args->gradient, at, count, lanes->gradient);
+    gpuk_impl_bce_store(job, args->losses, at, count, lanes->loss);
+}
+
+GPUK_IMPL_INLINE void gpuk_impl_bce_float_formula(const float *__restrict p,
+                                                  const float *__restrict y,
+                                                  gpuk_impl_bce_lanes *__restrict lanes,
+                                                  int64_t count, bool logits) {
+    for (int64_t i = 0; i < count; i++) {
+        const gpuk_impl_bce_float_entry entry =
+            logits ? gpuk_impl_bce_of_float_logit(p[i], y[i])
+                   : gpuk_impl_bce_of_float_probability(p[i], y[i]);
+        lanes->float_loss[i] = entry.loss;
+        lanes->float_gradient[i] = entry.slope;
+    }
+}
+
+GPUK_IMPL_INLINE void gpuk_impl_bce_float_line(const gpuk_impl_bce_job *job, int64_t at,
+                                               int64_t count,
+                                               gpuk_impl_bce_lanes *__restrict lanes) {
+    const float *p = (const float *)job->args.predictions.values + at;
+    const float *y = (const float *)job->args.labels.values + at;
+    if (job->args.logits) {
+        gpuk_impl_bce_float_formula(p, y, lanes, count, true);
+        int soft = 0;
+        for (int64_t i = 0; i < count; i++) soft |= (y[i] > 0) & (y[i] < 1);
+        const int64_t careful = soft && job->args.gradient ? count : 0;
+        for (int64_t i = 0; i < careful; i++)
+            lanes->float_gradient[i] = (float)gpuk_impl_bce_of_logit(p[i], y[i]).slope;
+    } else {
+        gpuk_impl_bce_float_formula(p, y, lanes, count, false);
+    }
+    for (int64_t i = 0; i < count; i++) {
+        const float otherwise = y[i] == y[i] ? (float)gpuk_impl_nan() : 0;
+        const float gradient = lanes->float_scale[i] * lanes->float_gradient[i];
+        const float any_loss = lanes->float_loss[i];
+        const float loss = GPUK_IMPL_BCE_VALID(p[i], y[i]) ? any_loss : otherwise;
+        lanes->float_gradient[i] = GPUK_IMPL_BCE_VALID(p[i], y[i]) ? gradient : otherwise;
+        lanes->loss_sum[i] += loss;
+        lanes->invalid[i] += loss != loss;
+    }
+    if (job->args.gradient)
+        memcpy((float *)job->args.gradient + at, lanes->float_gradient,
+               GPUK_IMPL_BYTES(float, count));
 }
 
 GPUK_IMPL_INLINE void gpuk_impl_bce_loss_task(void *shared, int64_t item, int worker) {
@@ -2435,20 +3156,19 @@ GPUK_IMPL_INLINE void gpuk_impl_bce_loss_task(void *shared, int64_t item, int wo
     memset(&lanes, 0, sizeof lanes);
     for (int64_t i = 0, h = tile.horizon; i < tile.lanes; i++) {
         lanes.scale[i] = job->scales[h];
+        lanes.float_scale[i] = (float)job->scales[h];
+        lanes.factor[i] = 1;
         h = gpuk_impl_bce_next_horizon(job, h);
     }
     for (int64_t at = tile.first; at < tile.end; at += job->line) {
         const int64_t count = GPUK_IMPL_MIN(tile.lanes, tile.end - at);
-        gpuk_impl_bce_load(job, job->args.predictions, at, count, lanes.prediction);
-        gpuk_impl_bce_load(job, job->args.labels, at, count, lanes.label);
-        if (job->args.logits) /* A constant, so that each loop holds one formula. */
-            gpuk_impl_bce_line(&lanes, count, true);
+        if (job->in_float)
+            gpuk_impl_bce_float_line(job, at, count, &lanes);
         else
-            gpuk_impl_bce_line(&lanes, count, false);
-        gpuk_impl_bce_store(job, job->args.gradient, at, count, lanes.gradient);
+            gpuk_impl_bce_line(job, at, count, &lanes);
     }
     for (int64_t i = 0, h = tile.horizon; i < tile.lanes; i++) {
-        tile.parts[h].loss += lanes.loss[i];
+        tile.parts[h].loss += lanes.loss_sum[i];
         tile.parts[h].invalid += lanes.invalid[i];
         h = gpuk_impl_bce_next_horizon(job, h);
     }
@@ -2462,34 +3182,12 @@ static inline gpuk_impl_bce_sums gpuk_impl_bce_sum_bands(const gpuk_impl_bce_job
     return sums;
 }
 
-static inline gpuk_impl_bce_weight gpuk_impl_bce_weight_in(const gpuk_impl_bce_job *job,
-                                                           int64_t h) {
-    double weight = 1, log_sigma = 0;
-    if (job->args.weights) gpuk_impl_bce_load(job, job->args.weights, h, 1, &weight);
-    if (job->args.kendall) gpuk_impl_bce_load(job, job->args.log_sigma, h, 1, &log_sigma);
-    return gpuk_impl_bce_weigh(weight, job->args.kendall, log_sigma);
-}
-
-static inline void gpuk_impl_bce_write_results(const gpuk_impl_bce_job *job) {
-    const gpuk_impl_bce_args *args = &job->args;
-    gpuk_impl_bce_sums total = {0, 0, 0};
-    for (int64_t h = 0; h < args->horizons; h++) {
-        gpuk_impl_bce_sums sums = gpuk_impl_bce_sum_bands(job, h);
-        const gpuk_impl_bce_horizon horizon =
-            gpuk_impl_bce_of_horizon(sums, gpuk_impl_bce_weight_in(job, h), args->kendall);
-        gpuk_impl_bce_store(job, args->means, h, 1, &horizon.mean);
-        gpuk_impl_bce_store(job, args->log_sigma_gradient, h, 1, &horizon.log_sigma_slope);
-        if (args->counts) args->counts[h] = sums.count;
-        sums.loss = horizon.loss;
-        total = gpuk_impl_bce_add(total, sums);
-    }
-    gpuk_impl_bce_store(job, args->loss, 0, 1, &total.loss);
-    if (args->total_count) *args->total_count = total.count;
-    if (args->invalid_count) *args->invalid_count = total.invalid;
-}
-
 static inline void gpuk_impl_bce_run(gpuk_impl_call *call, gpuk_impl_bce_job *job) {
-    const int64_t horizons = job->args.horizons;
+    const gpuk_weighted_bce_args *args = &job->args;
+    const int64_t horizons = args->horizons;
+    job->float_labels = args->labels.type == GPUK_FLOAT32 && !args->ignore;
+    job->in_float = job->float_labels && args->predictions.type == GPUK_FLOAT32 && !args->losses &&
+                    !args->sample_weights.values && !args->pos_weight.values;
     job->entries = job->args.positions * horizons;
     job->line = horizons * GPUK_IMPL_MAX(GPUK_IMPL_BCE_LANES / horizons, 1);
     job->groups = gpuk_impl_ceil_div(job->line, GPUK_IMPL_BCE_LANES);
@@ -2505,31 +3203,58 @@ static inline void gpuk_impl_bce_run(gpuk_impl_call *call, gpuk_impl_bce_job *jo
     if (!gpuk_impl_parallel(call, NULL, gpuk_impl_workers(call, job->entries >> 19), items,
                             gpuk_impl_bce_count_task_for(call), job))
         return;
-    for (int64_t h = 0; h < horizons; h++) {
-        const int64_t count = gpuk_impl_bce_sum_bands(job, h).count;
-        job->scales[h] = gpuk_impl_bce_weight_in(job, h).factor / (double)GPUK_IMPL_MAX(count, 1);
-    }
-    if (gpuk_impl_parallel(call, NULL, gpuk_impl_workers(call, job->entries >> 16), items,
-                           gpuk_impl_bce_loss_task_for(call), job))
-        gpuk_impl_bce_write_results(job);
+    for (int64_t h = 0; h < horizons; h++)
+        job->scales[h] = gpuk_impl_bce_scale_in(args, h, gpuk_impl_bce_sum_bands(job, h).count);
+    if (!gpuk_impl_parallel(call, NULL, gpuk_impl_workers(call, job->entries >> 16), items,
+                            gpuk_impl_bce_loss_task_for(call), job))
+        return;
+    gpuk_impl_bce_sums total = {0, 0, 0};
+    for (int64_t h = 0; h < horizons; h++)
+        total = gpuk_impl_bce_add(
+            total, gpuk_impl_bce_put_horizon(args, h, gpuk_impl_bce_sum_bands(job, h)));
+    gpuk_impl_bce_put_totals(args, total);
 }
 
-static inline gpuk_status gpuk_impl_bce_on_cpu(const gpuk_context *context, const void *args,
-                                               bool doubles) {
+GPUK_API gpuk_status gpuk_weighted_bce_cpu(const gpuk_context *context,
+                                           const gpuk_weighted_bce_args *args) {
     gpuk_impl_call call;
     gpuk_impl_bce_job job;
-    job.doubles = doubles;
-    GPUK_IMPL_TRY(gpuk_impl_bce_check(args, &job.args));
+    GPUK_IMPL_TRY(gpuk_impl_weighted_bce_check(args, false, &job.args));
     if (gpuk_impl_begin(&call, context)) gpuk_impl_bce_run(&call, &job);
     return gpuk_impl_end(&call);
 }
 
+static inline gpuk_status gpuk_impl_bce_on_cpu(const gpuk_context *context, const void *given,
+                                               gpuk_type type) {
+    gpuk_impl_bce_args from;
+    GPUK_IMPL_TRY(gpuk_impl_bce_check(given, &from));
+    gpuk_weighted_bce_args args;
+    memset(&args, 0, sizeof args);
+    args.predictions.type = args.labels.type = args.weights.type = args.log_sigma.type = type;
+    args.predictions.values = from.predictions;
+    args.labels.values = from.labels;
+    args.positions = from.positions;
+    args.horizons = from.horizons;
+    args.weights.values = from.weights;
+    args.log_sigma.values = from.kendall ? from.log_sigma : NULL;
+    args.logits = from.logits;
+    args.kendall = from.kendall;
+    args.loss = from.loss;
+    args.means = from.means;
+    args.gradient = from.gradient;
+    args.log_sigma_gradient = from.log_sigma_gradient;
+    args.counts = from.counts;
+    args.total_count = from.total_count;
+    args.invalid_count = from.invalid_count;
+    return gpuk_weighted_bce_cpu(context, &args);
+}
+
 GPUK_API gpuk_status gpuk_bce_f32_cpu(const gpuk_context *context, const gpuk_bce_f32_args *args) {
-    return gpuk_impl_bce_on_cpu(context, args, false);
+    return gpuk_impl_bce_on_cpu(context, args, GPUK_FLOAT32);
 }
 
 GPUK_API gpuk_status gpuk_bce_f64_cpu(const gpuk_context *context, const gpuk_bce_f64_args *args) {
-    return gpuk_impl_bce_on_cpu(context, args, true);
+    return gpuk_impl_bce_on_cpu(context, args, GPUK_FLOAT64);
 }
 
 #endif
@@ -5372,16 +6097,16 @@ static inline bool gpuk_impl_filter_on_cpu(gpuk_impl_run *run, const gpuk_impl_l
 
 #endif
 /* ======== src/network/score/cpu_scores.h ======== */
-/* Scoring on the CPU: each thread takes a target from its counts to its MI and PUC. */
+/* Scoring on the CPU: each thread counts for a batch of targets, and then scores them in turn. */
 #ifndef GPUK_NETWORK_SCORE_CPU_SCORES_H
 #define GPUK_NETWORK_SCORE_CPU_SCORES_H
 
-/* ======== src/network/score/cpu_adjusted.h ======== */
-/* Scores within strata on the CPU: a target's expected counts, its information against them, and
- * the products of ranks. The CPU's table is one panel, so a diagonal runs over the first sources.
- */
-#ifndef GPUK_NETWORK_SCORE_CPU_ADJUSTED_H
-#define GPUK_NETWORK_SCORE_CPU_ADJUSTED_H
+/* ======== src/network/score/cpu_dense.h ======== */
+/* Dense joint counts on the CPU: each cell has a bit for each column, and a row of counts is the
+ * sum of its cells' bits. The sum is kept as planes, one for each of its binary digits, so one
+ * operation adds to 256 counts (carry-save adders, after Harley and Seal). */
+#ifndef GPUK_NETWORK_SCORE_CPU_DENSE_H
+#define GPUK_NETWORK_SCORE_CPU_DENSE_H
 
 /* ======== src/network/score/plan.h ======== */
 /* The scoring stage, around the back end's own step: it lays out the table of joint counts. */
@@ -5574,22 +6299,11 @@ static inline int32_t *gpuk_impl_list_members(gpuk_impl_run *run, gpuk_impl_plan
     return zero_cells;
 }
 
-/* Seconds that a back end takes for each unit of counting. */
-typedef struct gpuk_impl_counting_rates {
-    double bit_product; /* Dense. */
-    double increment;   /* Sparse. */
-    double list;        /* Sparse: visiting one cell's list in one slab of columns. */
-    int64_t padded_cells, slab_columns;
-} gpuk_impl_counting_rates;
-
-static inline void gpuk_impl_time_counting(const gpuk_impl_plan *plan,
-                                           gpuk_impl_counting_rates rates,
-                                           gpuk_impl_scoring_costs *costs) {
-    const double columns = plan->table.columns, members = (double)plan->members;
-    const double slabs = (double)gpuk_impl_ceil_div(plan->table.columns, rates.slab_columns);
-    costs->dense_seconds = columns * columns * (double)rates.padded_cells * rates.bit_product;
-    costs->sparse_seconds =
-        members * (members / plan->table.cells * rates.increment + slabs * rates.list);
+/* From a back end's seconds for one increment, and for visiting one cell's list in one slab. */
+static inline double gpuk_impl_sparse_seconds(const gpuk_impl_plan *plan, int64_t slabs,
+                                              double increment, double list) {
+    const double members = (double)plan->members;
+    return members * (members / plan->table.cells * increment + (double)slabs * list);
 }
 
 /* The least work memory that gpuk_impl_score would add to what the run has. */
@@ -5651,6 +6365,207 @@ static inline bool gpuk_impl_score(gpuk_impl_run *run, gpuk_impl_plan *plan,
 }
 
 #endif
+
+/* 256 columns. Column c is bit c / 8 of lane c % 8, so that a shift brings out eight neighbours. */
+typedef uint32_t gpuk_impl_bit_block __attribute__((vector_size(32), may_alias));
+
+/* [stride / 256][cells + 1]; the extra cell has no bits. One block of all cells stays in the
+ * second-level cache while the rows of many targets go through it. */
+typedef struct gpuk_impl_bit_index {
+    const gpuk_impl_table *table;
+    gpuk_impl_bit_block *blocks;
+} gpuk_impl_bit_index;
+
+static inline int64_t gpuk_impl_bit_index_bytes(const gpuk_impl_table *table) {
+    return table->stride / 8 * (table->cells + 1);
+}
+
+static inline void gpuk_impl_set_bits(void *argument, int64_t block, int worker) {
+    (void)worker;
+    const gpuk_impl_bit_index *index = (const gpuk_impl_bit_index *)argument;
+    const gpuk_impl_table *table = index->table;
+    const int64_t end = GPUK_IMPL_MIN(256 * (block + 1), table->columns);
+    gpuk_impl_bit_block *of_cell = index->blocks + block * (table->cells + 1);
+    memset(of_cell, 0, GPUK_IMPL_BYTES(gpuk_impl_bit_block, table->cells + 1));
+    for (int64_t column = 256 * block; column < end; column++)
+        for (int32_t i = 0; i < table->size[column]; i++)
+            of_cell[table->members[column][i]][column % 8] |= 1U << column % 256 / 8;
+}
+
+/* Adds a and b to the plane `sum`, and declares the carry. */
+#define GPUK_IMPL_CARRY_SAVE(carry, sum, a, b)                                                     \
+    const gpuk_impl_bit_block carry##_odd = (sum) ^ (a),                                           \
+                              carry = ((sum) & (a)) | (carry##_odd & (b));                         \
+    (sum) = carry##_odd ^ (b)
+
+/* Adds eight cells to the three lowest planes, and gives the carry. */
+GPUK_IMPL_INLINE void gpuk_impl_add_eight(const gpuk_impl_bit_block *of_cell, const int32_t *cells,
+                                          gpuk_impl_bit_block *low, gpuk_impl_bit_block *carry) {
+    GPUK_IMPL_CARRY_SAVE(two_a, low[0], of_cell[cells[0]], of_cell[cells[1]]);
+    GPUK_IMPL_CARRY_SAVE(two_b, low[0], of_cell[cells[2]], of_cell[cells[3]]);
+    GPUK_IMPL_CARRY_SAVE(four_a, low[1], two_a, two_b);
+    GPUK_IMPL_CARRY_SAVE(two_c, low[0], of_cell[cells[4]], of_cell[cells[5]]);
+    GPUK_IMPL_CARRY_SAVE(two_d, low[0], of_cell[cells[6]], of_cell[cells[7]]);
+    GPUK_IMPL_CARRY_SAVE(four_b, low[1], two_c, two_d);
+    GPUK_IMPL_CARRY_SAVE(eight, low[2], four_a, four_b);
+    *carry = eight;
+}
+
+/* Eight planes hold this many cells, in whole steps of 16. */
+#define GPUK_IMPL_CELLS_AT_ONCE 240
+
+/* Sets 256 counts to those of some cells, or adds them. `padding` is the cell without bits. */
+GPUK_IMPL_INLINE void gpuk_impl_count_block(const gpuk_impl_bit_block *of_cell,
+                                            const int32_t *cells, int32_t count, int32_t padding,
+                                            bool adds, gpuk_impl_bit_block *counts) {
+    const gpuk_impl_bit_block none = {0};
+    gpuk_impl_bit_block planes[8] = {{0}}, eights[2];
+    int32_t last[16];
+    for (int32_t done = 0; done < count; done += 16) {
+        const int32_t *next = cells + done;
+        if (count - done < 16) {
+            for (int32_t i = 0; i < 16; i++) last[i] = done + i < count ? next[i] : padding;
+            next = last;
+        }
+        gpuk_impl_add_eight(of_cell, next, planes, &eights[0]);
+        gpuk_impl_add_eight(of_cell, next + 8, planes, &eights[1]);
+        GPUK_IMPL_CARRY_SAVE(sixteen, planes[3], eights[0], eights[1]);
+        gpuk_impl_bit_block carry = sixteen;
+        for (int plane = 4; plane < 8; plane++) {
+            planes[plane] ^= carry;
+            carry &= ~planes[plane];
+        }
+    }
+    /* Three rounds of swaps transpose each byte's 8 x 8 bits, after which a byte is a count. */
+    for (int round = 0; round < 3; round++) {
+        const int distance = 1 << round;
+        const uint32_t mask = round == 0 ? 0x55555555U : round == 1 ? 0x33333333U : 0x0F0F0F0FU;
+        for (int plane = 0; plane < 8; plane++) {
+            if (plane & distance) continue;
+            const gpuk_impl_bit_block swapped =
+                (planes[plane] >> distance ^ planes[plane + distance]) & mask;
+            planes[plane + distance] ^= swapped;
+            planes[plane] ^= swapped << distance;
+        }
+    }
+    for (int byte = 0; byte < 4; byte++)
+        for (int bit = 0; bit < 8; bit++, counts++)
+            *counts = (adds ? *counts : none) + (planes[bit] >> 8 * byte & 0xFFU);
+}
+
+GPUK_IMPL_INLINE void gpuk_impl_count_dense(const gpuk_impl_bit_index *index,
+                                            const int32_t *columns, int32_t rows,
+                                            uint32_t *counts) {
+    const gpuk_impl_table *table = index->table;
+    int64_t members = 0;
+    for (int32_t row = 0; row < rows; row++) members += table->size[columns[row]];
+    for (int64_t block = 0; block < table->stride / 256; block++) {
+        const gpuk_impl_bit_block *of_cell = index->blocks + block * (table->cells + 1);
+        /* Memory gives a block faster in order than as the cells ask for it. */
+        for (int64_t cell = 0; members > table->cells && cell < table->cells; cell += 2)
+            __builtin_prefetch(&of_cell[cell], 0, 2);
+        for (int32_t row = 0; row < rows; row++) {
+            const int32_t *cells = table->members[columns[row]], size = table->size[columns[row]];
+            uint32_t *own = counts + row * table->stride + 256 * block;
+            for (int32_t i = 0; row + 1 < rows && i < 256; i += 16)
+                __builtin_prefetch(own + table->stride + i, 1);
+            for (int32_t done = 0; done == 0 || done < size; done += GPUK_IMPL_CELLS_AT_ONCE)
+                gpuk_impl_count_block(of_cell, cells + done,
+                                      GPUK_IMPL_MIN(size - done, GPUK_IMPL_CELLS_AT_ONCE),
+                                      table->cells, done > 0, (gpuk_impl_bit_block *)(void *)own);
+        }
+    }
+}
+
+#endif
+/* ======== src/network/score/cpu_sparse.h ======== */
+/* Sparse joint counts on the CPU: each cell has lists of its columns, and a row of counts is the
+ * histogram of its cells' lists. */
+#ifndef GPUK_NETWORK_SCORE_CPU_SPARSE_H
+#define GPUK_NETWORK_SCORE_CPU_SPARSE_H
+
+
+#define GPUK_IMPL_SLAB 8192 /* Columns whose counts stay in the first-level cache. */
+
+typedef struct gpuk_impl_list_index {
+    const gpuk_impl_table *table;
+    int64_t *starts; /* [slabs][cells + 2], where each cell's list is in `lists`. */
+    uint16_t *lists; /* The columns of a slab that hold a cell. */
+} gpuk_impl_list_index;
+
+static inline int64_t gpuk_impl_slabs(const gpuk_impl_table *table) {
+    return gpuk_impl_ceil_div(table->columns, GPUK_IMPL_SLAB);
+}
+
+/* On entry, the slab's first start says where its lists begin. */
+static inline void gpuk_impl_build_slab(void *argument, int64_t slab, int worker) {
+    (void)worker;
+    const gpuk_impl_list_index *index = (const gpuk_impl_list_index *)argument;
+    const gpuk_impl_table *table = index->table;
+    const int64_t first = slab * GPUK_IMPL_SLAB,
+                  end = GPUK_IMPL_MIN(first + GPUK_IMPL_SLAB, table->columns);
+    int64_t *starts = index->starts + slab * (table->cells + 2);
+    memset(starts + 1, 0, GPUK_IMPL_BYTES(int64_t, table->cells + 1));
+    for (int64_t column = first; column < end; column++)
+        for (int32_t i = 0; i < table->size[column]; i++) starts[table->members[column][i] + 2]++;
+    for (int32_t cell = 0; cell <= table->cells; cell++) starts[cell + 1] += starts[cell];
+    for (int64_t column = first; column < end; column++)
+        for (int32_t i = 0; i < table->size[column]; i++)
+            index->lists[starts[table->members[column][i] + 1]++] = (uint16_t)(column - first);
+}
+
+static inline bool gpuk_impl_build_lists(gpuk_impl_call *call, int workers, int64_t members,
+                                         gpuk_impl_list_index *index) {
+    const gpuk_impl_table *table = index->table;
+    index->starts = GPUK_IMPL_NEW(call, int64_t, gpuk_impl_slabs(table) * (table->cells + 2));
+    index->lists = GPUK_IMPL_NEW(call, uint16_t, members);
+    if (!index->starts || !index->lists) return false;
+    for (int64_t column = 0, before = 0; column < table->columns; before += table->size[column++])
+        if (column % GPUK_IMPL_SLAB == 0)
+            index->starts[column / GPUK_IMPL_SLAB * (table->cells + 2)] = before;
+    return gpuk_impl_parallel(call, NULL, workers, gpuk_impl_slabs(table), gpuk_impl_build_slab,
+                              index);
+}
+
+static inline void gpuk_impl_count_sparse(const gpuk_impl_list_index *index, const int32_t *columns,
+                                          int32_t rows, uint32_t *counts) {
+    const gpuk_impl_table *table = index->table;
+    for (int64_t first = 0; first < table->columns; first += GPUK_IMPL_SLAB) {
+        const int64_t *starts = index->starts + first / GPUK_IMPL_SLAB * (table->cells + 2);
+        for (int32_t row = 0; row < rows; row++) {
+            const int32_t *cells = table->members[columns[row]], size = table->size[columns[row]];
+            uint32_t *slab = counts + row * table->stride + first;
+            memset(
+                slab, 0,
+                GPUK_IMPL_BYTES(uint32_t, GPUK_IMPL_MIN(GPUK_IMPL_SLAB, table->columns - first)));
+            for (int32_t i = 0; i < size; i++) {
+                const int32_t soon = cells[GPUK_IMPL_MIN(i + 2, size - 1)];
+                __builtin_prefetch(&starts[cells[GPUK_IMPL_MIN(i + 6, size - 1)]]);
+                for (int64_t at = starts[soon]; at < starts[soon + 1]; at += 32)
+                    __builtin_prefetch(&index->lists[at]);
+                const uint16_t *list = index->lists + starts[cells[i]],
+                               *end = index->lists + starts[cells[i] + 1];
+                for (; end - list >= 4; list += 4)
+                    for (int j = 0; j < 4; j++) slab[list[j]]++;
+                while (list < end) slab[*list++]++;
+            }
+        }
+    }
+}
+
+#endif
+/* ======== src/network/score/cpu_target.h ======== */
+/* One target on the CPU, from its rows of counts to its MI and PUC. */
+#ifndef GPUK_NETWORK_SCORE_CPU_TARGET_H
+#define GPUK_NETWORK_SCORE_CPU_TARGET_H
+
+/* ======== src/network/score/cpu_adjusted.h ======== */
+/* Scores within strata on the CPU: a target's expected counts, its information against them, and
+ * the products of ranks. The CPU's table is one panel, so a diagonal runs over the first sources.
+ */
+#ifndef GPUK_NETWORK_SCORE_CPU_ADJUSTED_H
+#define GPUK_NETWORK_SCORE_CPU_ADJUSTED_H
+
 
 typedef struct gpuk_impl_adjusted_scratch {
     int32_t *present; /* [counted slots][strata + 1]: how many strata a slot is in, and which. */
@@ -5824,163 +6739,27 @@ GPUK_IMPL_INLINE void gpuk_impl_rank_products(const gpuk_impl_table *table, int3
 }
 
 #endif
-/* ======== src/network/score/cpu_counts.h ======== */
-/* Joint counts on the CPU: one target's rows at a time, from an index of all columns. */
-#ifndef GPUK_NETWORK_SCORE_CPU_COUNTS_H
-#define GPUK_NETWORK_SCORE_CPU_COUNTS_H
-
-
-#define GPUK_IMPL_SLAB 8192 /* Sparse: columns whose counts stay in the first-level cache. */
-#define GPUK_IMPL_BUNDLE 32 /* Dense: columns whose words are interleaved. */
-#define GPUK_IMPL_STRIP 4   /* Dense: rows that meet a bundle at once. */
-
-typedef struct gpuk_impl_index {
-    const gpuk_impl_table *table;
-    int64_t words;
-    uint64_t *bits;  /* Dense: [bundles][words][GPUK_IMPL_BUNDLE]. */
-    int64_t *starts; /* Sparse: [slabs][cells + 2], where each cell's list is in `lists`. */
-    uint16_t *lists; /* Sparse: the columns of a slab that hold a cell. */
-} gpuk_impl_index;
-
-static inline void gpuk_impl_build_bundle(void *argument, int64_t bundle, int worker) {
-    (void)worker;
-    const gpuk_impl_index *index = (const gpuk_impl_index *)argument;
-    uint64_t *bits = index->bits + bundle * index->words * GPUK_IMPL_BUNDLE;
-    memset(bits, 0, GPUK_IMPL_BYTES(uint64_t, index->words * GPUK_IMPL_BUNDLE));
-    for (int64_t lane = 0, column = bundle * GPUK_IMPL_BUNDLE;
-         lane < GPUK_IMPL_BUNDLE && column < index->table->columns; lane++, column++)
-        for (int32_t i = 0; i < index->table->size[column]; i++) {
-            const int64_t cell = index->table->members[column][i];
-            bits[cell / 64 * GPUK_IMPL_BUNDLE + lane] |= 1ULL << cell % 64;
-        }
-}
-
-/* On entry, the slab's first start says where its lists begin. */
-static inline void gpuk_impl_build_slab(void *argument, int64_t slab, int worker) {
-    (void)worker;
-    const gpuk_impl_index *index = (const gpuk_impl_index *)argument;
-    const gpuk_impl_table *table = index->table;
-    const int64_t first = slab * GPUK_IMPL_SLAB,
-                  end = GPUK_IMPL_MIN(first + GPUK_IMPL_SLAB, table->columns);
-    int64_t *starts = index->starts + slab * (table->cells + 2);
-    memset(starts + 1, 0, GPUK_IMPL_BYTES(int64_t, table->cells + 1));
-    for (int64_t column = first; column < end; column++)
-        for (int32_t i = 0; i < table->size[column]; i++) starts[table->members[column][i] + 2]++;
-    for (int32_t cell = 0; cell <= table->cells; cell++) starts[cell + 1] += starts[cell];
-    for (int64_t column = first; column < end; column++)
-        for (int32_t i = 0; i < table->size[column]; i++)
-            index->lists[starts[table->members[column][i] + 1]++] = (uint16_t)(column - first);
-}
-
-static inline void gpuk_impl_measure_index(gpuk_impl_run *run, const gpuk_impl_plan *plan,
-                                           gpuk_impl_scoring_costs *costs) {
-    const gpuk_impl_table *table = &plan->table;
-    const int64_t padded_cells = gpuk_impl_round_up(table->cells, 64);
-    const int64_t slabs = gpuk_impl_ceil_div(table->columns, GPUK_IMPL_SLAB);
-    /* Measured on a Xeon with AVX-512, and with AVX2 on the same. */
-    const bool wide = gpuk_impl_simd(run->call) == GPUK_SIMD_AVX512;
-    const gpuk_impl_counting_rates rates = {wide ? 0.7e-12 : 5e-12, 0.35e-9, 12e-9, padded_cells,
-                                            GPUK_IMPL_SLAB};
-    gpuk_impl_time_counting(plan, rates, costs);
-    costs->dense_bytes = gpuk_impl_round_up(table->columns, GPUK_IMPL_BUNDLE) * padded_cells / 8;
-    costs->sparse_bytes = slabs * (table->cells + 2) * 8 + plan->members * 2;
-    costs->dense = GPUK_COUNT_DENSE;
-}
-
-static inline bool gpuk_impl_build_index(gpuk_impl_run *run, const gpuk_impl_plan *plan,
-                                         gpuk_impl_index *index) {
-    const gpuk_impl_table *table = index->table;
-    const int64_t bundles = gpuk_impl_ceil_div(table->columns, GPUK_IMPL_BUNDLE);
-    const int64_t slabs = gpuk_impl_ceil_div(table->columns, GPUK_IMPL_SLAB);
-    const int workers = gpuk_impl_workers(run->call, plan->members >> 16);
-    index->words = gpuk_impl_ceil_div(table->cells, 64);
-    if (plan->counting != GPUK_COUNT_SPARSE) {
-        index->bits = GPUK_IMPL_NEW(run->call, uint64_t, bundles * index->words * GPUK_IMPL_BUNDLE);
-        return gpuk_impl_parallel(run->call, NULL, workers, bundles, gpuk_impl_build_bundle, index);
-    }
-    index->starts = GPUK_IMPL_NEW(run->call, int64_t, slabs * (table->cells + 2));
-    index->lists = GPUK_IMPL_NEW(run->call, uint16_t, plan->members);
-    if (!index->starts || !index->lists) return false;
-    for (int64_t column = 0, before = 0; column < table->columns; before += table->size[column++])
-        if (column % GPUK_IMPL_SLAB == 0)
-            index->starts[column / GPUK_IMPL_SLAB * (table->cells + 2)] = before;
-    return gpuk_impl_parallel(run->call, NULL, workers, slabs, gpuk_impl_build_slab, index);
-}
-
-static inline void gpuk_impl_count_sparse(const gpuk_impl_index *index, const int32_t *columns,
-                                          int32_t rows, uint32_t *counts) {
-    const gpuk_impl_table *table = index->table;
-    for (int64_t first = 0; first < table->columns; first += GPUK_IMPL_SLAB) {
-        const int64_t *starts = index->starts + first / GPUK_IMPL_SLAB * (table->cells + 2);
-        for (int32_t row = 0; row < rows; row++) {
-            const int32_t *cells = table->members[columns[row]], size = table->size[columns[row]];
-            uint32_t *slab = counts + row * table->stride + first;
-            memset(
-                slab, 0,
-                GPUK_IMPL_BYTES(uint32_t, GPUK_IMPL_MIN(GPUK_IMPL_SLAB, table->columns - first)));
-            for (int32_t i = 0; i < size; i++) {
-                const int32_t soon = cells[GPUK_IMPL_MIN(i + 2, size - 1)];
-                __builtin_prefetch(&starts[cells[GPUK_IMPL_MIN(i + 6, size - 1)]]);
-                for (int64_t at = starts[soon]; at < starts[soon + 1]; at += 32)
-                    __builtin_prefetch(&index->lists[at]);
-                const uint16_t *list = index->lists + starts[cells[i]],
-                               *end = index->lists + starts[cells[i] + 1];
-                for (; end - list >= 4; list += 4)
-                    for (int j = 0; j < 4; j++) slab[list[j]]++;
-                while (list < end) slab[*list++]++;
-            }
-        }
-    }
-}
-
-/* `own` has room for the target's bit rows, in whole strips. */
-GPUK_IMPL_INLINE void gpuk_impl_count_dense(const gpuk_impl_index *index, const int32_t *columns,
-                                            int32_t rows, uint64_t *own, uint32_t *counts) {
-    const int64_t words = index->words;
-    for (int64_t row = 0; row < gpuk_impl_round_up(rows, GPUK_IMPL_STRIP); row++) {
-        const int64_t column = columns[GPUK_IMPL_MIN(row, rows - 1)],
-                      lane = column % GPUK_IMPL_BUNDLE;
-        for (int64_t word = 0; word < words; word++)
-            own[row * words + word] =
-                index->bits[(column - lane) * words + word * GPUK_IMPL_BUNDLE + lane];
-    }
-    for (int64_t first = 0; first < index->table->columns; first += GPUK_IMPL_BUNDLE)
-        for (int32_t top = 0; top < rows; top += GPUK_IMPL_STRIP) {
-            const uint64_t *bundle = index->bits + first * words, *strip = own + top * words;
-            uint64_t sums[GPUK_IMPL_STRIP][GPUK_IMPL_BUNDLE] = {{0}};
-            for (int64_t word = 0; word < words; word++)
-                for (int row = 0; row < GPUK_IMPL_STRIP; row++)
-                    for (int lane = 0; lane < GPUK_IMPL_BUNDLE; lane++)
-                        sums[row][lane] += (uint64_t)__builtin_popcountll(
-                            strip[row * words + word] & bundle[word * GPUK_IMPL_BUNDLE + lane]);
-            for (int row = 0; row < GPUK_IMPL_STRIP && top + row < rows; row++)
-                for (int lane = 0; lane < GPUK_IMPL_BUNDLE; lane++)
-                    counts[(top + row) * index->table->stride + first + lane] =
-                        (uint32_t)sums[row][lane];
-        }
-}
-
-#endif
 
 typedef struct gpuk_impl_target_scratch {
-    uint64_t *own_bits;
-    uint32_t *counts; /* [counted slots][stride] */
+    const uint32_t *counts; /* The target's: [counted slots][stride]. */
     int32_t *rest; /* [columns + sources]: the cells of each slot that are in the target's last. */
     int32_t *left; /* [sources]: the cells of one target slot that are in each source's last. */
     double *specific;  /* [slots][sources] */
     double *excess;    /* [sources] */
     uint64_t *records; /* [2][sources] */
     gpuk_impl_adjusted_scratch adjusted;
-    double seconds[3]; /* Counts, information, PUC. */
 } gpuk_impl_target_scratch;
 
-typedef struct gpuk_impl_scoring {
-    gpuk_impl_table table;
-    const gpuk_impl_targets *targets;
-    const gpuk_impl_scores *out;
-    gpuk_impl_index index;
-    gpuk_impl_target_scratch *scratch;
-} gpuk_impl_scoring;
+static inline void gpuk_impl_lay_out_target(const gpuk_impl_table *table, int64_t slots,
+                                            gpuk_impl_carver *carver,
+                                            gpuk_impl_target_scratch *scratch) {
+    scratch->rest = GPUK_IMPL_CARVE(carver, int32_t, table->columns + table->sources);
+    scratch->left = GPUK_IMPL_CARVE(carver, int32_t, table->sources);
+    scratch->specific = GPUK_IMPL_CARVE(carver, double, slots * table->sources);
+    scratch->excess = GPUK_IMPL_CARVE(carver, double, table->sources);
+    scratch->records = GPUK_IMPL_CARVE(carver, uint64_t, 2 * table->sources);
+    if (table->strata) gpuk_impl_lay_out_adjusted(table, slots - 1, carver, &scratch->adjusted);
+}
 
 /* Adds the quick terms of `sources` neighbouring slots, and takes their counts off both margins. */
 GPUK_IMPL_INLINE void gpuk_impl_add_diagonal(int32_t sources, const int32_t *__restrict counts,
@@ -6036,11 +6815,32 @@ GPUK_IMPL_INLINE void gpuk_impl_specific_information(const gpuk_impl_table *tabl
     for (int32_t x = 0; x < sources; x++) sums[x] = GPUK_IMPL_MAX(sums[x], 0);
 }
 
-/* Sorts by the upper word. Two digits of it leave few records out of place, and insertion moves
- * those, unless they turn out to be many. */
-GPUK_IMPL_INLINE const uint64_t *gpuk_impl_sort_sources(uint64_t *records, int32_t count) {
-    uint64_t *sorted = gpuk_impl_radix_sort(records, records + count, count, 1,
-                                            64 - 2 * gpuk_impl_digit_bits(count));
+/* Sorts the sources by key, as records of a key and a source. Two digits of the key leave few
+ * records out of place, and insertion moves those, unless they turn out to be many. */
+GPUK_IMPL_INLINE const uint64_t *gpuk_impl_sort_sources(const double *values, int32_t count,
+                                                        int32_t z, uint64_t *sorted) {
+    enum { DIGITS = 1 << GPUK_IMPL_DIGIT_BITS };
+    const int bits = count < 512    ? 8
+                     : count < 4096 ? 10
+                                    : GPUK_IMPL_DIGIT_BITS,
+              high = 64 - bits, low = high - bits;
+    const uint32_t mask = (1U << bits) - 1;
+    uint64_t *spare = sorted + count;
+    uint32_t by_low[DIGITS], by_high[DIGITS];
+    memset(by_low, 0, GPUK_IMPL_BYTES(uint32_t, mask + 1));
+    memset(by_high, 0, GPUK_IMPL_BYTES(uint32_t, mask + 1));
+    for (int32_t x = 0; x < count; x++)
+        sorted[x] = (uint64_t)gpuk_impl_specific_key(values[x], x == z) << 32 | (uint32_t)x;
+    for (int32_t x = 0; x < count; x++) {
+        by_low[sorted[x] >> low & mask]++;
+        by_high[sorted[x] >> high]++;
+    }
+    for (uint32_t digit = 0, below_low = 0, below_high = 0; digit <= mask; digit++) {
+        by_low[digit] = (below_low += by_low[digit]) - by_low[digit];
+        by_high[digit] = (below_high += by_high[digit]) - by_high[digit];
+    }
+    for (int32_t i = 0; i < count; i++) spare[by_low[sorted[i] >> low & mask]++] = sorted[i];
+    for (int32_t i = 0; i < count; i++) sorted[by_high[spare[i] >> high]++] = spare[i];
     int64_t moves = 0;
     for (int32_t i = 1; i < count && moves <= count; i++) {
         const uint64_t record = sorted[i];
@@ -6050,20 +6850,14 @@ GPUK_IMPL_INLINE const uint64_t *gpuk_impl_sort_sources(uint64_t *records, int32
             sorted[place] = sorted[place - 1];
         sorted[place] = record;
     }
-    return moves <= count
-               ? sorted
-               : gpuk_impl_radix_sort(sorted, sorted == records ? records + count : records, count,
-                                      1, 32);
+    return moves <= count ? sorted : gpuk_impl_radix_sort(sorted, spare, count, 1, 32);
 }
 
 /* Adds to each source's excess the sum of max(0, its value - another's). In rising order that grows
  * by the gap times the number of values below, so ties add exactly nothing. */
 GPUK_IMPL_INLINE void gpuk_impl_add_excess(const double *values, int32_t sources, int32_t z,
                                            const gpuk_impl_target_scratch *scratch) {
-    for (int32_t x = 0; x < sources; x++)
-        scratch->records[x] =
-            (uint64_t)gpuk_impl_specific_key(values[x], x == z) << 32 | (uint32_t)x;
-    const uint64_t *sorted = gpuk_impl_sort_sources(scratch->records, sources);
+    const uint64_t *sorted = gpuk_impl_sort_sources(values, sources, z, scratch->records);
     double excess = 0, below = 0;
     for (int32_t rank = 0; rank < sources; rank++) {
         const uint32_t x = (uint32_t)sorted[rank];
@@ -6084,115 +6878,200 @@ static inline void gpuk_impl_write_target(const gpuk_impl_table *table, const gp
     }
 }
 
-GPUK_IMPL_INLINE void gpuk_impl_score_target(void *argument, int64_t target, int worker) {
+#endif
+
+/* The counts of one batch. More would reuse the bits better, but push the counts out of cache. */
+#define GPUK_IMPL_BATCH_BYTES (24 << 20)
+#define GPUK_IMPL_WORKER_BYTES 1024 /* Beside its scratch: its struct, and alignment. */
+
+typedef struct gpuk_impl_scoring_worker {
+    uint32_t *counts; /* [the batch's rows][stride] */
+    gpuk_impl_target_scratch target;
+    double counting_seconds, information_seconds, puc_seconds;
+} gpuk_impl_scoring_worker;
+
+typedef struct gpuk_impl_scoring {
+    gpuk_impl_table table;
+    const gpuk_impl_targets *targets;
+    const gpuk_impl_scores *out;
+    gpuk_impl_bit_index bits; /* One of these two is built. */
+    gpuk_impl_list_index lists;
+    int32_t *batches; /* Each one's first target, and then the end. */
+    gpuk_impl_scoring_worker *workers;
+} gpuk_impl_scoring;
+
+GPUK_IMPL_INLINE void gpuk_impl_score_batch(void *argument, int64_t batch, int worker) {
     const gpuk_impl_scoring *job = (const gpuk_impl_scoring *)argument;
     const gpuk_impl_table *table = &job->table;
-    const gpuk_impl_targets *targets = job->targets;
     const gpuk_impl_scores *out = job->out;
-    gpuk_impl_target_scratch *scratch = &job->scratch[worker];
-    const int32_t z = targets->source[target], slots = table->bins[z];
-    const int32_t *columns = targets->column + targets->first_row[target];
+    gpuk_impl_scoring_worker *own = &job->workers[worker];
+    gpuk_impl_target_scratch *scratch = &own->target;
+    const int32_t first = job->batches[batch], end = job->batches[batch + 1];
+    const int32_t *first_row = job->targets->first_row, *columns = job->targets->column;
+    const int32_t rows = first_row[end] - first_row[first];
     double clock = gpuk_impl_now();
-    if (job->index.bits)
-        gpuk_impl_count_dense(&job->index, columns, slots - 1, scratch->own_bits, scratch->counts);
+    if (job->bits.blocks)
+        gpuk_impl_count_dense(&job->bits, columns + first_row[first], rows, own->counts);
     else
-        gpuk_impl_count_sparse(&job->index, columns, slots - 1, scratch->counts);
-    if (table->strata) gpuk_impl_expect_counts(table, columns, slots - 1, &scratch->adjusted);
-    gpuk_impl_lap(&clock, &scratch->seconds[0]);
-    const int32_t *counts = (const int32_t *)scratch->counts;
-    if (out->products) gpuk_impl_rank_products(table, z, counts, &scratch->adjusted, out);
-    if (gpuk_impl_needs_specific(out) && table->strata > 1)
-        gpuk_impl_adjusted_information(table, z, counts, &scratch->adjusted, scratch->specific);
-    else if (gpuk_impl_needs_specific(out))
-        gpuk_impl_specific_information(table, z, scratch);
-    gpuk_impl_lap(&clock, &scratch->seconds[1]);
-    memset(scratch->excess, 0, GPUK_IMPL_BYTES(double, table->sources));
-    for (int64_t v = 0; v < slots && out->unique; v++)
-        gpuk_impl_add_excess(scratch->specific + v * table->sources, table->sources, z, scratch);
-    gpuk_impl_lap(&clock, &scratch->seconds[2]);
-    gpuk_impl_write_target(table, out, z, scratch);
-    gpuk_impl_lap(&clock, &scratch->seconds[1]);
-}
-GPUK_IMPL_SIMD_TASK(gpuk_impl_score_target)
+        gpuk_impl_count_sparse(&job->lists, columns + first_row[first], rows, own->counts);
 
-/* Lays one worker's scratch out from `memory`, and returns its size. */
-static inline int64_t gpuk_impl_lay_out_target(const gpuk_impl_plan *plan, char *memory,
-                                               gpuk_impl_target_scratch *scratch) {
-    const gpuk_impl_table *table = &plan->table;
-    int64_t slots = 1;
-    for (int32_t target = 0; target < plan->targets.count; target++)
-        slots = GPUK_IMPL_MAX(slots, table->bins[plan->targets.source[target]]);
+    for (int32_t target = first; target < end; target++) {
+        const int32_t z = job->targets->source[target], slots = table->bins[z];
+        scratch->counts = own->counts + (first_row[target] - first_row[first]) * table->stride;
+        const int32_t *counts = (const int32_t *)scratch->counts;
+        if (table->strata)
+            gpuk_impl_expect_counts(table, columns + first_row[target], slots - 1,
+                                    &scratch->adjusted);
+        gpuk_impl_lap(&clock, &own->counting_seconds);
+        if (out->products) gpuk_impl_rank_products(table, z, counts, &scratch->adjusted, out);
+        if (gpuk_impl_needs_specific(out) && table->strata > 1)
+            gpuk_impl_adjusted_information(table, z, counts, &scratch->adjusted, scratch->specific);
+        else if (gpuk_impl_needs_specific(out))
+            gpuk_impl_specific_information(table, z, scratch);
+        gpuk_impl_lap(&clock, &own->information_seconds);
+        memset(scratch->excess, 0, GPUK_IMPL_BYTES(double, table->sources));
+        for (int64_t v = 0; v < slots && out->unique; v++)
+            gpuk_impl_add_excess(scratch->specific + v * table->sources, table->sources, z,
+                                 scratch);
+        gpuk_impl_lap(&clock, &own->puc_seconds);
+        gpuk_impl_write_target(table, out, z, scratch);
+        gpuk_impl_lap(&clock, &own->information_seconds);
+    }
+}
+GPUK_IMPL_SIMD_TASK(gpuk_impl_score_batch)
+
+/* The first target has the most rows. */
+static inline int64_t gpuk_impl_most_rows(const gpuk_impl_targets *targets) {
+    return targets->count ? targets->first_row[1] : 0;
+}
+
+/* Lays out from `memory` a worker's scratch for batches of `rows`, and returns what it takes. */
+static inline int64_t gpuk_impl_lay_out_worker(const gpuk_impl_plan *plan, int64_t rows,
+                                               char *memory, gpuk_impl_scoring_worker *worker) {
     gpuk_impl_carver carver = {memory, 0};
-    memset(scratch, 0, sizeof *scratch);
-    scratch->own_bits =
-        GPUK_IMPL_CARVE(&carver, uint64_t, (slots + GPUK_IMPL_STRIP) * (table->cells / 64 + 1));
-    scratch->counts = GPUK_IMPL_CARVE(&carver, uint32_t, (slots - 1) * table->stride);
-    scratch->rest = GPUK_IMPL_CARVE(&carver, int32_t, table->columns + table->sources);
-    scratch->left = GPUK_IMPL_CARVE(&carver, int32_t, table->sources);
-    scratch->specific = GPUK_IMPL_CARVE(&carver, double, slots * table->sources);
-    scratch->excess = GPUK_IMPL_CARVE(&carver, double, table->sources);
-    scratch->records = GPUK_IMPL_CARVE(&carver, uint64_t, 2 * table->sources);
-    if (table->strata) gpuk_impl_lay_out_adjusted(table, slots - 1, &carver, &scratch->adjusted);
+    memset(worker, 0, sizeof *worker);
+    worker->counts = GPUK_IMPL_CARVE(&carver, uint32_t, rows * plan->table.stride);
+    gpuk_impl_lay_out_target(&plan->table, gpuk_impl_most_rows(&plan->targets) + 1, &carver,
+                             &worker->target);
+
     return carver.bytes;
 }
-
-/* The stages interleave, so the time since the last lap is divided as the workers spent it. */
-static inline void gpuk_impl_divide_time(gpuk_impl_run *run,
-                                         const gpuk_impl_target_scratch *scratch, int workers) {
-    double spent[3] = {0, 0, 0}, elapsed = 0;
-    for (int worker = 0; worker < workers; worker++)
-        for (int stage = 0; stage < 3; stage++) spent[stage] += scratch[worker].seconds[stage];
-    gpuk_impl_lap(&run->clock, &elapsed);
-    const double scale = elapsed / (spent[0] + spent[1] + spent[2] + 1e-9);
-    run->report.seconds.counts += scale * spent[0];
-    run->report.seconds.information += scale * spent[1];
-    run->report.seconds.puc += scale * spent[2];
-}
-
-#define GPUK_IMPL_WORKER_OVERHEAD 1024 /* Its gpuk_impl_target_scratch, and alignment. */
 
 static inline gpuk_impl_scoring_costs gpuk_impl_measure_on_cpu(gpuk_impl_run *run,
                                                                const gpuk_impl_plan *plan,
                                                                const gpuk_impl_scores *out) {
-    (void)out;
+    (void)run, (void)out;
+    const gpuk_impl_table *table = &plan->table;
     gpuk_impl_scoring_costs costs;
-    gpuk_impl_target_scratch sizing;
-    gpuk_impl_measure_index(run, plan, &costs);
-    costs.other_bytes = gpuk_impl_lay_out_target(plan, NULL, &sizing) +
-                        4 * plan->table.stride * plan->table.strata + 2 * GPUK_IMPL_WORKER_OVERHEAD;
+    gpuk_impl_scoring_worker sizing;
+    costs.other_bytes =
+        gpuk_impl_lay_out_worker(plan, gpuk_impl_most_rows(&plan->targets), NULL, &sizing) +
+        4 * (table->stride * table->strata + table->sources) + 2 * GPUK_IMPL_WORKER_BYTES;
+    costs.dense = GPUK_COUNT_DENSE;
+    costs.dense_bytes = gpuk_impl_bit_index_bytes(table);
+    costs.sparse_bytes = gpuk_impl_slabs(table) * (table->cells + 2) * 8 + plan->members * 2;
+    /* Seconds on an EPYC with AVX2: to add a block from the second-level cache or from beyond it,
+     * to fetch one for a batch, and to write a count; then for an increment, and for a list. */
+    const double blocks = (double)table->stride / 256, columns = table->columns;
+    const double batches = 4 * columns * columns / GPUK_IMPL_BATCH_BYTES + 1;
+    const double fetched = GPUK_IMPL_MIN(batches * table->cells, 2 * (double)plan->members);
+    costs.dense_seconds =
+        blocks * ((double)plan->members * (table->cells < 30000 ? 1e-9 : 2.5e-9) + fetched * 2e-9) +
+        columns * columns * 0.3e-9;
+    costs.sparse_seconds = gpuk_impl_sparse_seconds(plan, gpuk_impl_slabs(table), 0.7e-9, 12e-9);
     return costs;
+}
+
+static inline bool gpuk_impl_build_index(gpuk_impl_call *call, const gpuk_impl_plan *plan,
+                                         gpuk_impl_scoring *job) {
+    const int workers = gpuk_impl_workers(call, plan->members >> 16);
+    if (plan->counting == GPUK_COUNT_SPARSE)
+        return gpuk_impl_build_lists(call, workers, plan->members, &job->lists);
+    job->bits.blocks = (gpuk_impl_bit_block *)gpuk_impl_allocate(
+        call, (uint64_t)gpuk_impl_bit_index_bytes(&job->table));
+    return gpuk_impl_parallel(call, NULL, workers, job->table.stride / 256, gpuk_impl_set_bits,
+                              &job->bits);
+}
+
+/* Cuts the targets into batches of at most `rows` rows or else one target, and counts those. */
+static inline int32_t gpuk_impl_make_batches(const gpuk_impl_targets *targets, int64_t rows,
+                                             int32_t *batches) {
+    int32_t count = 0;
+    batches[0] = 0;
+    for (int32_t end = 1; end <= targets->count; end++)
+        if (end == targets->count ||
+            targets->first_row[end + 1] - targets->first_row[batches[count]] > rows)
+            batches[++count] = end;
+    return count;
+}
+
+/* The stages interleave, so the time since the last lap is divided as the workers spent it. */
+static inline void gpuk_impl_divide_time(gpuk_impl_run *run,
+                                         const gpuk_impl_scoring_worker *workers, int count) {
+    double counting = 0, information = 0, puc = 0, elapsed = 0;
+    for (int i = 0; i < count; i++) {
+        counting += workers[i].counting_seconds;
+        information += workers[i].information_seconds;
+        puc += workers[i].puc_seconds;
+    }
+    gpuk_impl_lap(&run->clock, &elapsed);
+    const double scale = elapsed / (counting + information + puc + 1e-9);
+    run->report.seconds.counts += scale * counting;
+    run->report.seconds.information += scale * information;
+    run->report.seconds.puc += scale * puc;
+}
+
+static inline bool gpuk_impl_run_batches(gpuk_impl_run *run, const gpuk_impl_plan *plan,
+                                         gpuk_impl_scoring *job) {
+    gpuk_impl_call *call = run->call;
+    const gpuk_impl_targets *targets = &plan->targets;
+    gpuk_impl_scoring_worker sizing;
+    const int64_t least_rows = gpuk_impl_most_rows(targets), row_bytes = 4 * plan->table.stride + 1;
+    const int64_t least =
+        gpuk_impl_lay_out_worker(plan, least_rows, NULL, &sizing) + GPUK_IMPL_WORKER_BYTES;
+    const int64_t available = gpuk_impl_available(run->budget);
+    const int64_t useful =
+        GPUK_IMPL_MIN((int64_t)targets->count * plan->table.columns / 4096, targets->count);
+    const int workers = gpuk_impl_workers(call, GPUK_IMPL_MIN(available / least, useful));
+
+    /* Lists gain nothing from a batch. Each worker should get several, so that none idles. */
+    const int64_t affordable = least_rows + (available / workers - least) / 2 / row_bytes;
+    const int64_t wanted = GPUK_IMPL_MIN(GPUK_IMPL_BATCH_BYTES / row_bytes,
+                                         targets->first_row[targets->count] / (8 * workers));
+    const int64_t rows = job->bits.blocks ? GPUK_IMPL_MIN(wanted, affordable) : 0;
+    const int64_t room = GPUK_IMPL_MAX(rows, least_rows);
+    const int64_t bytes = gpuk_impl_lay_out_worker(plan, room, NULL, &sizing);
+    job->workers = GPUK_IMPL_NEW(call, gpuk_impl_scoring_worker, workers);
+    char *memory = GPUK_IMPL_NEW(call, char, workers *bytes);
+    if (!job->workers || !memory) return false;
+    for (int worker = 0; worker < workers; worker++)
+        gpuk_impl_lay_out_worker(plan, room, memory + worker * bytes, &job->workers[worker]);
+    gpuk_impl_parallel(call, "score", workers, gpuk_impl_make_batches(targets, rows, job->batches),
+                       gpuk_impl_score_batch_for(call), job);
+    gpuk_impl_divide_time(run, job->workers, workers);
+    gpuk_impl_release(call, memory);
+    return gpuk_impl_running(call);
 }
 
 static inline bool gpuk_impl_score_on_cpu(gpuk_impl_run *run, const gpuk_impl_plan *plan,
                                           const gpuk_impl_scores *out) {
     gpuk_impl_call *call = run->call;
-    gpuk_impl_scoring job = {plan->table, &plan->targets, out, {NULL, 0, NULL, NULL, NULL}, NULL};
-    job.index.table = &job.table;
-    gpuk_impl_target_scratch sizing;
-    const int64_t bytes = gpuk_impl_lay_out_target(plan, NULL, &sizing);
-    if (!gpuk_impl_build_index(run, plan, &job.index) ||
+    gpuk_impl_scoring job;
+    memset(&job, 0, sizeof job);
+    job.table = plan->table;
+    job.targets = &plan->targets;
+    job.out = out;
+    job.bits.table = job.lists.table = &job.table;
+    job.batches = GPUK_IMPL_NEW(call, int32_t, plan->targets.count + 1);
+    if (!job.batches || !gpuk_impl_build_index(call, plan, &job) ||
         (job.table.strata && !gpuk_impl_stratify_on_cpu(run, &job.table, out, plan->members)))
         return false;
     gpuk_impl_lap(&run->clock, &run->report.seconds.counts);
-
-    const int64_t affordable =
-        gpuk_impl_available(run->budget) / (bytes + GPUK_IMPL_WORKER_OVERHEAD);
-    const int64_t useful = GPUK_IMPL_MIN((int64_t)plan->targets.count * plan->table.columns / 4096,
-                                         plan->targets.count);
-    const int workers = gpuk_impl_workers(call, GPUK_IMPL_MIN(affordable, useful));
-    job.scratch = GPUK_IMPL_NEW(call, gpuk_impl_target_scratch, workers);
-    char *memory = GPUK_IMPL_NEW(call, char, workers *bytes);
-    if (!job.scratch || !memory) return false;
-    for (int worker = 0; worker < workers; worker++)
-        gpuk_impl_lay_out_target(plan, memory + worker * bytes, &job.scratch[worker]);
-    gpuk_impl_parallel(call, "score", workers, plan->targets.count,
-                       gpuk_impl_score_target_for(call), &job);
-    gpuk_impl_divide_time(run, job.scratch, workers);
-    gpuk_impl_release(call, memory);
+    gpuk_impl_run_batches(run, plan, &job);
     gpuk_impl_release(call, job.table.by_stratum);
-    gpuk_impl_release(call, job.index.bits);
-    gpuk_impl_release(call, job.index.starts);
-    gpuk_impl_release(call, job.index.lists);
+    gpuk_impl_release(call, job.bits.blocks);
+    gpuk_impl_release(call, job.lists.starts);
+    gpuk_impl_release(call, job.lists.lists);
     return gpuk_impl_running(call);
 }
 
@@ -6505,10 +7384,8 @@ GPUK_EXTERN void gpuk_impl_cuda_steps(gpuk_impl_steps *steps); /* In cuda/gpuk_n
 
 /* The steps of GPUK_CPU or GPUK_CUDA. */
 static inline gpuk_status gpuk_impl_steps_of(gpuk_backend backend, gpuk_impl_steps *steps) {
-    if (backend == GPUK_CPU) {
-        gpuk_impl_cpu_steps(steps);
-        return gpuk_impl_ok();
-    }
+    gpuk_impl_cpu_steps(steps);
+    if (backend == GPUK_CPU) return gpuk_impl_ok();
 #ifdef GPUK_NETWORK_CUDA
     gpuk_impl_cuda_steps(steps);
     return gpuk_impl_ok();
@@ -9489,7 +10366,8 @@ GPUK_IMPL_INLINE void gpuk_impl_survival_row(const double *in, double scale, int
 
 #endif
 
-enum { GPUK_IMPL_SURVIVAL_CHANNELS = 5, GPUK_IMPL_SURVIVAL_TERMS = 11 };
+#define GPUK_IMPL_SURVIVAL_CHANNELS 5
+#define GPUK_IMPL_SURVIVAL_TERMS 11
 
 GPUK_IMPL_INLINE const double *gpuk_impl_survival_column(const gpuk_survival_rows *rows, int i) {
     const double *const columns[] = {rows->q0, rows->q1, rows->qd1, rows->g,
@@ -9694,10 +10572,11 @@ static inline gpuk_status gpuk_impl_survival_check_design(const gpuk_survival_mo
     return gpuk_impl_ok();
 }
 
-/* Cuts the rows into at most `most_slabs` slabs of at least 256, and fewer where the designs are
- * wide. The cut depends on the sizes alone, so the sums do not depend on the outputs asked for. */
+/* Cuts the rows into at most `most_slabs` slabs of at least 256, and fewer where each has more than
+ * `sums_each` sums. The cut depends on the sizes alone, so the sums do not depend on the outputs
+ * asked for. */
 static inline gpuk_status gpuk_impl_survival_make_plan(const gpuk_survival_model_args *args,
-                                                       int64_t most_slabs,
+                                                       int64_t most_slabs, int64_t sums_each,
                                                        gpuk_impl_survival_plan *plan) {
     static const int sides[GPUK_IMPL_SURVIVAL_TERMS][2] = {
         {4, 4}, {0, 4}, {1, 4}, {2, 4}, {3, 4}, {0, 0}, {1, 1}, {2, 2}, {3, 3}, {0, 3}, {1, 3}};
@@ -9724,7 +10603,7 @@ static inline gpuk_status gpuk_impl_survival_make_plan(const gpuk_survival_model
         sums += designs[term.left].columns * designs[term.right].columns;
         if (t < plan->term_count) plan->sums = sums;
     }
-    const int64_t slabs = gpuk_impl_clamp(most_slabs * 8192 / sums, 8, most_slabs);
+    const int64_t slabs = gpuk_impl_clamp(most_slabs * sums_each / sums, 8, most_slabs);
     plan->slab_rows = gpuk_impl_round_up(GPUK_IMPL_MAX(gpuk_impl_ceil_div(rows, slabs), 1), 256);
     plan->slabs = gpuk_impl_ceil_div(rows, plan->slab_rows);
     return gpuk_impl_ok();
@@ -10129,6 +11008,367 @@ static inline bool gpuk_impl_survival_sum_slabs(gpuk_impl_survival_model_job *jo
 }
 
 #endif
+/* ======== src/survival/lognormal.h ======== */
+/* The log-normal model as a case of the general one: q1 = a log t + c + x'b and qd1 = a / t, so
+ * log t = -(c + x'b) / a + noise / a. */
+#ifndef GPUK_SURVIVAL_LOGNORMAL_H
+#define GPUK_SURVIVAL_LOGNORMAL_H
+
+/* ======== src/survival/fit.h ======== */
+/* The damped Newton fit. It runs on the host, and asks a back end for each point's derivatives. */
+#ifndef GPUK_SURVIVAL_FIT_H
+#define GPUK_SURVIVAL_FIT_H
+
+
+/* `values` is the p coefficients, the loss, the gradient and the Hessian, in a row, so that one
+ * copy moves them. */
+typedef struct gpuk_impl_survival_point {
+    double *values;
+    gpuk_survival_invalid invalid;
+} gpuk_impl_survival_point;
+
+static inline int64_t gpuk_impl_survival_point_size(int64_t p) {
+    return p + 1 + p + p * p;
+}
+
+static inline gpuk_survival_model_args
+gpuk_impl_survival_model_at(const gpuk_survival_model_args *model, double *values) {
+    gpuk_survival_model_args args = *model;
+    args.coefficients = values;
+    args.loss = values + args.coefficient_count;
+    args.gradient = args.loss + 1;
+    args.hessian = args.gradient + args.coefficient_count;
+    return args;
+}
+
+/* Fills in a point from its coefficients. Returns false if the call has failed. */
+typedef bool gpuk_impl_survival_evaluator(gpuk_impl_call *call, void *data,
+                                          gpuk_impl_survival_point *at);
+
+/* Copies the arguments, with their defaults and each design's stride. */
+static inline gpuk_status gpuk_impl_survival_check_fit(const gpuk_survival_fit_args *given,
+                                                       gpuk_survival_fit_args *args) {
+    GPUK_IMPL_REQUIRE(given, "args is NULL");
+    *args = *given;
+    GPUK_IMPL_REQUIRE_UNUSED(args);
+    gpuk_impl_survival_plan plan;
+    GPUK_IMPL_TRY(gpuk_impl_survival_make_plan(&args->model, 8, 1, &plan));
+    args->model.q0 = plan.designs[0];
+    args->model.q1 = plan.designs[1];
+    args->model.qd1 = plan.designs[2];
+    args->model.g = plan.designs[3];
+    GPUK_IMPL_REQUIRE(args->model.coefficients, "model.coefficients, the start, is NULL");
+    GPUK_IMPL_REQUIRE(args->max_steps >= 0 && args->max_steps <= 1000000,
+                      "max_steps is %lld, not from 0 to a million", (long long)args->max_steps);
+    GPUK_IMPL_REQUIRE(args->tolerance >= 0 && args->tolerance < 1,
+                      "tolerance is %g, not from 0 to below 1", args->tolerance);
+    if (args->max_steps == 0) args->max_steps = 200;
+    if (args->tolerance == 0) args->tolerance = 1e-8;
+    return gpuk_impl_ok();
+}
+
+static inline double gpuk_impl_survival_dot(const double *a, const double *b, int64_t count) {
+    double sums[4] = {0, 0, 0, 0};
+    int64_t i = 0;
+    for (; i + 4 <= count; i += 4)
+        for (int k = 0; k < 4; k++) sums[k] += a[i + k] * b[i + k];
+    for (; i < count; i++) sums[0] += a[i] * b[i];
+    return (sums[0] + sums[1]) + (sums[2] + sums[3]);
+}
+
+/* Cholesky's lower factor of the Hessian, with its diagonal raised by `damping` times its size.
+ * Returns the first coefficient whose pivot is not clearly positive, or p. */
+static inline int64_t gpuk_impl_survival_factorise(const double *hessian, int64_t p, double damping,
+                                                   double *factor) {
+    for (int64_t i = 0; i < p; i++) {
+        double *row = factor + i * p;
+        for (int64_t j = 0; j < i; j++)
+            row[j] = (hessian[i * p + j] - gpuk_impl_survival_dot(row, factor + j * p, j)) /
+                     factor[j * p + j];
+        const double own = hessian[i * p + i], size = own == 0 ? 1 : fabs(own);
+        const double pivot = own + damping * size - gpuk_impl_survival_dot(row, row, i);
+        if (!(pivot > 1e-12 * size)) return i;
+        row[i] = sqrt(pivot);
+    }
+    return p;
+}
+
+/* Turns v into hessian^-1 v, and returns their product. */
+static inline double gpuk_impl_survival_solve(const double *factor, int64_t p, double *v) {
+    for (int64_t i = 0; i < p; i++)
+        v[i] = (v[i] - gpuk_impl_survival_dot(factor + i * p, v, i)) / factor[i * p + i];
+    const double product = gpuk_impl_survival_dot(v, v, p);
+    for (int64_t i = p - 1; i >= 0; i--) {
+        v[i] /= factor[i * p + i];
+        for (int64_t k = 0; k < i; k++) v[k] -= factor[i * p + k] * v[i];
+    }
+    return product;
+}
+
+typedef struct gpuk_impl_survival_search {
+    const gpuk_survival_fit_args *args;
+    gpuk_impl_survival_evaluator *evaluate;
+    void *data;
+    gpuk_impl_survival_point best, trial;
+    double *factor;
+    int64_t flat; /* With GPUK_FIT_SINGULAR, a coefficient that depends on those before it. */
+    int32_t steps;
+} gpuk_impl_survival_search;
+
+/* Moves `best` downhill. If that converges, `factor` is that of its Hessian. A step to where rows
+ * are invalid has a NaN loss, and is refused like any other that does not help. */
+static inline gpuk_survival_stop gpuk_impl_survival_descend(gpuk_impl_call *call,
+                                                            gpuk_impl_survival_search *search) {
+    const gpuk_survival_fit_args *args = search->args;
+    const int64_t p = args->model.coefficient_count;
+    for (double damping = 0; damping < 1e20;) {
+        const double *best = search->best.values, *gradient = best + p + 1, *hessian = gradient + p;
+        double *trial = search->trial.values;
+        bool helps = gpuk_impl_survival_factorise(hessian, p, damping, search->factor) == p;
+        if (helps) {
+            memcpy(trial, gradient, GPUK_IMPL_BYTES(double, p));
+            const double length = sqrt(gpuk_impl_survival_solve(search->factor, p, trial));
+            if (length < args->tolerance && damping <= 1e-4) {
+                if (damping == 0) return GPUK_FIT_CONVERGED;
+                search->flat = gpuk_impl_survival_factorise(hessian, p, 0, search->factor);
+                if (search->flat < p) return GPUK_FIT_SINGULAR;
+                damping = 0;
+                continue;
+            }
+            if (search->steps == args->max_steps) return GPUK_FIT_STEP_LIMIT;
+            for (int64_t i = 0; i < p; i++) trial[i] = best[i] - trial[i];
+            const double share = search->steps / (search->steps + 4.0); /* The end is unknown. */
+            search->steps++;
+            if (!gpuk_impl_progress(call, "survival fit", share) ||
+                !search->evaluate(call, search->data, &search->trial))
+                break;
+            helps = trial[p] <= best[p] + 1e-13 * (1 + fabs(best[p]));
+        }
+        if (helps) {
+            const gpuk_impl_survival_point left = search->best;
+            search->best = search->trial;
+            search->trial = left;
+        }
+        damping = !helps ? GPUK_IMPL_MAX(10 * damping, 1e-4) : damping > 1e-10 ? damping / 10 : 0;
+    }
+    return GPUK_FIT_STALLED;
+}
+
+static inline void gpuk_impl_survival_give_reason(gpuk_survival_fit_result *result) {
+    char *text = result->reason;
+    const size_t room = sizeof result->reason;
+    if (result->stop == GPUK_FIT_INVALID_START && result->invalid.count)
+        snprintf(text, room,
+                 "at the start %lld rows are invalid, and row %lld (from 0) is the first",
+                 (long long)result->invalid.count, (long long)result->invalid.first_row);
+    else if (result->stop == GPUK_FIT_INVALID_START)
+        snprintf(text, room, "at the start the loss is not finite");
+    else if (result->stop == GPUK_FIT_SINGULAR)
+        snprintf(
+            text, room,
+            "no single best fit: is the column of coefficient %lld (from 0) constant, or a combination of others?",
+            (long long)result->flat_coefficient);
+    else if (result->stop == GPUK_FIT_STALLED)
+        snprintf(text, room, "no step lowers the loss: it may have no minimum");
+    else if (result->stop == GPUK_FIT_STEP_LIMIT)
+        snprintf(text, room, "no minimum was reached in %d steps: there may be none",
+                 (int)result->steps);
+}
+
+static inline void gpuk_impl_survival_write_errors(const gpuk_impl_survival_search *search,
+                                                   bool converged) {
+    const gpuk_survival_fit_args *args = search->args;
+    const int64_t p = args->model.coefficient_count;
+    double *column = search->trial.values;
+    for (int64_t j = 0; j < p && (args->standard_errors || args->covariance); j++) {
+        for (int64_t i = 0; i < p; i++) column[i] = converged ? i == j : gpuk_impl_nan();
+        if (converged) gpuk_impl_survival_solve(search->factor, p, column);
+        if (args->standard_errors) args->standard_errors[j] = sqrt(column[j]);
+        for (int64_t i = j; i < p && args->covariance; i++)
+            args->covariance[i * p + j] = args->covariance[j * p + i] = column[i];
+    }
+}
+
+static inline void gpuk_impl_survival_fit(gpuk_impl_call *call, const gpuk_survival_fit_args *args,
+                                          gpuk_impl_survival_evaluator *evaluate, void *data) {
+    const int64_t p = args->model.coefficient_count, size = gpuk_impl_survival_point_size(p);
+    double *memory = GPUK_IMPL_NEW(call, double, 2 * size + p * p);
+    if (!memory) return;
+    gpuk_impl_survival_search search = {
+        args, evaluate, data, {memory, {0, -1}}, {memory + size, {0, -1}}, memory + 2 * size, 0, 0};
+    memcpy(memory, args->model.coefficients, GPUK_IMPL_BYTES(double, p));
+    if (!evaluate(call, data, &search.best)) return;
+    gpuk_survival_fit_result result = {
+        GPUK_FIT_INVALID_START, 0, 0, search.best.invalid, -1, "", {0}};
+    if (fabs(memory[p]) < gpuk_impl_infinity())
+        result.stop = gpuk_impl_survival_descend(call, &search);
+    if (!gpuk_impl_progress(call, "survival fit", 1)) return;
+
+    result.steps = search.steps;
+    result.loss = search.best.values[p];
+    if (result.stop == GPUK_FIT_SINGULAR) result.flat_coefficient = search.flat;
+    gpuk_impl_survival_give_reason(&result);
+    gpuk_impl_survival_write_errors(&search, result.stop == GPUK_FIT_CONVERGED);
+    if (args->coefficients)
+        memcpy(args->coefficients, search.best.values, GPUK_IMPL_BYTES(double, p));
+    if (args->result) *args->result = result;
+}
+
+#endif
+
+static inline gpuk_status gpuk_impl_survival_bad_value(int64_t row, int64_t column,
+                                                       const char *name, double value,
+                                                       const char *wanted) {
+    gpuk_status status =
+        value == value ? gpuk_impl_error(GPUK_BAD_VALUE, "%s is %g, not %s", name, value, wanted)
+                       : gpuk_impl_error(GPUK_BAD_VALUE, "%s is missing", name);
+    status.row = row;
+    status.column = column;
+    return status;
+}
+
+static inline double gpuk_impl_survival_or(const double *array, int64_t row, double otherwise) {
+    return array ? array[row] : otherwise;
+}
+
+static inline gpuk_status gpuk_impl_survival_check_subject(const gpuk_survival_lognormal_args *args,
+                                                           int64_t i) {
+    const double time = args->times[i], event = args->events[i];
+    const double entry = gpuk_impl_survival_or(args->entries, i, 0);
+    const double weight = gpuk_impl_survival_or(args->weights, i, 1);
+    if (!(time > 0 && isfinite(time)))
+        return gpuk_impl_survival_bad_value(i, -1, "the time", time, "a finite number above 0");
+    if (event != 0 && event != 1)
+        return gpuk_impl_survival_bad_value(i, -1, "the status", event,
+                                            "0 (censored) or 1 (event)");
+    if (!(entry >= 0 && entry < time))
+        return gpuk_impl_survival_bad_value(i, -1, "the entry", entry, "from 0 to before the time");
+    if (!gpuk_impl_is_weight(weight))
+        return gpuk_impl_survival_bad_value(i, -1, "the weight", weight,
+                                            "a finite number from 0 up");
+    for (int64_t j = 0; j < args->columns; j++)
+        if (!isfinite(args->covariates[i * args->columns + j]))
+            return gpuk_impl_survival_bad_value(i, j, "a covariate",
+                                                args->covariates[i * args->columns + j], "finite");
+    return gpuk_impl_ok();
+}
+
+static inline gpuk_status
+gpuk_impl_survival_check_lognormal(const gpuk_survival_lognormal_args *args) {
+    GPUK_IMPL_REQUIRE(args, "args is NULL");
+    GPUK_IMPL_REQUIRE_UNUSED(args);
+    GPUK_IMPL_REQUIRE(args->count > 0 && args->count <= GPUK_MAX_SURVIVAL_ROWS,
+                      "count is %lld, not from 1 to 2^36", (long long)args->count);
+    GPUK_IMPL_REQUIRE(args->columns >= 0 && args->columns <= GPUK_MAX_SURVIVAL_COEFFICIENTS - 2,
+                      "there are %lld covariates, not from 0 to %d", (long long)args->columns,
+                      GPUK_MAX_SURVIVAL_COEFFICIENTS - 2);
+    GPUK_IMPL_REQUIRE(args->times, "times is NULL");
+    GPUK_IMPL_REQUIRE(args->events, "events is NULL");
+    GPUK_IMPL_REQUIRE(args->covariates || args->columns == 0, "covariates is NULL");
+    bool any_event = false;
+    for (int64_t i = 0; i < args->count; i++) {
+        GPUK_IMPL_TRY(gpuk_impl_survival_check_subject(args, i));
+        any_event |= args->events[i] == 1 && gpuk_impl_survival_or(args->weights, i, 1) > 0;
+    }
+    if (any_event) return gpuk_impl_ok();
+    return gpuk_impl_error(GPUK_BAD_VALUE, "every row is censored, so there is nothing to fit");
+}
+
+/* Rows of log t, 1 and the covariates, with all but the 1 less its mean: that keeps Newton's steps
+ * well posed. A constant column becomes exact zeros. */
+static inline void gpuk_impl_survival_centre(const gpuk_survival_lognormal_args *args,
+                                             double *design, double *means) {
+    const int64_t p = args->columns + 2;
+    for (int64_t j = 0; j < p; j++) means[j] = 0;
+    for (int64_t i = 0; i < args->count; i++) {
+        double *row = design + i * p;
+        row[0] = log(args->times[i]);
+        row[1] = 1;
+        for (int64_t j = 2; j < p; j++) row[j] = args->covariates[i * args->columns + j - 2];
+        for (int64_t j = 0; j < p; j++) means[j] += row[j] - design[j];
+    }
+    for (int64_t j = 0; j < p; j++)
+        means[j] = j == 1 ? 0 : design[j] + means[j] / (double)args->count;
+    for (int64_t i = 0; i < args->count; i++)
+        for (int64_t j = 0; j < p; j++) design[i * p + j] -= means[j];
+}
+
+static inline bool gpuk_impl_survival_add_entries(gpuk_impl_call *call, const double *entries,
+                                                  double mean_log,
+                                                  gpuk_survival_model_args *model) {
+    const int64_t count = model->rows.count, p = model->coefficient_count;
+    double *design = GPUK_IMPL_NEW(call, double, count *(p + 1));
+    if (!design) return false;
+    double *offsets = design + count * p;
+    memcpy(design, model->q1.matrix, GPUK_IMPL_BYTES(double, count *p));
+    for (int64_t i = 0; i < count; i++) {
+        design[i * p] = entries[i] > 0 ? log(entries[i]) - mean_log : 0;
+        offsets[i] = entries[i] > 0 ? 0 : -gpuk_impl_infinity();
+    }
+    model->rows.q0 = offsets;
+    model->q0.matrix = design;
+    model->q0.columns = p;
+    return true;
+}
+
+/* Each estimate is v'beta / a, or 1 / a for the scale. Its error follows by the delta method. */
+static inline void gpuk_impl_survival_write_lognormal(const gpuk_survival_lognormal_args *args,
+                                                      const gpuk_survival_fit_args *fit,
+                                                      const double *means, double *v) {
+    const int64_t p = args->columns + 2;
+    const double *beta = fit->coefficients;
+    for (int64_t j = 1; j <= p; j++) {
+        for (int64_t k = 0; k < p; k++) v[k] = k == j ? -1 : j == 1 ? means[k] : 0;
+        const double estimate = (j == p ? 1 : gpuk_impl_survival_dot(v, beta, p)) / beta[0];
+        v[0] -= estimate;
+        double variance = 0;
+        for (int64_t k = 0; k < p; k++)
+            if (k == 0 || v[k] != 0)
+                variance += v[k] * gpuk_impl_survival_dot(fit->covariance + k * p, v, p);
+        if (args->estimates) args->estimates[j - 1] = estimate;
+        if (args->standard_errors) args->standard_errors[j - 1] = sqrt(variance) / beta[0];
+    }
+}
+
+static inline void gpuk_impl_survival_fit_lognormal(gpuk_impl_call *call,
+                                                    const gpuk_survival_lognormal_args *args) {
+    const int64_t count = args->count, p = args->columns + 2;
+    double *design = GPUK_IMPL_NEW(call, double, count *(p + 1));
+    double *means = GPUK_IMPL_NEW(call, double, p *(p + 3));
+    if (!design || !means) return;
+    double *rates = design + count * p, *beta = means + p, *spare = beta + p;
+    gpuk_impl_survival_centre(args, design, means);
+    for (int64_t i = 0; i < count; i++) rates[i] = 1 / args->times[i];
+    for (int64_t j = 0; j < p; j++) beta[j] = j == 0;
+
+    gpuk_survival_fit_args fit;
+    memset(&fit, 0, sizeof fit);
+    fit.model.rows.count = count;
+    fit.model.rows.d = args->events;
+    fit.model.rows.w = args->weights;
+    fit.model.q1.matrix = design;
+    fit.model.q1.columns = fit.model.coefficient_count = p;
+    fit.model.qd1.matrix = rates;
+    fit.model.qd1.columns = 1;
+    fit.model.coefficients = fit.coefficients = beta;
+    fit.max_steps = args->max_steps;
+    fit.tolerance = args->tolerance;
+    fit.covariance = spare + p;
+    fit.result = args->result;
+    fit.choice = args->choice;
+    if (args->entries && !gpuk_impl_survival_add_entries(call, args->entries, means[0], &fit.model))
+        return;
+    if (!gpuk_impl_record(call, gpuk_survival_fit(&call->context, &fit))) return;
+    gpuk_impl_survival_write_lognormal(args, &fit, means, spare);
+    gpuk_survival_fit_result *result = args->result;
+    if (result && result->stop == GPUK_FIT_SINGULAR && result->flat_coefficient >= 2)
+        snprintf(
+            result->reason, sizeof result->reason,
+            "no single best fit: is covariate %lld (from 1) constant, a combination of others, or a group without events?",
+            (long long)result->flat_coefficient - 1);
+}
+
+#endif
 
 GPUK_API gpuk_status gpuk_survival_jets_cpu(const gpuk_context *context,
                                             const gpuk_survival_jets_args *args) {
@@ -10143,7 +11383,8 @@ GPUK_API gpuk_status gpuk_survival_sums_cpu(const gpuk_context *context,
 GPUK_API gpuk_status gpuk_survival_model_cpu(const gpuk_context *context,
                                              const gpuk_survival_model_args *args) {
     gpuk_impl_survival_model_job job;
-    GPUK_IMPL_TRY(gpuk_impl_survival_make_plan(args, GPUK_IMPL_SURVIVAL_CPU_SLABS, &job.plan));
+    GPUK_IMPL_TRY(
+        gpuk_impl_survival_make_plan(args, GPUK_IMPL_SURVIVAL_CPU_SLABS, 8192, &job.plan));
     GPUK_IMPL_REQUIRE(args->coefficients, "coefficients is NULL");
     gpuk_impl_survival_begin(&job.team, context);
     if (gpuk_impl_survival_sum_slabs(&job)) {
@@ -10190,6 +11431,56 @@ GPUK_API gpuk_status gpuk_survival_jets(const gpuk_context *context,
     gpuk_impl_explain(args->choice, GPUK_CPU, "", "");
     return gpuk_impl_choose(context, args, gpuk_impl_survival_on_host, cuda, "GPUK_SURVIVAL_CUDA",
                             gpuk_impl_survival_wants_gpu(context, args), args->choice);
+}
+
+static inline bool gpuk_impl_survival_evaluate_on_cpu(gpuk_impl_call *call, void *model,
+                                                      gpuk_impl_survival_point *at) {
+    gpuk_survival_model_args args =
+        gpuk_impl_survival_model_at((const gpuk_survival_model_args *)model, at->values);
+    args.invalid = &at->invalid;
+    gpuk_context quiet = call->context; /* The fit reports its own progress. */
+    quiet.progress = NULL;
+    return gpuk_impl_record(call, gpuk_survival_model_cpu(&quiet, &args));
+}
+
+GPUK_API gpuk_status gpuk_survival_fit_cpu(const gpuk_context *context,
+                                           const gpuk_survival_fit_args *given) {
+    gpuk_survival_fit_args args;
+    GPUK_IMPL_TRY(gpuk_impl_survival_check_fit(given, &args));
+    gpuk_impl_call call;
+    if (gpuk_impl_begin(&call, context))
+        gpuk_impl_survival_fit(&call, &args, gpuk_impl_survival_evaluate_on_cpu, &args.model);
+    return gpuk_impl_end(&call);
+}
+
+static inline gpuk_status gpuk_impl_survival_fit_on_host(const gpuk_context *context,
+                                                         const void *args) {
+    return gpuk_survival_fit_cpu(context, (const gpuk_survival_fit_args *)args);
+}
+
+GPUK_API gpuk_status gpuk_survival_fit(const gpuk_context *context,
+                                       const gpuk_survival_fit_args *given) {
+#ifdef GPUK_SURVIVAL_CUDA
+    gpuk_impl_path *cuda = gpuk_impl_survival_fit_on_device;
+#else
+    gpuk_impl_path *cuda = NULL;
+#endif
+    gpuk_survival_fit_args args;
+    GPUK_IMPL_TRY(gpuk_impl_survival_check_fit(given, &args));
+    /* A core's seconds for the usual ten steps, from the Newton steps of bench/survival. */
+    const double p = (double)args.model.coefficient_count, start_up = 0.29;
+    const double seconds = 10 * (double)args.model.rows.count * (100e-9 + 0.1e-9 * p * p);
+    return gpuk_impl_choose(context, &args, gpuk_impl_survival_fit_on_host, cuda,
+                            "GPUK_SURVIVAL_CUDA", seconds > start_up * gpuk_impl_threads(context),
+                            args.choice);
+}
+
+GPUK_API gpuk_status gpuk_survival_lognormal(const gpuk_context *context,
+                                             const gpuk_survival_lognormal_args *args) {
+    GPUK_IMPL_TRY(gpuk_impl_survival_check_lognormal(args));
+    gpuk_impl_call call;
+    if (gpuk_impl_begin(&call, context)) gpuk_impl_survival_fit_lognormal(&call, args);
+    return gpuk_impl_end(&call);
 }
 
 #endif
@@ -10405,15 +11696,8 @@ static inline gpuk_status gpuk_impl_read_ranking(const void *typed, bool sizes_o
 
 #define GPUK_IMPL_SAMPLE_TILE 256
 
-typedef enum gpuk_impl_sample_type {
-    GPUK_IMPL_SAMPLE_F32,
-    GPUK_IMPL_SAMPLE_F64,
-    GPUK_IMPL_SAMPLE_I32,
-    GPUK_IMPL_SAMPLE_U8
-} gpuk_impl_sample_type;
-
 typedef struct gpuk_impl_sample_types {
-    gpuk_impl_sample_type prediction, label;
+    gpuk_type prediction, label;
 } gpuk_impl_sample_types;
 
 /* Rows are cut into pieces by their number alone, so the threads have no say in the rounding. */
@@ -10449,14 +11733,14 @@ GPUK_IMPL_INLINE void gpuk_impl_prefetch_tile(const void *tile, size_t value_byt
     } while (0)
 
 /* Reads up to a tile of values. NaN fills the rest of it, which as a label masks those places. */
-GPUK_IMPL_INLINE void gpuk_impl_read_tile(const void *array, gpuk_impl_sample_type type,
-                                          int64_t first, int64_t stride, int64_t left,
-                                          double *__restrict tile) {
+GPUK_IMPL_INLINE void gpuk_impl_read_tile(const void *array, gpuk_type type, int64_t first,
+                                          int64_t stride, int64_t left, double *__restrict tile) {
     const int64_t count = GPUK_IMPL_MIN(left, GPUK_IMPL_SAMPLE_TILE);
     switch (type) {
-    case GPUK_IMPL_SAMPLE_F32: GPUK_IMPL_WIDEN_TILE(float); break;
-    case GPUK_IMPL_SAMPLE_F64: GPUK_IMPL_WIDEN_TILE(double); break;
-    case GPUK_IMPL_SAMPLE_I32: GPUK_IMPL_WIDEN_TILE(int32_t); break;
+    case GPUK_FLOAT32: GPUK_IMPL_WIDEN_TILE(float); break;
+    case GPUK_FLOAT64: GPUK_IMPL_WIDEN_TILE(double); break;
+    case GPUK_INT32: GPUK_IMPL_WIDEN_TILE(int32_t); break;
+    case GPUK_INT64: GPUK_IMPL_WIDEN_TILE(int64_t); break;
     default: GPUK_IMPL_WIDEN_TILE(uint8_t); break;
     }
     for (int64_t i = count; i < GPUK_IMPL_SAMPLE_TILE; i++) tile[i] = gpuk_impl_nan();
@@ -10632,7 +11916,7 @@ static inline void gpuk_impl_choose_buckets(gpuk_impl_scored *in, uint64_t *draw
     const int64_t count = in->edge_count * GPUK_IMPL_RANK_OVERSAMPLING;
     for (int64_t i = 0; i < count; i++) {
         const int64_t row = in->pieces.rows * i / count;
-        drawn[i] = gpuk_impl_threshold_key(in->types.prediction == GPUK_IMPL_SAMPLE_F32
+        drawn[i] = gpuk_impl_threshold_key(in->types.prediction == GPUK_FLOAT32
                                                ? (double)((const float *)in->scores)[row]
                                                : ((const double *)in->scores)[row]);
     }
@@ -11071,6 +12355,1268 @@ static inline void gpuk_impl_regression_on_cpu(gpuk_impl_call *call, const void 
 }
 
 #endif
+/* ======== src/metrics/evaluation/cpu.h ======== */
+/* The public calls of evaluation/api.h on the CPU. */
+#ifndef GPUK_METRICS_EVALUATION_CPU_H
+#define GPUK_METRICS_EVALUATION_CPU_H
+
+/* ======== src/metrics/evaluation/check.h ======== */
+/* Checks of the arguments, which also fill in the defaults. A workspace may be sized before the
+ * inputs exist, which `sizes_only` allows. */
+#ifndef GPUK_METRICS_EVALUATION_CHECK_H
+#define GPUK_METRICS_EVALUATION_CHECK_H
+
+
+#define GPUK_IMPL_MOST_SCORES (1LL << 40)
+
+static inline gpuk_status gpuk_impl_check_range(const char *name, int64_t value, int64_t most) {
+    GPUK_IMPL_REQUIRE(value >= 0 && value <= most, "%s is %lld, which is not from 0 to %lld", name,
+                      (long long)value, (long long)most);
+    return gpuk_impl_ok();
+}
+
+/* All but the scores, which not every call needs. */
+static inline gpuk_status gpuk_impl_check_task(gpuk_samples *samples, int64_t most,
+                                               bool sizes_only) {
+    GPUK_IMPL_REQUIRE_UNUSED(samples);
+    GPUK_IMPL_TRY(gpuk_impl_check_range("classes", samples->classes, GPUK_MAX_CLASSES));
+    if (samples->classes == 0) samples->classes = 1;
+    GPUK_IMPL_TRY(gpuk_impl_check_range("count", samples->count, most));
+    GPUK_IMPL_TRY(gpuk_impl_check_array(samples->weights, "weights", false));
+    return gpuk_impl_check_array(samples->labels, "labels", samples->count && !sizes_only);
+}
+
+static inline gpuk_status gpuk_impl_check_scored_task(gpuk_samples *samples, int64_t most,
+                                                      bool sizes_only) {
+    GPUK_IMPL_TRY(gpuk_impl_check_task(samples, most, sizes_only));
+    GPUK_IMPL_REQUIRE(samples->count <= GPUK_IMPL_MOST_SCORES / samples->classes,
+                      "count times classes is over 2^40");
+    return gpuk_impl_check_array(samples->scores, "scores", samples->count && !sizes_only);
+}
+
+static inline gpuk_status gpuk_impl_check_classes(gpuk_classes_args *args, bool sizes_only) {
+    gpuk_samples *samples = &args->samples;
+    GPUK_IMPL_REQUIRE_UNUSED(args);
+    GPUK_IMPL_TRY(gpuk_impl_check_array(args->predictions, "predictions", false));
+    if (args->predictions.values) {
+        GPUK_IMPL_REQUIRE(!samples->scores.values, "give scores or predictions, not both");
+        GPUK_IMPL_TRY(gpuk_impl_check_task(samples, GPUK_IMPL_MOST_SCORES, sizes_only));
+    } else {
+        GPUK_IMPL_TRY(gpuk_impl_check_scored_task(samples, GPUK_IMPL_MOST_SCORES, sizes_only));
+    }
+    GPUK_IMPL_REQUIRE(args->threshold == args->threshold, "threshold is NaN");
+    if (args->threshold == 0 && !args->logits) args->threshold = 0.5;
+    GPUK_IMPL_TRY(gpuk_impl_check_range("top_k", args->top_k, GPUK_MAX_CLASSES));
+    if (args->top_k == 0) args->top_k = 1;
+    GPUK_IMPL_REQUIRE(args->top_k == 1 || (samples->classes > 1 && !samples->multilabel &&
+                                           !args->predictions.values),
+                      "top_k needs the scores of a multi-class task");
+    GPUK_IMPL_REQUIRE(!args->matrix || !samples->multilabel,
+                      "a multi-label task has no matrix: of_class has each label's counts");
+    GPUK_IMPL_REQUIRE(!args->matrix || samples->classes <= GPUK_MAX_MATRIX_CLASSES,
+                      "a matrix can have %d classes, not %lld", GPUK_MAX_MATRIX_CLASSES,
+                      (long long)samples->classes);
+    return gpuk_impl_ok();
+}
+
+static inline gpuk_status gpuk_impl_check_probabilities(gpuk_probabilities_args *args,
+                                                        bool sizes_only) {
+    GPUK_IMPL_REQUIRE_UNUSED(args);
+    GPUK_IMPL_TRY(gpuk_impl_check_range("bin_count", args->bin_count, GPUK_MAX_CALIBRATION_BINS));
+    if (args->bin_count == 0) args->bin_count = 15;
+    return gpuk_impl_check_scored_task(&args->samples, GPUK_IMPL_MOST_SCORES, sizes_only);
+}
+
+static inline gpuk_status gpuk_impl_check_curves(gpuk_curves_args *args, bool sizes_only) {
+    GPUK_IMPL_REQUIRE_UNUSED(args);
+    GPUK_IMPL_REQUIRE(!args->points == !args->point_counts || args->samples.count == 0,
+                      "points and point_counts must be set together");
+    return gpuk_impl_check_scored_task(&args->samples, GPUK_MAX_SORTED_SAMPLES, sizes_only);
+}
+
+static inline gpuk_status gpuk_impl_check_delong(gpuk_delong_args *args, bool sizes_only) {
+    GPUK_IMPL_REQUIRE_UNUSED(args);
+    GPUK_IMPL_TRY(gpuk_impl_check_scored_task(&args->samples, GPUK_MAX_SORTED_SAMPLES, sizes_only));
+    GPUK_IMPL_REQUIRE(args->samples.classes == 1, "DeLong's interval needs a binary task");
+    GPUK_IMPL_REQUIRE(!args->samples.weights.values, "DeLong's interval takes no weights");
+    if (args->confidence == 0) args->confidence = 0.95;
+    GPUK_IMPL_REQUIRE(args->confidence > 0 && args->confidence < 1,
+                      "confidence is %g, not between 0 and 1", args->confidence);
+    return gpuk_impl_check_array(args->other_scores, "other_scores", false);
+}
+
+static inline gpuk_status gpuk_impl_check_concordance(gpuk_concordance_args *args,
+                                                      bool sizes_only) {
+    const bool needed = args->count && !sizes_only;
+    GPUK_IMPL_REQUIRE_UNUSED(args);
+    GPUK_IMPL_TRY(gpuk_impl_check_range("count", args->count, GPUK_MAX_SORTED_SAMPLES));
+    GPUK_IMPL_TRY(gpuk_impl_check_array(args->times, "times", needed));
+    GPUK_IMPL_TRY(gpuk_impl_check_array(args->events, "events", needed));
+    return gpuk_impl_check_array(args->risks, "risks", needed);
+}
+
+#endif
+/* ======== src/metrics/evaluation/cpu_sorted.h ======== */
+/* The calls that sort, on the CPU: curves, DeLong's interval and concordance. */
+#ifndef GPUK_METRICS_EVALUATION_CPU_SORTED_H
+#define GPUK_METRICS_EVALUATION_CPU_SORTED_H
+
+/* ======== src/metrics/evaluation/concordance.h ======== */
+/* What both back ends share of Harrell's index. */
+#ifndef GPUK_METRICS_EVALUATION_CONCORDANCE_H
+#define GPUK_METRICS_EVALUATION_CONCORDANCE_H
+
+/* ======== src/metrics/evaluation/sample.h ======== */
+/* What one sample is, on either back end. */
+#ifndef GPUK_METRICS_EVALUATION_SAMPLE_H
+#define GPUK_METRICS_EVALUATION_SAMPLE_H
+
+
+/* These stand where a class from 0 up would. */
+enum { GPUK_IMPL_MASKED = -1, GPUK_IMPL_INVALID = -2 };
+
+GPUK_IMPL_INLINE bool gpuk_impl_is_multiclass(const gpuk_samples *samples) {
+    return samples->classes > 1 && !samples->multilabel;
+}
+
+/* How many labels a sample has, and how many values each can take. */
+GPUK_IMPL_INLINE int64_t gpuk_impl_labels_each(const gpuk_samples *samples) {
+    return samples->multilabel ? samples->classes : 1;
+}
+
+GPUK_IMPL_INLINE int gpuk_impl_label_values(const gpuk_samples *samples) {
+    return gpuk_impl_is_multiclass(samples) ? (int)samples->classes : 2;
+}
+
+GPUK_IMPL_INLINE int gpuk_impl_as_class(double value, int classes) {
+    return value >= 0 && value < classes && value == (int)value ? (int)value : GPUK_IMPL_INVALID;
+}
+
+GPUK_IMPL_INLINE double gpuk_impl_weight_at(const gpuk_samples *samples, int64_t row) {
+    return samples->weights.values ? gpuk_impl_element(samples->weights, row) : 1;
+}
+
+/* Label `i` of the array, whose sample has this weight: a class, or masked, or invalid. */
+GPUK_IMPL_INLINE int gpuk_impl_label_at(const gpuk_samples *samples, int64_t i, double weight) {
+    const double label = gpuk_impl_unless_ignored(gpuk_impl_element(samples->labels, i),
+                                                  samples->ignore, samples->ignore_index);
+    if (label != label || weight == 0) return GPUK_IMPL_MASKED;
+    if (!gpuk_impl_is_weight(weight)) return GPUK_IMPL_INVALID;
+    return gpuk_impl_as_class(label, gpuk_impl_label_values(samples));
+}
+
+/* All that the metrics need of a multi-class sample's scores. */
+typedef struct gpuk_impl_score_row {
+    double best;       /* The highest score. */
+    double squares;    /* The sum of the squares of all but the label's. */
+    int32_t predicted; /* The first class with the best score, or invalid. */
+    int32_t ahead;     /* Classes that rank before the label. */
+} gpuk_impl_score_row;
+
+GPUK_IMPL_INLINE gpuk_impl_score_row gpuk_impl_scan_scores(gpuk_array scores, int64_t first,
+                                                           int classes, int label,
+                                                           bool probabilities) {
+    const double own = gpuk_impl_element(scores, first + label);
+    gpuk_impl_score_row row = {-gpuk_impl_infinity(), 0, 0, 0};
+    bool valid = true;
+    for (int k = 0; k < classes; k++) {
+        const double score = gpuk_impl_element(scores, first + k);
+        valid &= probabilities ? score >= 0 && score <= 1 : score == score;
+        row.ahead += k < label ? score >= own : score > own;
+        if (probabilities && k != label) row.squares += score * score;
+        if (score > row.best) {
+            row.best = score;
+            row.predicted = k;
+        }
+    }
+    if (!valid) row.predicted = GPUK_IMPL_INVALID;
+    return row;
+}
+
+/* `scanned`, unless it is NULL, has every row already: a GPU reads long rows a warp at a time. */
+GPUK_IMPL_INLINE gpuk_impl_score_row gpuk_impl_scores_of(const gpuk_samples *samples,
+                                                         const gpuk_impl_score_row *scanned,
+                                                         int64_t row, int label,
+                                                         bool probabilities) {
+    if (scanned) return scanned[row];
+    return gpuk_impl_scan_scores(samples->scores, row * samples->classes, (int)samples->classes,
+                                 label, probabilities);
+}
+
+/* Counts a sample of this class, and returns whether it is used. */
+GPUK_IMPL_INLINE bool gpuk_impl_count_sample(gpuk_sample_counts *counts, int label) {
+    counts->used += label >= 0;
+    counts->invalid += label == GPUK_IMPL_INVALID;
+    return label >= 0;
+}
+
+/* What to add to a metric: 0, or NaN if these samples give it no value. */
+GPUK_IMPL_INLINE double gpuk_impl_spoiler(gpuk_sample_counts counts) {
+    return counts.used && !counts.invalid ? 0 : gpuk_impl_nan();
+}
+
+#endif
+
+/* 1 for an event and 0 if censored; or masked, or invalid. */
+GPUK_IMPL_INLINE int gpuk_impl_event_at(const gpuk_concordance_args *args, int64_t row) {
+    const double time = gpuk_impl_element(args->times, row);
+    const double event = gpuk_impl_element(args->events, row);
+    const double risk = gpuk_impl_element(args->risks, row);
+    if (time != time || event != event) return GPUK_IMPL_MASKED;
+    return risk == risk ? gpuk_impl_as_class(event, 2) : (int)GPUK_IMPL_INVALID;
+}
+
+GPUK_IMPL_INLINE gpuk_concordance_metrics
+gpuk_impl_finish_concordance(gpuk_concordance_metrics counted) {
+    counted.index =
+        gpuk_impl_spoiler(counted.counts) +
+        (double)(2 * counted.concordant + counted.tied) / (double)(2 * counted.comparable);
+    return counted;
+}
+
+#endif
+/* ======== src/metrics/evaluation/cpu_tally.h ======== */
+/* The calls that tally, on the CPU. */
+#ifndef GPUK_METRICS_EVALUATION_CPU_TALLY_H
+#define GPUK_METRICS_EVALUATION_CPU_TALLY_H
+
+/* ======== src/metrics/evaluation/classes.h ======== */
+/* Predicted against true classes: what a sample adds to the tallies, and the metrics of those. */
+#ifndef GPUK_METRICS_EVALUATION_CLASSES_H
+#define GPUK_METRICS_EVALUATION_CLASSES_H
+
+/* ======== src/metrics/evaluation/tally.h ======== */
+/* Tables of sums that come out the same in whatever order threads add to them.
+ *
+ * Sums of doubles depend on their order, so these are integers. A first pass over the samples finds
+ * the largest exponent that each cell will get. A second adds the terms as 128-bit multiples of
+ * 2^-79 of that power of two, which loses less than a double's rounding would. Plain counts need
+ * one pass. A table has several copies, so that threads seldom meet. */
+#ifndef GPUK_METRICS_EVALUATION_TALLY_H
+#define GPUK_METRICS_EVALUATION_TALLY_H
+
+
+#define GPUK_IMPL_TALLY_GUARD_BITS 27 /* Kept below the last bit of a cell's largest term. */
+
+typedef enum gpuk_impl_tally_pass {
+    GPUK_IMPL_PASS_COUNT, /* Every term is 1. */
+    GPUK_IMPL_PASS_SCALE,
+    GPUK_IMPL_PASS_ADD
+} gpuk_impl_tally_pass;
+
+typedef struct gpuk_impl_tally_table {
+    int64_t cells;
+    int copies;
+    uint64_t *low, *high; /* [copies][cells]. Plain counts have only `low`. */
+    uint32_t *exponents;  /* [cells] */
+    double *sums;         /* [cells]: the result. */
+} gpuk_impl_tally_table;
+
+/* A thread's turn at a table. On the CPU no other thread has its copy. */
+typedef struct gpuk_impl_turn {
+    gpuk_impl_tally_pass pass;
+    int thread;
+} gpuk_impl_turn;
+
+/* All of it must start as zeros. The caller says where the sums go. */
+GPUK_IMPL_INLINE gpuk_impl_tally_table gpuk_impl_carve_tally(gpuk_impl_carver *carver,
+                                                             int64_t cells, int copies,
+                                                             bool plain) {
+    gpuk_impl_tally_table tally = {cells, copies, NULL, NULL, NULL, NULL};
+    tally.low = GPUK_IMPL_CARVE(carver, uint64_t, cells * copies);
+    if (plain) return tally;
+    tally.high = GPUK_IMPL_CARVE(carver, uint64_t, cells * copies);
+    tally.exponents = GPUK_IMPL_CARVE(carver, uint32_t, cells);
+    return tally;
+}
+
+/* Returns what the word held. */
+GPUK_IMPL_INLINE uint64_t gpuk_impl_add_to_word(uint64_t *word, uint64_t term) {
+#ifdef __CUDA_ARCH__
+    return atomicAdd((unsigned long long *)word, (unsigned long long)term);
+#else
+    return (*word += term) - term;
+#endif
+}
+
+GPUK_IMPL_INLINE void gpuk_impl_raise_word(uint32_t *word, uint32_t value) {
+#ifdef __CUDA_ARCH__
+    if (__ldcg(word) < value) atomicMax(word, value);
+#else
+    uint32_t seen = __atomic_load_n(word, __ATOMIC_RELAXED);
+    while (seen < value && !__atomic_compare_exchange_n(word, &seen, value, true, __ATOMIC_RELAXED,
+                                                        __ATOMIC_RELAXED)) {
+    }
+#endif
+}
+
+GPUK_IMPL_OUT_OF_LINE void gpuk_impl_tally_term(const gpuk_impl_tally_table *tally,
+                                                gpuk_impl_tally_pass pass, int64_t cell, int64_t at,
+                                                double term) {
+    const uint64_t bits = gpuk_impl_bits(fabs(term));
+    const uint32_t exponent = GPUK_IMPL_MAX((uint32_t)(bits >> 52), 1);
+    if (pass == GPUK_IMPL_PASS_SCALE) {
+        gpuk_impl_raise_word(tally->exponents + cell, exponent);
+        return;
+    }
+    const uint64_t digits = bits - ((uint64_t)(exponent - 1) << 52);
+    const int shift = GPUK_IMPL_TALLY_GUARD_BITS - (int)(tally->exponents[cell] - exponent);
+    const uint64_t low = shift >= 0 ? digits << shift : digits >> GPUK_IMPL_MIN(-shift, 63);
+    const bool carry = gpuk_impl_add_to_word(tally->low + at, low) + low < low;
+    gpuk_impl_add_to_word(tally->high + at, (shift > 0 ? digits >> (64 - shift) : 0) + carry);
+}
+
+/* Adds a term that is not negative. `copies` is a power of two. */
+GPUK_IMPL_INLINE void gpuk_impl_tally_add(const gpuk_impl_tally_table *tally, gpuk_impl_turn turn,
+                                          int64_t cell, double term) {
+    const int64_t at = (turn.thread & (tally->copies - 1)) * tally->cells + cell;
+    if (turn.pass == GPUK_IMPL_PASS_COUNT)
+        gpuk_impl_add_to_word(tally->low + at, 1);
+    else
+        gpuk_impl_tally_term(tally, turn.pass, cell, at, term);
+}
+
+/* Joins the copies of a cell into its sum. */
+GPUK_IMPL_INLINE void gpuk_impl_tally_fold(const gpuk_impl_tally_table *tally, int64_t cell) {
+    uint64_t low = 0, high = 0;
+    for (int64_t at = cell; at < tally->copies * tally->cells; at += tally->cells) {
+        low += tally->low[at];
+        if (tally->high) high += tally->high[at] + (low < tally->low[at]);
+    }
+    const double whole = (double)high * 18446744073709551616.0 + (double)low;
+    tally->sums[cell] =
+        tally->high ? ldexp(whole, (int)tally->exponents[cell] - 1075 - GPUK_IMPL_TALLY_GUARD_BITS)
+                    : whole;
+}
+
+/* What a call that tallies keeps. It is cut from one block of zeros. */
+typedef struct gpuk_impl_tallies {
+    gpuk_impl_tally_table table, matrix; /* Only a confusion matrix needs the second. */
+    gpuk_sample_counts *counts;
+    bool plain;
+} gpuk_impl_tallies;
+
+GPUK_IMPL_INLINE gpuk_impl_tallies gpuk_impl_carve_tallies(gpuk_impl_carver *carver, bool plain,
+                                                           int64_t cells, int copies,
+                                                           int64_t matrix_cells,
+                                                           int matrix_copies) {
+    gpuk_impl_tallies made;
+    made.table = gpuk_impl_carve_tally(carver, cells, copies, plain);
+    made.table.sums = GPUK_IMPL_CARVE(carver, double, cells);
+    made.matrix = gpuk_impl_carve_tally(carver, matrix_cells, matrix_copies, plain);
+    made.counts = GPUK_IMPL_CARVE(carver, gpuk_sample_counts, 1);
+    made.plain = plain;
+    return made;
+}
+
+#endif
+
+/* A class's cells. A multi-label task counts its true negatives in the place of the top k, and has
+ * a last row for whole samples, with TP for those that are right and FN for the others. */
+enum {
+    GPUK_IMPL_CELL_TP,
+    GPUK_IMPL_CELL_FP,
+    GPUK_IMPL_CELL_FN,
+    GPUK_IMPL_CELL_TOP_K,
+    GPUK_IMPL_CELL_TN = GPUK_IMPL_CELL_TOP_K
+};
+#define GPUK_IMPL_CLASS_CELLS 4
+
+typedef struct gpuk_impl_classes_job {
+    gpuk_impl_tallies tallies;
+    gpuk_classes_args args;
+    const gpuk_impl_score_row *scanned;
+} gpuk_impl_classes_job;
+
+GPUK_IMPL_INLINE int64_t gpuk_impl_class_count(const gpuk_samples *samples) {
+    return samples->multilabel ? samples->classes : gpuk_impl_label_values(samples);
+}
+
+GPUK_IMPL_INLINE int64_t gpuk_impl_class_cells(const gpuk_classes_args *args) {
+    return GPUK_IMPL_CLASS_CELLS * (gpuk_impl_class_count(&args->samples) + 1);
+}
+
+GPUK_IMPL_INLINE int64_t gpuk_impl_matrix_cells(const gpuk_classes_args *args) {
+    const int64_t classes = gpuk_impl_class_count(&args->samples);
+    return args->matrix ? classes * classes : 0;
+}
+
+GPUK_IMPL_INLINE void gpuk_impl_tally_class(const gpuk_impl_classes_job *job, gpuk_impl_turn turn,
+                                            int64_t class_index, int cell, double weight) {
+    gpuk_impl_tally_add(&job->tallies.table, turn, GPUK_IMPL_CLASS_CELLS * class_index + cell,
+                        weight);
+}
+
+/* Prediction `i`, where it is given or has a single score. */
+GPUK_IMPL_INLINE int gpuk_impl_prediction_at(const gpuk_classes_args *args, int64_t i) {
+    if (args->predictions.values)
+        return gpuk_impl_as_class(gpuk_impl_element(args->predictions, i),
+                                  gpuk_impl_label_values(&args->samples));
+    const double score = gpuk_impl_element(args->samples.scores, i);
+    return score == score ? (int)(score > args->threshold) : (int)GPUK_IMPL_INVALID;
+}
+
+GPUK_IMPL_INLINE void gpuk_impl_tally_labels(const gpuk_impl_classes_job *job, gpuk_impl_turn turn,
+                                             int64_t row, gpuk_sample_counts *counts) {
+    const gpuk_samples *samples = &job->args.samples;
+    const double weight = gpuk_impl_weight_at(samples, row);
+    bool any = false, right = true;
+    for (int64_t column = 0, i = row * samples->classes; column < samples->classes; column++, i++) {
+        const int label = gpuk_impl_label_at(samples, i, weight);
+        const int predicted = label < 0 ? label : gpuk_impl_prediction_at(&job->args, i);
+        if (!gpuk_impl_count_sample(counts, predicted)) continue;
+        gpuk_impl_tally_class(job, turn, column,
+                              predicted ? (label ? GPUK_IMPL_CELL_TP : GPUK_IMPL_CELL_FP)
+                                        : (label ? GPUK_IMPL_CELL_FN : GPUK_IMPL_CELL_TN),
+                              weight);
+        any = true;
+        right &= predicted == label;
+    }
+    if (any)
+        gpuk_impl_tally_class(job, turn, samples->classes,
+                              right ? GPUK_IMPL_CELL_TP : GPUK_IMPL_CELL_FN, weight);
+}
+
+GPUK_IMPL_INLINE void gpuk_impl_tally_classes(const gpuk_impl_classes_job *job, gpuk_impl_turn turn,
+                                              int64_t row, gpuk_sample_counts *counts) {
+    const gpuk_classes_args *args = &job->args;
+    const gpuk_samples *samples = &args->samples;
+    if (samples->multilabel) {
+        gpuk_impl_tally_labels(job, turn, row, counts);
+        return;
+    }
+    const double weight = gpuk_impl_weight_at(samples, row);
+    const int label = gpuk_impl_label_at(samples, row, weight);
+    gpuk_impl_score_row scores = {0, 0, label, 0};
+    if (label >= 0 && samples->classes > 1 && !args->predictions.values)
+        scores = gpuk_impl_scores_of(samples, job->scanned, row, label, false);
+    else if (label >= 0)
+        scores.predicted = gpuk_impl_prediction_at(args, row);
+    if (!gpuk_impl_count_sample(counts, scores.predicted)) return;
+
+    const bool right = scores.predicted == label;
+    gpuk_impl_tally_class(job, turn, label, right ? GPUK_IMPL_CELL_TP : GPUK_IMPL_CELL_FN, weight);
+    if (!right) gpuk_impl_tally_class(job, turn, scores.predicted, GPUK_IMPL_CELL_FP, weight);
+    if (!right && args->top_k > 1 && scores.ahead < args->top_k) /* The right ones are in TP. */
+        gpuk_impl_tally_class(job, turn, label, GPUK_IMPL_CELL_TOP_K, weight);
+    if (args->matrix)
+        gpuk_impl_tally_add(&job->tallies.matrix, turn,
+                            label * gpuk_impl_class_count(samples) + scores.predicted, weight);
+}
+
+/* The metrics take two rounds of sums over the classes. In each, a thread takes the classes
+ * `first`, `first + step` and so on, and the threads' results are added word by word. */
+typedef struct gpuk_impl_class_totals {
+    double labelled, predicted, right, top_k;
+} gpuk_impl_class_totals;
+
+GPUK_IMPL_INLINE gpuk_impl_class_totals gpuk_impl_total_classes(const gpuk_impl_classes_job *job,
+                                                                int64_t first, int64_t step) {
+    gpuk_impl_class_totals totals = {0, 0, 0, 0};
+    const int64_t classes = gpuk_impl_class_count(&job->args.samples);
+    const bool multilabel = job->args.samples.multilabel;
+    for (int64_t k = first + (multilabel ? classes : 0); k < classes + multilabel; k += step) {
+        const double *cells = job->tallies.table.sums + GPUK_IMPL_CLASS_CELLS * k;
+        const double tp = cells[GPUK_IMPL_CELL_TP];
+        totals.labelled += tp + cells[GPUK_IMPL_CELL_FN];
+        totals.predicted += tp + cells[GPUK_IMPL_CELL_FP];
+        totals.right += tp;
+        totals.top_k += tp + cells[GPUK_IMPL_CELL_TOP_K];
+    }
+    return totals;
+}
+
+typedef struct gpuk_impl_mean {
+    double sum, weight;
+} gpuk_impl_mean;
+
+typedef struct gpuk_impl_class_sums {
+    double tp, fp, fn;                    /* Of the averaged classes. */
+    gpuk_impl_mean macro[3], weighted[3]; /* Precision, recall and F1. */
+    double covariance, label_variance, prediction_variance;
+} gpuk_impl_class_sums;
+
+GPUK_IMPL_INLINE double gpuk_impl_ratio_or(double above, double below, double otherwise) {
+    return below == 0 ? otherwise : above / below;
+}
+
+GPUK_IMPL_INLINE gpuk_class_rates gpuk_impl_rates_of(const gpuk_impl_classes_job *job, double tp,
+                                                     double fp, double fn) {
+    const double spoiler = gpuk_impl_spoiler(*job->tallies.counts), none = job->args.zero_division;
+    const gpuk_class_rates rates = {spoiler + gpuk_impl_ratio_or(tp, tp + fp, none),
+                                    spoiler + gpuk_impl_ratio_or(tp, tp + fn, none),
+                                    spoiler + gpuk_impl_ratio_or(2 * tp, 2 * tp + fp + fn, none)};
+    return rates;
+}
+
+GPUK_IMPL_INLINE void gpuk_impl_average_class(gpuk_impl_class_sums *sums,
+                                              const gpuk_class_metrics *of) {
+    const double rates[3] = {of->rates.precision, of->rates.recall, of->rates.f1};
+    sums->tp += of->tp;
+    sums->fp += of->fp;
+    sums->fn += of->fn;
+    for (int i = 0; i < 3; i++) {
+        if (rates[i] != rates[i]) continue;
+        sums->macro[i].sum += rates[i];
+        sums->macro[i].weight += 1;
+        sums->weighted[i].sum += (of->tp + of->fn) * rates[i];
+        sums->weighted[i].weight += of->tp + of->fn;
+    }
+}
+
+/* The second round also writes each class's metrics. */
+GPUK_IMPL_INLINE gpuk_impl_class_sums gpuk_impl_sum_classes(const gpuk_impl_classes_job *job,
+                                                            gpuk_impl_class_totals totals,
+                                                            int64_t first, int64_t step) {
+    const gpuk_classes_args *args = &job->args;
+    const bool multilabel = args->samples.multilabel;
+    const double all = totals.labelled;
+    gpuk_impl_class_sums sums;
+    memset(&sums, 0, sizeof sums);
+    for (int64_t k = first; k < gpuk_impl_class_count(&args->samples); k += step) {
+        const double *cells = job->tallies.table.sums + GPUK_IMPL_CLASS_CELLS * k;
+        const double tp = cells[GPUK_IMPL_CELL_TP], fp = cells[GPUK_IMPL_CELL_FP];
+        const double fn = cells[GPUK_IMPL_CELL_FN], others = all - (tp + fn);
+        const double tn = multilabel ? cells[GPUK_IMPL_CELL_TN] : GPUK_IMPL_MAX(others - fp, 0.0);
+        const gpuk_class_metrics of = {tp, fp, fn, tn, gpuk_impl_rates_of(job, tp, fp, fn), {0}};
+        if (args->of_class) args->of_class[k] = of;
+        if (args->averaged ? args->averaged[k] != 0 : multilabel || tp + fp + fn > 0)
+            gpuk_impl_average_class(&sums, &of);
+        /* As shares of the whole, so that no product of weights overflows. */
+        sums.covariance += tp / all * (tn / all) - fp / all * (fn / all);
+        sums.label_variance += (tp + fn) / all * (others / all);
+        sums.prediction_variance += (tp + fp) / all * ((totals.predicted - (tp + fp)) / all);
+    }
+    return sums;
+}
+
+GPUK_IMPL_INLINE void gpuk_impl_write_classes(const gpuk_impl_classes_job *job,
+                                              gpuk_impl_class_totals totals,
+                                              const gpuk_impl_class_sums *sums) {
+    if (!job->args.metrics) return;
+    const double spoiler = gpuk_impl_spoiler(*job->tallies.counts);
+    double macro[3], weighted[3];
+    for (int i = 0; i < 3; i++) {
+        macro[i] = sums->macro[i].sum / sums->macro[i].weight;
+        weighted[i] = gpuk_impl_ratio_or(sums->weighted[i].sum, sums->weighted[i].weight, macro[i]);
+    }
+    const double mcc = gpuk_impl_ratio_or_zero(
+        sums->covariance, sqrt(sums->label_variance * sums->prediction_variance));
+    const gpuk_classes_metrics metrics = {*job->tallies.counts,
+                                          totals.labelled,
+                                          spoiler + totals.right / totals.labelled,
+                                          spoiler + totals.top_k / totals.labelled,
+                                          job->args.samples.multilabel ? gpuk_impl_nan()
+                                                                       : spoiler + mcc,
+                                          gpuk_impl_rates_of(job, sums->tp, sums->fp, sums->fn),
+                                          {macro[0], macro[1], macro[2]},
+                                          {weighted[0], weighted[1], weighted[2]},
+                                          {0}};
+    *job->args.metrics = metrics;
+}
+
+#endif
+/* ======== src/metrics/evaluation/probabilities.h ======== */
+/* Log loss, Brier score and calibration: what a sample adds to its bin, and their metrics. */
+#ifndef GPUK_METRICS_EVALUATION_PROBABILITIES_H
+#define GPUK_METRICS_EVALUATION_PROBABILITIES_H
+
+
+/* A bin's cells, each a weighted sum. */
+typedef struct gpuk_impl_bin_sums {
+    double weight, confidence, accuracy, log_loss, brier;
+} gpuk_impl_bin_sums;
+#define GPUK_IMPL_BIN_CELLS 5
+
+typedef struct gpuk_impl_probabilities_job {
+    gpuk_impl_tallies tallies;
+    gpuk_probabilities_args args;
+    const gpuk_impl_score_row *scanned;
+} gpuk_impl_probabilities_job;
+
+/* -ln p, or -ln(1 - p) for the `opposite` outcome. */
+GPUK_IMPL_INLINE double gpuk_impl_surprise(double p, bool opposite) {
+    const double least = 2.220446049250313e-16;
+    p = p < least ? least : GPUK_IMPL_MIN(p, 1 - least);
+    const double rounded = opposite ? 1 - p : p, lost = opposite ? (1 - rounded) - p : 0;
+    return gpuk_impl_log_ratio(1, rounded) - lost / rounded;
+}
+
+/* Bin k starts at the double nearest k / bins, which the product can miss by one. */
+GPUK_IMPL_INLINE int64_t gpuk_impl_confidence_bin(double confidence, int64_t bins) {
+    const double count = (double)bins, guess = (double)(int64_t)(confidence * count);
+    const int64_t bin =
+        (int64_t)guess - (confidence < guess / count) + (confidence >= (guess + 1) / count);
+    return GPUK_IMPL_MIN(bin, bins - 1);
+}
+
+GPUK_IMPL_INLINE void gpuk_impl_tally_probabilities(const gpuk_impl_probabilities_job *job,
+                                                    gpuk_impl_turn turn, int64_t row,
+                                                    gpuk_sample_counts *counts) {
+    const gpuk_samples *samples = &job->args.samples;
+    const double weight = gpuk_impl_weight_at(samples, row);
+    const int64_t each = gpuk_impl_labels_each(samples);
+    const bool multiclass = gpuk_impl_is_multiclass(samples);
+    for (int64_t i = row * each; i < (row + 1) * each; i++) {
+        const int label = gpuk_impl_label_at(samples, i, weight);
+        gpuk_impl_score_row scores = {0, 0, label, 0};
+        double p = 0; /* Of the label's class, or in a binary task of class 1. */
+        if (label >= 0 && multiclass) {
+            scores = gpuk_impl_scores_of(samples, job->scanned, row, label, true);
+            p = gpuk_impl_element(samples->scores, row * samples->classes + label);
+        } else if (label >= 0) {
+            p = scores.best = gpuk_impl_element(samples->scores, i);
+            scores.predicted = p >= 0 && p <= 1 ? 1 : (int)GPUK_IMPL_INVALID;
+        }
+        if (!gpuk_impl_count_sample(counts, scores.predicted)) continue;
+
+        const bool opposite = !multiclass && label == 0;
+        const double miss = opposite ? p : 1 - p;
+        const double terms[GPUK_IMPL_BIN_CELLS] = {
+            1, scores.best, scores.predicted == label ? 1.0 : 0.0, gpuk_impl_surprise(p, opposite),
+            (miss * miss + scores.squares) * (multiclass && samples->classes == 2 ? 0.5 : 1)};
+        const int64_t bin = gpuk_impl_confidence_bin(scores.best, job->args.bin_count);
+        for (int cell = 0; cell < GPUK_IMPL_BIN_CELLS; cell++)
+            gpuk_impl_tally_add(&job->tallies.table, turn, GPUK_IMPL_BIN_CELLS * bin + cell,
+                                weight * terms[cell]);
+    }
+}
+
+typedef struct gpuk_impl_probability_sums {
+    double weight, log_loss, brier, gap;
+} gpuk_impl_probability_sums;
+
+/* Writes the bins `first`, `first + step` and so on, and sums them. */
+GPUK_IMPL_INLINE gpuk_impl_probability_sums
+gpuk_impl_sum_calibration(const gpuk_impl_probabilities_job *job, int64_t first, int64_t step) {
+    gpuk_impl_probability_sums sums = {0, 0, 0, 0};
+    const double spoiler = gpuk_impl_spoiler(*job->tallies.counts);
+    for (int64_t k = first; k < job->args.bin_count; k += step) {
+        gpuk_impl_bin_sums bin;
+        memcpy(&bin, job->tallies.table.sums + GPUK_IMPL_BIN_CELLS * k, sizeof bin);
+        const gpuk_calibration_bin means = {bin.weight, spoiler + bin.confidence / bin.weight,
+                                            spoiler + bin.accuracy / bin.weight};
+        if (job->args.bins) job->args.bins[k] = means;
+        sums.weight += bin.weight;
+        sums.log_loss += bin.log_loss;
+        sums.brier += bin.brier;
+        sums.gap += fabs(bin.accuracy - bin.confidence);
+    }
+    return sums;
+}
+
+GPUK_IMPL_INLINE void gpuk_impl_write_probabilities(const gpuk_impl_probabilities_job *job,
+                                                    gpuk_impl_probability_sums sums) {
+    const double whole = sums.weight + gpuk_impl_spoiler(*job->tallies.counts);
+    const gpuk_probabilities_metrics metrics = {*job->tallies.counts,  sums.weight,
+                                                sums.log_loss / whole, sums.brier / whole,
+                                                sums.gap / whole,      {0}};
+    if (job->args.metrics) *job->args.metrics = metrics;
+}
+
+#endif
+
+/* Adds a sample to the tallies that its job starts with. */
+typedef void gpuk_impl_sample_adder(const void *job, gpuk_impl_turn turn, int64_t row,
+                                    gpuk_sample_counts *counts);
+
+typedef struct gpuk_impl_tally_loop {
+    gpuk_impl_tallies *job;
+    gpuk_impl_sample_adder *add;
+    gpuk_impl_tally_pass pass;
+    int64_t rows, rows_each;
+} gpuk_impl_tally_loop;
+
+static inline void gpuk_impl_tally_piece(void *shared, int64_t piece, int worker) {
+    const gpuk_impl_tally_loop *loop = (const gpuk_impl_tally_loop *)shared;
+    const gpuk_impl_turn turn = {loop->pass, worker};
+    const int64_t end = GPUK_IMPL_MIN((piece + 1) * loop->rows_each, loop->rows);
+    gpuk_sample_counts counts = {0, 0};
+    for (int64_t row = piece * loop->rows_each; row < end; row++)
+        loop->add(loop->job, turn, row, &counts);
+    if (loop->pass == GPUK_IMPL_PASS_SCALE) return;
+    __atomic_fetch_add(&loop->job->counts->used, counts.used, __ATOMIC_RELAXED);
+    __atomic_fetch_add(&loop->job->counts->invalid, counts.invalid, __ATOMIC_RELAXED);
+}
+
+/* What a call tallies. A row costs about as much as reading `row_cost` values. */
+typedef struct gpuk_impl_tally_work {
+    gpuk_impl_sample_adder *add;
+    int64_t rows, row_cost, cells, matrix_cells;
+    double *matrix;
+    bool plain;
+} gpuk_impl_tally_work;
+
+/* Fills in `job`, the first member of the job that `work.add` takes. */
+static inline bool gpuk_impl_tally_samples(gpuk_impl_call *call, gpuk_impl_tallies *job,
+                                           gpuk_impl_tally_work work) {
+    /* A worker must be worth its start, and the clearing of its copy. */
+    const int workers = gpuk_impl_workers(
+        call, work.rows * work.row_cost / ((1 << 16) + 4 * (work.cells + work.matrix_cells)));
+    int copies = 1;
+    while (copies < workers) copies *= 2;
+    /* The padding keeps the copies off each other's cache lines. */
+    const int64_t cells = gpuk_impl_round_up(work.cells, 16);
+    const int64_t matrix_cells = gpuk_impl_round_up(work.matrix_cells, 16);
+    gpuk_impl_carver carver = {NULL, 0};
+    gpuk_impl_carve_tallies(&carver, work.plain, cells, copies, matrix_cells, copies);
+    carver.buffer = GPUK_IMPL_NEW(call, char, carver.bytes);
+    if (!carver.buffer) return false;
+    memset(carver.buffer, 0, (size_t)carver.bytes);
+    carver.bytes = 0;
+    *job = gpuk_impl_carve_tallies(&carver, work.plain, cells, copies, matrix_cells, copies);
+    job->matrix.sums = work.matrix;
+
+    gpuk_impl_tally_loop loop = {job, work.add, GPUK_IMPL_PASS_COUNT, work.rows,
+                                 gpuk_impl_ceil_div(1 << 15, work.row_cost)};
+    for (int pass = 0; pass < (work.plain ? 1 : 2); pass++) {
+        if (!work.plain) loop.pass = pass ? GPUK_IMPL_PASS_ADD : GPUK_IMPL_PASS_SCALE;
+        if (!gpuk_impl_parallel(call, "counting", workers,
+                                gpuk_impl_ceil_div(work.rows, loop.rows_each),
+                                gpuk_impl_tally_piece, &loop))
+            return false;
+    }
+    for (int64_t i = 0; i < work.cells; i++) gpuk_impl_tally_fold(&job->table, i);
+    for (int64_t i = 0; i < work.matrix_cells; i++) gpuk_impl_tally_fold(&job->matrix, i);
+    return true;
+}
+
+static inline void gpuk_impl_classes_row(const void *job, gpuk_impl_turn turn, int64_t row,
+                                         gpuk_sample_counts *counts) {
+    gpuk_impl_tally_classes((const gpuk_impl_classes_job *)job, turn, row, counts);
+}
+
+static inline void gpuk_impl_classes_on_cpu(gpuk_impl_call *call, const gpuk_classes_args *args) {
+    const gpuk_samples *samples = &args->samples;
+    const gpuk_impl_tally_work work = {gpuk_impl_classes_row,
+                                       samples->count,
+                                       args->predictions.values ? gpuk_impl_labels_each(samples)
+                                                                : samples->classes,
+                                       gpuk_impl_class_cells(args),
+                                       gpuk_impl_matrix_cells(args),
+                                       args->matrix,
+                                       !samples->weights.values};
+    gpuk_impl_classes_job job;
+    job.args = *args;
+    job.scanned = NULL;
+    if (!gpuk_impl_tally_samples(call, &job.tallies, work)) return;
+    const gpuk_impl_class_totals totals = gpuk_impl_total_classes(&job, 0, 1);
+    const gpuk_impl_class_sums sums = gpuk_impl_sum_classes(&job, totals, 0, 1);
+    gpuk_impl_write_classes(&job, totals, &sums);
+}
+
+static inline void gpuk_impl_probabilities_row(const void *job, gpuk_impl_turn turn, int64_t row,
+                                               gpuk_sample_counts *counts) {
+    gpuk_impl_tally_probabilities((const gpuk_impl_probabilities_job *)job, turn, row, counts);
+}
+
+static inline void gpuk_impl_probabilities_on_cpu(gpuk_impl_call *call,
+                                                  const gpuk_probabilities_args *args) {
+    const gpuk_impl_tally_work work = {gpuk_impl_probabilities_row,
+                                       args->samples.count,
+                                       args->samples.classes + 8,
+                                       GPUK_IMPL_BIN_CELLS * args->bin_count,
+                                       0,
+                                       NULL,
+                                       false};
+    gpuk_impl_probabilities_job job;
+    job.args = *args;
+    job.scanned = NULL;
+    if (gpuk_impl_tally_samples(call, &job.tallies, work))
+        gpuk_impl_write_probabilities(&job, gpuk_impl_sum_calibration(&job, 0, 1));
+}
+
+#endif
+/* ======== src/metrics/evaluation/delong.h ======== */
+/* DeLong's variance of an AUC. A sample's placement is the share of the other class that it is in
+ * the right order with, and the AUC is the mean placement of either class. So its variance is that
+ * of the positives' mean plus that of the negatives'. Placements are read off the ROC curve. */
+#ifndef GPUK_METRICS_EVALUATION_DELONG_H
+#define GPUK_METRICS_EVALUATION_DELONG_H
+
+/* ======== src/metrics/evaluation/curves.h ======== */
+/* ROC and precision-recall curves with weights. A column's samples are sorted from the highest
+ * score down, with those that do not count last, and each distinct score is a step of the curves.
+ */
+#ifndef GPUK_METRICS_EVALUATION_CURVES_H
+#define GPUK_METRICS_EVALUATION_CURVES_H
+
+
+/* Then 32 bits sort the scores. */
+GPUK_IMPL_INLINE bool gpuk_impl_floats_suffice(gpuk_type type) {
+    return type != GPUK_FLOAT64 && type < GPUK_INT32;
+}
+
+/* A sample in one column. Its tag is 4 times its row, plus one of the GPUK_IMPL_CLASS_ values. */
+typedef struct gpuk_impl_ranked {
+    uint64_t key;
+    uint32_t tag;
+} gpuk_impl_ranked;
+
+/* The key has 32 bits if floats suffice, and all its bits are 1 if the sample does not count. */
+GPUK_IMPL_INLINE gpuk_impl_ranked gpuk_impl_rank_sample(const gpuk_samples *samples, int64_t row,
+                                                        int64_t column) {
+    const int64_t i = row * samples->classes + column;
+    const double score = gpuk_impl_element(samples->scores, i);
+    const int label = gpuk_impl_label_at(samples, samples->multilabel ? i : row,
+                                         gpuk_impl_weight_at(samples, row));
+    const int kind = label == GPUK_IMPL_MASKED ? (int)GPUK_IMPL_CLASS_MASKED
+                     : label < 0 || score != score
+                         ? (int)GPUK_IMPL_CLASS_INVALID
+                         : label == (gpuk_impl_is_multiclass(samples) ? column : 1);
+    const bool counts = kind <= GPUK_IMPL_CLASS_1;
+    gpuk_impl_ranked ranked = {~0ULL, (uint32_t)(4 * row + kind)};
+    if (gpuk_impl_floats_suffice(samples->scores.type)) {
+        const uint32_t sign = 1U << 31, bits = gpuk_impl_bits_of_float((float)score) ^ sign;
+        ranked.key = !counts ? ~0U : bits & sign ? 0 - bits : bits | sign;
+    } else if (counts) {
+        ranked.key = gpuk_impl_order_key(-score);
+    }
+    return ranked;
+}
+
+/* A stretch of sorted samples. */
+typedef struct gpuk_impl_stretch {
+    double tp, fp;           /* The weight of its positives and its negatives. */
+    double open_tp, open_fp; /* The same since its last whole step. */
+    int32_t steps, used, invalid, padding;
+} gpuk_impl_stretch;
+
+GPUK_IMPL_INLINE gpuk_impl_stretch gpuk_impl_no_stretch(void) {
+    const gpuk_impl_stretch none = {0, 0, 0, 0, 0, 0, 0, 0};
+    return none;
+}
+
+GPUK_IMPL_INLINE gpuk_impl_stretch gpuk_impl_join_stretches(gpuk_impl_stretch a,
+                                                            gpuk_impl_stretch b) {
+    const gpuk_impl_stretch joined = {a.tp + b.tp,
+                                      a.fp + b.fp,
+                                      b.open_tp + (b.steps ? 0 : a.open_tp),
+                                      b.open_fp + (b.steps ? 0 : a.open_fp),
+                                      a.steps + b.steps,
+                                      a.used + b.used,
+                                      a.invalid + b.invalid,
+                                      0};
+    return joined;
+}
+
+GPUK_IMPL_INLINE void gpuk_impl_extend_stretch(gpuk_impl_stretch *stretch,
+                                               const gpuk_samples *samples, uint32_t tag) {
+    const uint32_t kind = tag % 4;
+    const bool counts = kind <= GPUK_IMPL_CLASS_1;
+    const double weight = counts ? gpuk_impl_weight_at(samples, tag / 4) : 0;
+    const double tp = kind == GPUK_IMPL_CLASS_1 ? weight : 0, fp = weight - tp;
+    stretch->tp += tp;
+    stretch->fp += fp;
+    stretch->open_tp += tp;
+    stretch->open_fp += fp;
+    stretch->used += counts;
+    stretch->invalid += kind == GPUK_IMPL_CLASS_INVALID;
+}
+
+GPUK_IMPL_INLINE void gpuk_impl_close_step(gpuk_impl_stretch *stretch) {
+    stretch->open_tp = stretch->open_fp = 0;
+    stretch->steps++;
+}
+
+/* The open step of a stretch from the column's start, which ends with the sample `tag`: writes its
+ * point, and returns its areas in units of the weights. `scale` is about 1 over their total, so
+ * that no product of two overflows or vanishes. */
+GPUK_IMPL_INLINE gpuk_impl_areas gpuk_impl_take_step(const gpuk_curves_args *args, int64_t column,
+                                                     const gpuk_impl_stretch *to, uint32_t tag,
+                                                     double scale) {
+    const gpuk_samples *samples = &args->samples;
+    if (args->points) {
+        const double score =
+            gpuk_impl_element(samples->scores, tag / 4 * samples->classes + column);
+        const gpuk_curve_point point = {score + 0.0, to->tp, to->fp}; /* Never -0. */
+        args->points[column * samples->count + to->steps] = point;
+    }
+    const gpuk_impl_areas areas = {to->open_fp * ((2 * to->tp - to->open_tp) * scale),
+                                   to->open_tp > 0 ? to->open_tp * (to->tp / (to->tp + to->fp))
+                                                   : 0};
+    return areas;
+}
+
+/* A power of two, which rounds nothing. */
+GPUK_IMPL_INLINE double gpuk_impl_area_scale(double weight) {
+    const uint64_t exponent = gpuk_impl_bits(weight) >> 52;
+    return gpuk_impl_from_bits((2046 - GPUK_IMPL_MIN(exponent, 2045)) << 52);
+}
+
+GPUK_IMPL_INLINE gpuk_curve_metrics gpuk_impl_finish_curve(gpuk_impl_stretch all,
+                                                           gpuk_impl_areas areas, double scale) {
+    const gpuk_sample_counts counts = {all.used, all.invalid};
+    const double spoiler = gpuk_impl_spoiler(counts);
+    const gpuk_curve_metrics metrics = {
+        counts,
+        all.tp,
+        all.fp,
+        {spoiler + areas.roc / (2 * (all.tp * scale) * all.fp),
+         spoiler + gpuk_impl_ratio_or_zero(areas.precision, all.tp)},
+        {0}};
+    return metrics;
+}
+
+/* Whether the code of gpuk_ranking_NAME, which is faster, can do this call. */
+GPUK_IMPL_INLINE bool gpuk_impl_is_plain_ranking(const gpuk_curves_args *args) {
+    const gpuk_samples *samples = &args->samples;
+    const gpuk_type label = samples->labels.type;
+    return samples->classes == 1 && !samples->weights.values && !samples->ignore &&
+           !args->point_counts && samples->scores.type <= GPUK_FLOAT64 &&
+           (label <= GPUK_FLOAT64 || label == GPUK_UINT8 || label == GPUK_INT32 ||
+            label == GPUK_INT64);
+}
+
+GPUK_IMPL_INLINE gpuk_curve_metrics gpuk_impl_curve_of_ranking(gpuk_ranking_metrics ranking) {
+    const gpuk_curve_metrics metrics = {
+        {ranking.positives + ranking.negatives, ranking.invalid_count},
+        (double)ranking.positives,
+        (double)ranking.negatives,
+        {ranking.roc_auc, ranking.average_precision},
+        {0}};
+    return metrics;
+}
+
+typedef struct gpuk_impl_curve_sums {
+    gpuk_curve_areas macro, weighted;
+    double positives;
+} gpuk_impl_curve_sums;
+
+/* Writes the columns `first`, `first + step` and so on, and sums them. */
+GPUK_IMPL_INLINE gpuk_impl_curve_sums gpuk_impl_sum_curves(const gpuk_curves_args *args,
+                                                           const gpuk_curve_metrics *columns,
+                                                           int64_t first, int64_t step) {
+    gpuk_impl_curve_sums sums = {{0, 0}, {0, 0}, 0};
+    for (int64_t k = first; k < args->samples.classes; k += step) {
+        const gpuk_curve_metrics of = columns[k];
+        if (args->of_class) args->of_class[k] = of;
+        sums.macro.roc_auc += of.areas.roc_auc;
+        sums.macro.average_precision += of.areas.average_precision;
+        if (of.positives == 0 && !of.counts.invalid) continue;
+        sums.weighted.roc_auc += of.positives * of.areas.roc_auc;
+        sums.weighted.average_precision += of.positives * of.areas.average_precision;
+        sums.positives += of.positives;
+    }
+    return sums;
+}
+
+GPUK_IMPL_INLINE void gpuk_impl_write_curves(const gpuk_curves_args *args,
+                                             gpuk_impl_curve_sums sums) {
+    const double columns = (double)args->samples.classes;
+    const gpuk_curve_areas macro = {sums.macro.roc_auc / columns,
+                                    sums.macro.average_precision / columns};
+    const gpuk_curve_areas weighted = {sums.weighted.roc_auc / sums.positives,
+                                       sums.weighted.average_precision / sums.positives};
+    if (args->macro) *args->macro = macro;
+    if (args->weighted) *args->weighted = sums.positives == 0 ? macro : weighted;
+}
+
+#endif
+
+/* For each class, the squared deviations of the scores', the other scores' and their difference's
+ * placements. */
+#define GPUK_IMPL_DELONG_CELLS 6
+
+typedef struct gpuk_impl_delong_curve {
+    gpuk_curve_metrics metrics;
+    int64_t point_count;
+} gpuk_impl_delong_curve;
+
+typedef struct gpuk_impl_delong_job {
+    gpuk_impl_tallies tallies;
+    gpuk_delong_args args;
+    gpuk_impl_delong_curve *curves; /* [2] */
+    gpuk_curve_point *points[2];
+    double quantile; /* Standard errors to each side of an interval. */
+} gpuk_impl_delong_job;
+
+GPUK_IMPL_INLINE int gpuk_impl_delong_sides(const gpuk_delong_args *args) {
+    return args->other_scores.values ? 2 : 1;
+}
+
+GPUK_IMPL_INLINE gpuk_array gpuk_impl_delong_scores(const gpuk_delong_args *args, int side) {
+    return side ? args->other_scores : args->samples.scores;
+}
+
+/* The call that makes one side's curve. */
+static inline gpuk_curves_args gpuk_impl_delong_curve_args(const gpuk_impl_delong_job *job,
+                                                           int side) {
+    gpuk_curves_args args;
+    memset(&args, 0, sizeof args);
+    args.samples = job->args.samples;
+    args.samples.scores = gpuk_impl_delong_scores(&job->args, side);
+    args.of_class = &job->curves[side].metrics;
+    args.points = job->points[side];
+    args.point_counts = &job->curves[side].point_count;
+    return args;
+}
+
+/* The z with this chance that |Z| < z. Newton's steps rise to it, since erfc is convex. */
+static inline double gpuk_impl_normal_quantile(double confidence) {
+    double z = 0;
+    for (int step = 0; step < 60; step++)
+        z += (erfc(z / sqrt(2.0)) - (1 - confidence)) * sqrt(GPUK_IMPL_PI / 2) * exp(z * z / 2);
+    return z;
+}
+
+/* A placement less the AUC. */
+GPUK_IMPL_INLINE double gpuk_impl_deviation(const gpuk_impl_delong_job *job, int side, double score,
+                                            int label) {
+    const gpuk_curve_metrics *all = &job->curves[side].metrics;
+    const gpuk_curve_point *points = job->points[side], none = {0, 0, 0};
+    int64_t step = 0;
+    for (int64_t left = job->curves[side].point_count; left > 1; left -= left / 2)
+        step += points[step + left / 2].threshold >= score ? left / 2 : 0;
+    const gpuk_curve_point through = points[step], before = step ? points[step - 1] : none;
+    const double placement = label ? 1 - (before.fp + through.fp) / (2 * all->negatives)
+                                   : (before.tp + through.tp) / (2 * all->positives);
+    return placement - all->areas.roc_auc;
+}
+
+GPUK_IMPL_INLINE void gpuk_impl_tally_delong(const gpuk_impl_delong_job *job, gpuk_impl_turn turn,
+                                             int64_t row, gpuk_sample_counts *counts) {
+    const int sides = gpuk_impl_delong_sides(&job->args);
+    int label = gpuk_impl_label_at(&job->args.samples, row, 1);
+    double deviations[3] = {0, 0, 0};
+    for (int side = 0; side < sides && label >= 0; side++) {
+        const double score = gpuk_impl_element(gpuk_impl_delong_scores(&job->args, side), row);
+        if (score == score)
+            deviations[side] = gpuk_impl_deviation(job, side, score, label);
+        else
+            label = GPUK_IMPL_INVALID;
+    }
+    if (!gpuk_impl_count_sample(counts, label)) return;
+    deviations[2] = deviations[0] - deviations[1];
+    for (int i = 0; i < 2 * sides - 1; i++)
+        gpuk_impl_tally_add(&job->tallies.table, turn, 3 * label + i,
+                            deviations[i] * deviations[i]);
+}
+
+GPUK_IMPL_INLINE gpuk_interval gpuk_impl_delong_interval(const gpuk_impl_delong_job *job, int which,
+                                                         double value, double least) {
+    const double *squares = job->tallies.table.sums + which;
+    const double p = job->curves[0].metrics.positives, n = job->curves[0].metrics.negatives;
+    const double error = value == value && p > 1 && n > 1
+                             ? sqrt(squares[0] / (n * (n - 1)) + squares[3] / (p * (p - 1)))
+                             : gpuk_impl_nan();
+    const double low = value - job->quantile * error, high = value + job->quantile * error;
+    const gpuk_interval interval = {value, error, low < least ? least : low, high > 1 ? 1 : high};
+    return interval;
+}
+
+GPUK_IMPL_INLINE void gpuk_impl_write_delong(const gpuk_impl_delong_job *job) {
+    const double spoiler = gpuk_impl_spoiler(*job->tallies.counts);
+    const double auc = spoiler + job->curves[0].metrics.areas.roc_auc;
+    const double other = job->args.other_scores.values
+                             ? spoiler + job->curves[1].metrics.areas.roc_auc
+                             : gpuk_impl_nan();
+    const gpuk_interval difference = gpuk_impl_delong_interval(job, 2, auc - other, -1);
+    const bool same = difference.value == 0 && difference.standard_error == 0;
+    const gpuk_delong_metrics metrics = {
+        *job->tallies.counts,
+        gpuk_impl_delong_interval(job, 0, auc, 0),
+        gpuk_impl_delong_interval(job, 1, other, 0),
+        difference,
+        same ? 1 : erfc(fabs(difference.value) / (sqrt(2.0) * difference.standard_error)),
+        {0}};
+    if (job->args.metrics) *job->args.metrics = metrics;
+}
+
+#endif
+
+typedef struct gpuk_impl_keyed {
+    uint64_t key, tag;
+} gpuk_impl_keyed;
+
+/* The result is in `pairs` or in `spare`, whichever is returned. */
+static inline gpuk_impl_keyed *gpuk_impl_sort_keyed(gpuk_impl_keyed *pairs, gpuk_impl_keyed *spare,
+                                                    int64_t count) {
+    return (gpuk_impl_keyed *)gpuk_impl_radix_sort((uint64_t *)pairs, (uint64_t *)spare, count, 2,
+                                                   0);
+}
+
+typedef struct gpuk_impl_curves_job {
+    const gpuk_curves_args *args;
+    gpuk_impl_keyed *pairs;      /* [workers][2][count] */
+    gpuk_curve_metrics *columns; /* [classes] */
+} gpuk_impl_curves_job;
+
+static inline void gpuk_impl_curve_of_column(void *shared, int64_t column, int worker) {
+    const gpuk_impl_curves_job *job = (const gpuk_impl_curves_job *)shared;
+    const gpuk_samples *samples = &job->args->samples;
+    const int64_t count = samples->count;
+    gpuk_impl_keyed *pairs = job->pairs + 2 * count * worker;
+    double weight = 0;
+    for (int64_t row = 0; row < count; row++) {
+        const gpuk_impl_ranked ranked = gpuk_impl_rank_sample(samples, row, column);
+        pairs[row].key = ranked.key;
+        pairs[row].tag = ranked.tag;
+        if (ranked.tag % 4 <= GPUK_IMPL_CLASS_1) weight += gpuk_impl_weight_at(samples, row);
+    }
+    pairs = gpuk_impl_sort_keyed(pairs, pairs + count, count);
+
+    const double scale = gpuk_impl_area_scale(weight);
+    gpuk_impl_stretch all = gpuk_impl_no_stretch();
+    gpuk_impl_areas areas = {0, 0};
+    for (int64_t first = 0; first < count; first += 4096) { /* Short sums round less. */
+        gpuk_impl_stretch part = gpuk_impl_no_stretch();
+        gpuk_impl_areas part_areas = {0, 0};
+        for (int64_t i = first; i < GPUK_IMPL_MIN(first + 4096, count); i++) {
+            const uint32_t tag = (uint32_t)pairs[i].tag;
+            gpuk_impl_extend_stretch(&part, samples, tag);
+            if (tag % 4 > GPUK_IMPL_CLASS_1 || (i + 1 < count && pairs[i + 1].key == pairs[i].key))
+                continue;
+            const gpuk_impl_stretch to = gpuk_impl_join_stretches(all, part);
+            part_areas = gpuk_impl_add_areas(
+                part_areas, gpuk_impl_take_step(job->args, column, &to, tag, scale));
+            gpuk_impl_close_step(&part);
+        }
+        all = gpuk_impl_join_stretches(all, part);
+        areas = gpuk_impl_add_areas(areas, part_areas);
+    }
+    job->columns[column] = gpuk_impl_finish_curve(all, areas, scale);
+    if (job->args->point_counts) job->args->point_counts[column] = all.steps;
+}
+
+static inline void gpuk_impl_curves_on_cpu(gpuk_impl_call *call, const gpuk_curves_args *args) {
+    const gpuk_samples *samples = &args->samples;
+    gpuk_impl_curves_job job = {args, NULL,
+                                GPUK_IMPL_NEW(call, gpuk_curve_metrics, samples->classes)};
+    if (!job.columns) return;
+    if (gpuk_impl_is_plain_ranking(args)) {
+        gpuk_ranking_metrics metrics = {0, 0, 0, 0, 0};
+        const gpuk_impl_ranking_args ranking = {samples->scores.values, samples->labels.values,
+                                                samples->count, &metrics};
+        const gpuk_impl_sample_types types = {samples->scores.type, samples->labels.type};
+        gpuk_impl_ranking_on_cpu(call, &ranking, types);
+        *job.columns = gpuk_impl_curve_of_ranking(metrics);
+    } else {
+        const int64_t fit = gpuk_impl_available(&call->host) / (32 * samples->count + 128);
+        const int64_t useful =
+            GPUK_IMPL_MIN(samples->classes, samples->count * samples->classes >> 14);
+        const int workers = gpuk_impl_workers(call, GPUK_IMPL_MIN(useful, fit));
+        job.pairs = GPUK_IMPL_NEW(call, gpuk_impl_keyed, 2 * samples->count * workers);
+        if (!job.pairs) return;
+        gpuk_impl_parallel(call, "ranking", workers, samples->classes, gpuk_impl_curve_of_column,
+                           &job);
+        gpuk_impl_release(call, job.pairs);
+    }
+    if (gpuk_impl_running(call))
+        gpuk_impl_write_curves(args, gpuk_impl_sum_curves(args, job.columns, 0, 1));
+}
+
+static inline void gpuk_impl_delong_row(const void *job, gpuk_impl_turn turn, int64_t row,
+                                        gpuk_sample_counts *counts) {
+    gpuk_impl_tally_delong((const gpuk_impl_delong_job *)job, turn, row, counts);
+}
+
+static inline void gpuk_impl_delong_on_cpu(gpuk_impl_call *call, const gpuk_delong_args *args) {
+    gpuk_impl_delong_curve curves[2];
+    gpuk_impl_delong_job job;
+    memset(curves, 0, sizeof curves);
+    job.args = *args;
+    job.curves = curves;
+    job.quantile = gpuk_impl_normal_quantile(args->confidence);
+    for (int side = 0; side < gpuk_impl_delong_sides(args); side++) {
+        job.points[side] = GPUK_IMPL_NEW(call, gpuk_curve_point, args->samples.count);
+        const gpuk_curves_args curve = gpuk_impl_delong_curve_args(&job, side);
+        gpuk_impl_curves_on_cpu(call, &curve);
+    }
+    const gpuk_impl_tally_work work = {
+        gpuk_impl_delong_row, args->samples.count, 32, GPUK_IMPL_DELONG_CELLS, 0, NULL, false};
+    if (gpuk_impl_tally_samples(call, &job.tallies, work)) gpuk_impl_write_delong(&job);
+}
+
+/* A Fenwick tree over the ranks of the risks that were added, and how many there are of each. */
+typedef struct gpuk_impl_risk_set {
+    uint32_t *tree, *of_rank;
+    int64_t ranks, size;
+} gpuk_impl_risk_set;
+
+/* Adds the samples of a run whose tag, 2 * rank + event, has this event. */
+static inline void gpuk_impl_add_risks(gpuk_impl_risk_set *set, const gpuk_impl_keyed *run,
+                                       int64_t count, uint64_t event) {
+    for (int64_t i = 0; i < count; i++) {
+        if (run[i].tag % 2 != event) continue;
+        const int64_t rank = (int64_t)(run[i].tag / 2);
+        for (int64_t node = rank; node < set->ranks; node |= node + 1) set->tree[node]++;
+        set->of_rank[rank]++;
+        set->size++;
+    }
+}
+
+/* From the latest time back, so that the set holds whoever outlasted each event. */
+static inline void gpuk_impl_count_concordant(gpuk_impl_risk_set *set,
+                                              const gpuk_impl_keyed *by_time,
+                                              gpuk_concordance_metrics *metrics) {
+    for (int64_t end = metrics->counts.used, first = end; end > 0; end = first) {
+        while (first > 0 && by_time[first - 1].key == by_time[end - 1].key) first--;
+        gpuk_impl_add_risks(set, by_time + first, end - first, 0);
+        for (int64_t i = first; i < end; i++) {
+            if (by_time[i].tag % 2 == 0) continue;
+            const int64_t rank = (int64_t)(by_time[i].tag / 2);
+            for (int64_t node = rank; node > 0; node &= node - 1)
+                metrics->concordant += set->tree[node - 1];
+            metrics->tied += set->of_rank[rank];
+            metrics->comparable += set->size;
+        }
+        gpuk_impl_add_risks(set, by_time + first, end - first, 1);
+    }
+}
+
+static inline void gpuk_impl_concordance_on_cpu(gpuk_impl_call *call,
+                                                const gpuk_concordance_args *args) {
+    gpuk_impl_keyed *pairs = GPUK_IMPL_NEW(call, gpuk_impl_keyed, args->count);
+    gpuk_impl_keyed *spare = GPUK_IMPL_NEW(call, gpuk_impl_keyed, args->count);
+    if (!pairs || !spare || !args->metrics) return;
+    gpuk_concordance_metrics metrics = {{0, 0}, 0, 0, 0, 0, {0}};
+    for (int64_t row = 0; row < args->count; row++) {
+        const int event = gpuk_impl_event_at(args, row);
+        if (!gpuk_impl_count_sample(&metrics.counts, event)) continue;
+        pairs[metrics.counts.used - 1].key =
+            gpuk_impl_order_key(gpuk_impl_element(args->risks, row));
+        pairs[metrics.counts.used - 1].tag = (uint64_t)(2 * row + event);
+    }
+    const int64_t used = metrics.counts.used;
+    const gpuk_impl_keyed *by_risk = gpuk_impl_sort_keyed(pairs, spare, used);
+    gpuk_impl_risk_set set = {NULL, NULL, 0, 0};
+    for (uint64_t i = 0, last_key = 0; i < (uint64_t)used; i++) {
+        const gpuk_impl_keyed sample = by_risk[i];
+        set.ranks += i == 0 || sample.key != last_key;
+        last_key = sample.key;
+        pairs[i].key = gpuk_impl_order_key(gpuk_impl_element(args->times, (int64_t)sample.tag / 2));
+        pairs[i].tag = 2 * (uint64_t)(set.ranks - 1) + sample.tag % 2;
+    }
+    const gpuk_impl_keyed *by_time = gpuk_impl_sort_keyed(pairs, spare, used);
+    set.tree = GPUK_IMPL_NEW(call, uint32_t, 2 * set.ranks);
+    if (!set.tree) return;
+    memset(set.tree, 0, GPUK_IMPL_BYTES(uint32_t, 2 * set.ranks));
+    set.of_rank = set.tree + set.ranks;
+    gpuk_impl_count_concordant(&set, by_time, &metrics);
+    *args->metrics = gpuk_impl_finish_concordance(metrics);
+}
+
+#endif
+
+#define GPUK_IMPL_EVALUATION_ON_CPU(NAME)                                                          \
+    GPUK_API gpuk_status gpuk_##NAME##_cpu(const gpuk_context *context,                            \
+                                           const gpuk_##NAME##_args *given) {                      \
+        GPUK_IMPL_REQUIRE(given, "args is NULL");                                                  \
+        gpuk_##NAME##_args args = *given;                                                          \
+        GPUK_IMPL_TRY(gpuk_impl_check_##NAME(&args, false));                                       \
+        gpuk_impl_call call;                                                                       \
+        if (gpuk_impl_begin(&call, context)) gpuk_impl_##NAME##_on_cpu(&call, &args);              \
+        return gpuk_impl_end(&call);                                                               \
+    }
+
+GPUK_IMPL_EVALUATION_ON_CPU(classes)
+GPUK_IMPL_EVALUATION_ON_CPU(probabilities)
+GPUK_IMPL_EVALUATION_ON_CPU(curves)
+GPUK_IMPL_EVALUATION_ON_CPU(delong)
+GPUK_IMPL_EVALUATION_ON_CPU(concordance)
+
+#endif
 
 GPUK_API void gpuk_regression_merge(gpuk_regression_state *into,
                                     const gpuk_regression_state *from) {
@@ -11092,29 +13638,28 @@ GPUK_API gpuk_confusion_metrics gpuk_confusion_finish(const gpuk_confusion_state
 #define GPUK_IMPL_METRIC_ON_CPU(METRIC, NAME, PREDICTION, LABEL)                                   \
     GPUK_API gpuk_status gpuk_##METRIC##_##NAME##_cpu(const gpuk_context *context,                 \
                                                       const gpuk_##METRIC##_##NAME##_args *args) { \
-        const gpuk_impl_sample_types types = {GPUK_IMPL_SAMPLE_##PREDICTION,                       \
-                                              GPUK_IMPL_SAMPLE_##LABEL};                           \
+        const gpuk_impl_sample_types types = {PREDICTION, LABEL};                                  \
         gpuk_impl_call call;                                                                       \
         if (gpuk_impl_begin(&call, context)) gpuk_impl_##METRIC##_on_cpu(&call, args, types);      \
         return gpuk_impl_end(&call);                                                               \
     }
 
-GPUK_IMPL_METRIC_ON_CPU(regression, f32, F32, F32)
-GPUK_IMPL_METRIC_ON_CPU(regression, f64, F64, F64)
+GPUK_IMPL_METRIC_ON_CPU(regression, f32, GPUK_FLOAT32, GPUK_FLOAT32)
+GPUK_IMPL_METRIC_ON_CPU(regression, f64, GPUK_FLOAT64, GPUK_FLOAT64)
 
-GPUK_IMPL_METRIC_ON_CPU(confusion, f32, F32, F32)
-GPUK_IMPL_METRIC_ON_CPU(confusion, f32_i32, F32, I32)
-GPUK_IMPL_METRIC_ON_CPU(confusion, f32_u8, F32, U8)
-GPUK_IMPL_METRIC_ON_CPU(confusion, f64, F64, F64)
-GPUK_IMPL_METRIC_ON_CPU(confusion, f64_i32, F64, I32)
-GPUK_IMPL_METRIC_ON_CPU(confusion, f64_u8, F64, U8)
+GPUK_IMPL_METRIC_ON_CPU(confusion, f32, GPUK_FLOAT32, GPUK_FLOAT32)
+GPUK_IMPL_METRIC_ON_CPU(confusion, f32_i32, GPUK_FLOAT32, GPUK_INT32)
+GPUK_IMPL_METRIC_ON_CPU(confusion, f32_u8, GPUK_FLOAT32, GPUK_UINT8)
+GPUK_IMPL_METRIC_ON_CPU(confusion, f64, GPUK_FLOAT64, GPUK_FLOAT64)
+GPUK_IMPL_METRIC_ON_CPU(confusion, f64_i32, GPUK_FLOAT64, GPUK_INT32)
+GPUK_IMPL_METRIC_ON_CPU(confusion, f64_u8, GPUK_FLOAT64, GPUK_UINT8)
 
-GPUK_IMPL_METRIC_ON_CPU(ranking, f32, F32, F32)
-GPUK_IMPL_METRIC_ON_CPU(ranking, f32_i32, F32, I32)
-GPUK_IMPL_METRIC_ON_CPU(ranking, f32_u8, F32, U8)
-GPUK_IMPL_METRIC_ON_CPU(ranking, f64, F64, F64)
-GPUK_IMPL_METRIC_ON_CPU(ranking, f64_i32, F64, I32)
-GPUK_IMPL_METRIC_ON_CPU(ranking, f64_u8, F64, U8)
+GPUK_IMPL_METRIC_ON_CPU(ranking, f32, GPUK_FLOAT32, GPUK_FLOAT32)
+GPUK_IMPL_METRIC_ON_CPU(ranking, f32_i32, GPUK_FLOAT32, GPUK_INT32)
+GPUK_IMPL_METRIC_ON_CPU(ranking, f32_u8, GPUK_FLOAT32, GPUK_UINT8)
+GPUK_IMPL_METRIC_ON_CPU(ranking, f64, GPUK_FLOAT64, GPUK_FLOAT64)
+GPUK_IMPL_METRIC_ON_CPU(ranking, f64_i32, GPUK_FLOAT64, GPUK_INT32)
+GPUK_IMPL_METRIC_ON_CPU(ranking, f64_u8, GPUK_FLOAT64, GPUK_UINT8)
 
 #endif
 #if defined(GPUK_WITH_OPENCL) || defined(GPUK_WITH_VULKAN) || defined(GPUK_WITH_METAL)

@@ -172,6 +172,40 @@ __device__ __forceinline__ T gpuk_impl_block_reduce(T value, Combine combine = {
     return gpuk_impl_from_lane(value, 0);
 }
 
+/* The same for a struct of doubles, which are added one by one. */
+template <class T>
+__device__ __forceinline__ T gpuk_impl_block_add_doubles(T value) {
+    double words[sizeof(T) / 8];
+    memcpy(words, &value, sizeof value);
+#pragma unroll 1
+    for (double &word : words) word = gpuk_impl_block_reduce(word);
+    memcpy(&value, words, sizeof value);
+    return value;
+}
+
+/* `value` joined over the threads of the block before this one, in order. `all` gets that of the
+ * whole block. T() must change nothing that it is joined to. */
+template <class T, class Join>
+__device__ __forceinline__ T gpuk_impl_join_before(T value, Join join, T &all) {
+    __shared__ T of_warp[32];
+    const int lane = gpuk_impl_lane();
+#pragma unroll
+    for (int distance = 1; distance < 32; distance *= 2) {
+        const T other = gpuk_impl_from_lane(value, (lane - distance) & 31);
+        if (lane >= distance) value = join(other, value);
+    }
+    if (lane == 31) of_warp[threadIdx.x / 32] = value;
+    value = gpuk_impl_from_lane(value, (lane - 1) & 31);
+    __syncthreads();
+    T before = all = T();
+    for (unsigned warp = 0; warp < blockDim.x / 32; warp++) {
+        if (warp == threadIdx.x / 32) before = all;
+        all = join(all, of_warp[warp]);
+    }
+    __syncthreads();
+    return lane ? join(before, value) : before;
+}
+
 /* The sum of `value` over the lanes up to this one. */
 template <class T>
 __device__ __forceinline__ T gpuk_impl_warp_scan(T value) {
@@ -1146,7 +1180,7 @@ struct gpuk_impl_cuda_call : gpuk_impl_call {
     /* The driver moves pageable memory through one pinned buffer on one thread, at a fifth of the
      * bus's rate. Large copies go in pieces instead, each thread with a buffer of its own. */
     enum : uint64_t { worth_staging = 24 << 20, huge_page = 2 << 20 };
-    enum { most_copiers = 12, most_touchers = 4 };
+    enum { most_copiers = 16, most_touchers = 4 };
 
     allocation *allocations = nullptr;
     int ordinal = 0, ordinal_to_restore = -1;
@@ -1303,15 +1337,18 @@ GPUK_IMPL_INLINE gpuk_impl_holding gpuk_impl_holding_of(const gpuk_impl_aggregat
 
 /* Sums over environments. */
 typedef struct gpuk_impl_trades {
-    double hold_time;
+    double hold_time, gain;
     int64_t closed, wins, holds, invalid;
 } gpuk_impl_trades;
 
 /* What one environment adds. */
 GPUK_IMPL_INLINE gpuk_impl_trades gpuk_impl_trade(int32_t closed, bool gained, bool finite,
-                                                  double hold_time, int32_t action,
+                                                  double gain, double hold_time, int32_t action,
                                                   gpuk_impl_holding holding) {
-    const gpuk_impl_trades trade = {closed ? hold_time : 0, closed != 0, (closed != 0) & gained,
+    const gpuk_impl_trades trade = {closed ? hold_time : 0,
+                                    closed ? gain : 0,
+                                    closed != 0,
+                                    (closed != 0) & gained,
                                     (uint32_t)action - holding.first < holding.count,
                                     (closed != 0) & !finite};
     return trade;
@@ -1319,11 +1356,13 @@ GPUK_IMPL_INLINE gpuk_impl_trades gpuk_impl_trade(int32_t closed, bool gained, b
 
 /* The same from numbers of either width. Zero times infinity or NaN is NaN. */
 #define GPUK_IMPL_TRADE(closed, gain, hold_time, action, holding)                                  \
-    gpuk_impl_trade(closed, (gain) > 0, (gain)*0 + (hold_time)*0 == 0, hold_time, action, holding)
+    gpuk_impl_trade(closed, (gain) > 0, (gain)*0 + (hold_time)*0 == 0, gain, hold_time, action,    \
+                    holding)
 
 GPUK_IMPL_INLINE gpuk_impl_trades gpuk_impl_add_trades(gpuk_impl_trades a, gpuk_impl_trades b) {
-    const gpuk_impl_trades sum = {a.hold_time + b.hold_time, a.closed + b.closed, a.wins + b.wins,
-                                  a.holds + b.holds, a.invalid + b.invalid};
+    const gpuk_impl_trades sum = {a.hold_time + b.hold_time, a.gain + b.gain,
+                                  a.closed + b.closed,       a.wins + b.wins,
+                                  a.holds + b.holds,         a.invalid + b.invalid};
     return sum;
 }
 
@@ -1338,7 +1377,8 @@ GPUK_IMPL_INLINE gpuk_summary gpuk_impl_read_scalars(const gpuk_impl_aggregate_a
     return summary;
 }
 
-GPUK_IMPL_INLINE void gpuk_impl_write_summary(const gpuk_impl_aggregate_args *args, int64_t step,
+GPUK_IMPL_INLINE void gpuk_impl_write_summary(const gpuk_impl_aggregate_args *args,
+                                              gpuk_trade_totals *totals, int64_t step,
                                               gpuk_impl_trades trades, gpuk_summary summary) {
     summary.is_close = trades.closed > 0;
     summary.action_is_hold = 2 * trades.holds > args->environments;
@@ -1351,6 +1391,15 @@ GPUK_IMPL_INLINE void gpuk_impl_write_summary(const gpuk_impl_aggregate_args *ar
     }
     if (args->summaries) args->summaries[step] = summary;
     if (args->invalid_counts) args->invalid_counts[step] = trades.invalid;
+    const double spoiler = trades.invalid ? gpuk_impl_nan() : 0;
+    const gpuk_trade_totals total = {trades.closed,
+                                     trades.wins,
+                                     trades.invalid,
+                                     trades.holds,
+                                     spoiler + trades.gain,
+                                     spoiler + trades.hold_time,
+                                     {0}};
+    if (totals) totals[step] = total;
 }
 
 #define GPUK_IMPL_SUMMARY_FIELDS 9
@@ -1383,7 +1432,7 @@ static __device__ __forceinline__ gpuk_impl_trades operator+(gpuk_impl_trades a,
     return gpuk_impl_add_trades(a, b);
 }
 
-template <class Real>
+template <class Real, bool with_gain>
 __device__ __forceinline__ gpuk_impl_trades gpuk_impl_trades_of_share(
     const gpuk_impl_aggregate_args &args, const gpuk_impl_column_share &share) {
     constexpr int batch = GPUK_IMPL_COLUMN_BATCH;
@@ -1413,6 +1462,7 @@ __device__ __forceinline__ gpuk_impl_trades gpuk_impl_trades_of_share(
                 GPUK_IMPL_TRADE(closed[k], gpuk_impl_widen(gains[k]), gpuk_impl_widen(times[k]),
                                 actions[k], holding);
             sum.hold_time += trade.hold_time;
+            if (with_gain) sum.gain += trade.gain;
             counts += (trade.closed ? 1U : 0) + (trade.wins ? 1U << 8 : 0) +
                       (trade.holds ? 1U << 16 : 0) + (trade.invalid ? 1U << 24 : 0);
         }
@@ -1424,28 +1474,30 @@ __device__ __forceinline__ gpuk_impl_trades gpuk_impl_trades_of_share(
     return sum;
 }
 
-template <class Real>
-__device__ __forceinline__ void gpuk_impl_aggregate_in_block(const gpuk_impl_aggregate_args &args) {
+template <class Real, bool with_totals>
+__device__ __forceinline__ void gpuk_impl_aggregate_in_block(const gpuk_impl_aggregate_args &args,
+                                                             gpuk_trade_totals *totals) {
     const gpuk_summary scalars = gpuk_impl_read_scalars(&args); /* Early, to hide the wait. */
     gpuk_impl_block_columns(
         args.steps,
         [&](const gpuk_impl_column_share &share) {
-            return gpuk_impl_trades_of_share<Real>(args, share);
+            return gpuk_impl_trades_of_share<Real, with_totals>(args, share);
         },
         [&](int64_t step, gpuk_impl_trades trades) {
-            gpuk_impl_write_summary(&args, step, trades, scalars);
+            gpuk_impl_write_summary(&args, totals, step, trades, scalars);
         });
 }
 
 template <class Real>
 __device__ __forceinline__ void
-gpuk_impl_aggregate_in_grid(const gpuk_impl_aggregate_args &args, const gpuk_impl_column_plan &plan,
+gpuk_impl_aggregate_in_grid(const gpuk_impl_aggregate_args &args, gpuk_trade_totals *totals,
+                            const gpuk_impl_column_plan &plan,
                             gpuk_impl_grid_scratch<gpuk_impl_trades> scratch) {
-    gpuk_impl_grid_columns(plan, gpuk_impl_trades_of_share<Real>(args, gpuk_impl_share_of(plan)),
-                           scratch, [&](int64_t step, gpuk_impl_trades trades) {
-                               gpuk_impl_write_summary(&args, step, trades,
-                                                       gpuk_impl_read_scalars(&args));
-                           });
+    gpuk_impl_grid_columns(
+        plan, gpuk_impl_trades_of_share<Real, true>(args, gpuk_impl_share_of(plan)), scratch,
+        [&](int64_t step, gpuk_impl_trades trades) {
+            gpuk_impl_write_summary(&args, totals, step, trades, gpuk_impl_read_scalars(&args));
+        });
 }
 
 #ifdef __CUDACC_RTC__
@@ -1457,6 +1509,98 @@ gpuk_impl_aggregate_in_grid(const gpuk_impl_aggregate_args &args, const gpuk_imp
 #ifndef GPUK_AGGREGATE_CHECK_H
 #define GPUK_AGGREGATE_CHECK_H
 
+/* ======== src/core/array.h ======== */
+/* Reading a gpuk_array on either back end, and the checks that the calls which take one share. */
+#ifndef GPUK_CORE_ARRAY_H
+#define GPUK_CORE_ARRAY_H
+
+
+GPUK_IMPL_INLINE uint32_t gpuk_impl_bits_of_float(float value) {
+    uint32_t bits;
+    memcpy(&bits, &value, sizeof bits);
+    return bits;
+}
+
+GPUK_IMPL_INLINE float gpuk_impl_float_of_bits(uint32_t bits) {
+    float value;
+    memcpy(&value, &bits, sizeof value);
+    return value;
+}
+
+/* A half's bits, moved to a float's places, are its value over 2^112, even if it is subnormal. */
+GPUK_IMPL_INLINE float gpuk_impl_float_of_half(uint32_t bits) {
+    const uint32_t moved = (bits & 0x8000) << 16 | (bits & 0x7FFF) << 13;
+    if ((bits & 0x7C00) == 0x7C00) return gpuk_impl_float_of_bits(moved | 0x7F800000);
+    return gpuk_impl_float_of_bits(moved) * gpuk_impl_float_of_bits((127U + 112) << 23);
+}
+
+/* Each call would otherwise carry its own copy of a switch over twelve types. */
+#ifdef __CUDACC__
+#define GPUK_IMPL_OUT_OF_LINE static inline __host__ __device__ __noinline__
+#else
+#define GPUK_IMPL_OUT_OF_LINE static __attribute__((noinline, unused))
+#endif
+
+GPUK_IMPL_OUT_OF_LINE double gpuk_impl_rarer_element(const void *values, gpuk_type type,
+                                                     int64_t i) {
+    switch (type) {
+    case GPUK_FLOAT16: return gpuk_impl_float_of_half(((const uint16_t *)values)[i]);
+    case GPUK_BFLOAT16:
+        return gpuk_impl_float_of_bits((uint32_t)((const uint16_t *)values)[i] << 16);
+    case GPUK_INT8: return ((const signed char *)values)[i];
+    case GPUK_UINT8: return ((const uint8_t *)values)[i];
+    case GPUK_INT16: return ((const short *)values)[i];
+    case GPUK_UINT16: return ((const uint16_t *)values)[i];
+    case GPUK_INT32: return ((const int32_t *)values)[i];
+    case GPUK_UINT32: return ((const uint32_t *)values)[i];
+    case GPUK_UINT64: return (double)((const uint64_t *)values)[i];
+    default: return ((const double *)values)[i];
+    }
+}
+
+GPUK_IMPL_INLINE double gpuk_impl_element(gpuk_array array, int64_t i) {
+    if (array.type == GPUK_FLOAT32) return ((const float *)array.values)[i];
+    if (array.type == GPUK_INT64) return (double)((const int64_t *)array.values)[i];
+    return gpuk_impl_rarer_element(array.values, array.type, i);
+}
+
+/* A label, or NaN if it is the one to ignore. */
+GPUK_IMPL_INLINE double gpuk_impl_unless_ignored(double label, bool ignore, int64_t index) {
+    return ignore && label == (double)index ? gpuk_impl_nan() : label;
+}
+
+GPUK_IMPL_INLINE bool gpuk_impl_is_weight(double weight) {
+    return weight >= 0 && weight < gpuk_impl_infinity();
+}
+
+#ifndef __CUDACC_RTC__
+
+static inline gpuk_status gpuk_impl_check_array(gpuk_array array, const char *name, bool needed) {
+    static const unsigned char bytes[] = {4, 8, 2, 2, 1, 1, 2, 2, 4, 4, 8, 8};
+    GPUK_IMPL_REQUIRE((unsigned)array.type < sizeof bytes, "%s.type is not a gpuk_type", name);
+    GPUK_IMPL_REQUIRE(array.values || !needed, "%s is NULL", name);
+    GPUK_IMPL_REQUIRE((uintptr_t)array.values % bytes[array.type] == 0,
+                      "%s is not aligned as its type needs", name);
+    return gpuk_impl_ok();
+}
+
+static inline gpuk_status gpuk_impl_check_unused(const uint64_t *reserved, size_t bytes) {
+    for (size_t i = 0; i < bytes / sizeof *reserved; i++)
+        GPUK_IMPL_REQUIRE(reserved[i] == 0, "the reserved words must be zero");
+    return gpuk_impl_ok();
+}
+
+#define GPUK_IMPL_REQUIRE_UNUSED(args)                                                             \
+    GPUK_IMPL_TRY(gpuk_impl_check_unused((args)->reserved, sizeof((args)->reserved)))
+#endif
+
+#endif
+
+#define GPUK_IMPL_CHECK_TOTALS(args)                                                               \
+    do {                                                                                           \
+        GPUK_IMPL_REQUIRE(args, "args is NULL");                                                   \
+        GPUK_IMPL_REQUIRE_UNUSED(args);                                                            \
+    } while (0)
 
 /* Copies the arguments of any type into `args`, with their defaults, and checks the shape. */
 static inline gpuk_status gpuk_impl_aggregate_check_shape(const void *given,
@@ -1525,18 +1669,22 @@ static inline size_t gpuk_impl_aggregate_workspace(const void *given) {
     return (size_t)carver.bytes;
 }
 
-template <class BlockKernel, class GridKernel>
+template <class BlockKernel, class TotalsKernel, class GridKernel>
 static gpuk_status gpuk_impl_aggregate_on_cuda(const gpuk_context *context, const void *given,
-                                               BlockKernel *block, GridKernel *grid) {
+                                               gpuk_trade_totals *totals, BlockKernel *block,
+                                               TotalsKernel *block_with_totals, GridKernel *grid) {
     gpuk_impl_aggregate_args args;
     GPUK_IMPL_TRY(gpuk_impl_aggregate_check(given, &args));
     const gpuk_impl_column_plan plan = gpuk_impl_aggregate_plan(args);
-    if (plan.blocks == 1) return gpuk_impl_launch(context, block, {1, plan.threads}, args);
+    if (plan.blocks == 1)
+        return totals
+                   ? gpuk_impl_launch(context, block_with_totals, {1, plan.threads}, args, totals)
+                   : gpuk_impl_launch(context, block, {1, plan.threads}, args);
     gpuk_impl_carver carver = gpuk_impl_workspace_carver(context);
     const auto scratch = gpuk_impl_carve_columns<gpuk_impl_trades>(&carver, plan);
     GPUK_IMPL_TRY(gpuk_impl_check_workspace(context, (size_t)carver.bytes));
     return gpuk_impl_launch_reduction(context, grid, {plan.blocks, plan.threads}, scratch.ticket,
-                                      args, plan, scratch);
+                                      args, totals, plan, scratch);
 }
 
 #define GPUK_IMPL_AGGREGATE_CALLS(NAME)                                                            \
@@ -1544,10 +1692,22 @@ static gpuk_status gpuk_impl_aggregate_on_cuda(const gpuk_context *context, cons
         const gpuk_aggregate_##NAME##_args *args) {                                                \
         return gpuk_impl_aggregate_workspace(args);                                                \
     }                                                                                              \
+    extern "C" size_t gpuk_aggregate_##NAME##_totals_workspace(                                    \
+        const gpuk_aggregate_##NAME##_totals_args *args) {                                         \
+        return args ? gpuk_impl_aggregate_workspace(&args->aggregate) : 0;                         \
+    }                                                                                              \
+    extern "C" gpuk_status gpuk_aggregate_##NAME##_totals_cuda(                                    \
+        const gpuk_context *context, const gpuk_aggregate_##NAME##_totals_args *args) {            \
+        GPUK_IMPL_CHECK_TOTALS(args);                                                              \
+        return gpuk_impl_aggregate_on_cuda(                                                        \
+            context, &args->aggregate, args->totals, gpuk_aggregate_##NAME##_block,                \
+            gpuk_impl_aggregate_##NAME##_totals_block, gpuk_impl_aggregate_##NAME##_grid);         \
+    }                                                                                              \
     extern "C" gpuk_status gpuk_aggregate_##NAME##_cuda(                                           \
         const gpuk_context *context, const gpuk_aggregate_##NAME##_args *args) {                   \
-        return gpuk_impl_aggregate_on_cuda(context, args, gpuk_aggregate_##NAME##_block,           \
-                                           gpuk_impl_aggregate_##NAME##_grid);                     \
+        GPUK_IMPL_REQUIRE(args, "args is NULL");                                                   \
+        const gpuk_aggregate_##NAME##_totals_args without = {*args, nullptr, {}};                  \
+        return gpuk_aggregate_##NAME##_totals_cuda(context, &without);                             \
     }
 
 #define GPUK_IMPL_AVERAGES_CALL()                                                                  \
@@ -1567,13 +1727,18 @@ static gpuk_status gpuk_impl_aggregate_on_cuda(const gpuk_context *context, cons
                   "GPUK_DECLARE_AGGREGATE gave " #NAME " another type");                           \
     extern "C" __global__ void __launch_bounds__(GPUK_IMPL_COLUMN_THREADS, 1)                      \
         gpuk_aggregate_##NAME##_block(const gpuk_impl_aggregate_args args) {                       \
-        gpuk_impl_aggregate_in_block<Real>(args);                                                  \
+        gpuk_impl_aggregate_in_block<Real, false>(args, nullptr);                                  \
     }                                                                                              \
     extern "C" __global__ void __launch_bounds__(GPUK_IMPL_COLUMN_THREADS, 1)                      \
-        gpuk_impl_aggregate_##NAME##_grid(const gpuk_impl_aggregate_args args,                     \
-                                          const gpuk_impl_column_plan plan,                        \
-                                          gpuk_impl_grid_scratch<gpuk_impl_trades> scratch) {      \
-        gpuk_impl_aggregate_in_grid<Real>(args, plan, scratch);                                    \
+        gpuk_impl_aggregate_##NAME##_totals_block(const gpuk_impl_aggregate_args args,             \
+                                                  gpuk_trade_totals *totals) {                     \
+        gpuk_impl_aggregate_in_block<Real, true>(args, totals);                                    \
+    }                                                                                              \
+    extern "C" __global__ void __launch_bounds__(GPUK_IMPL_COLUMN_THREADS, 1)                      \
+        gpuk_impl_aggregate_##NAME##_grid(                                                         \
+            const gpuk_impl_aggregate_args args, gpuk_trade_totals *totals,                        \
+            const gpuk_impl_column_plan plan, gpuk_impl_grid_scratch<gpuk_impl_trades> scratch) {  \
+        gpuk_impl_aggregate_in_grid<Real>(args, totals, plan, scratch);                            \
     }                                                                                              \
     GPUK_IMPL_AGGREGATE_CALLS(NAME)
 
@@ -1709,6 +1874,11 @@ GPUK_IMPL_INLINE gpuk_impl_bce_horizon gpuk_impl_bce_of_horizon(gpuk_impl_bce_su
 
 #endif
 
+static __device__ __forceinline__ gpuk_impl_bce_sums operator+(gpuk_impl_bce_sums a,
+                                                               gpuk_impl_bce_sums b) {
+    return gpuk_impl_bce_add(a, b);
+}
+
 template <class Real>
 struct gpuk_impl_bce_term {
     Real loss, slope;
@@ -1798,11 +1968,276 @@ __device__ __forceinline__ gpuk_impl_bce_term<double> gpuk_impl_bce_hard_term(do
 }
 
 #endif
+/* ======== src/bce/weighted.cuh ======== */
+/* gpuk_weighted_bce on the GPU: one kernel counts the labels, and a second does the rest. They read
+ * arrays of any type an entry at a time, so they are slower than the kernels of one type. */
+#ifndef GPUK_BCE_WEIGHTED_CUH
+#define GPUK_BCE_WEIGHTED_CUH
 
-static __device__ __forceinline__ gpuk_impl_bce_sums operator+(gpuk_impl_bce_sums a,
-                                                               gpuk_impl_bce_sums b) {
-    return gpuk_impl_bce_add(a, b);
+/* ======== src/bce/weighted.h ======== */
+/* The options of gpuk_weighted_bce, on either back end. */
+#ifndef GPUK_BCE_WEIGHTED_H
+#define GPUK_BCE_WEIGHTED_H
+
+
+GPUK_IMPL_INLINE double gpuk_impl_bce_option(gpuk_array option, int64_t i, double otherwise) {
+    return option.values ? gpuk_impl_element(option, i) : otherwise;
 }
+
+GPUK_IMPL_INLINE gpuk_impl_bce_weight gpuk_impl_bce_weight_in(const gpuk_weighted_bce_args *args,
+                                                              int64_t h) {
+    return gpuk_impl_bce_weigh(gpuk_impl_bce_option(args->weights, h, 1), args->kendall,
+                               args->kendall ? gpuk_impl_element(args->log_sigma, h) : 0);
+}
+
+/* From the slope of an entry of horizon h, which has `count` labels, to its gradient. */
+GPUK_IMPL_INLINE double gpuk_impl_bce_scale_in(const gpuk_weighted_bce_args *args, int64_t h,
+                                               int64_t count) {
+    if (args->unreduced_gradient) return 1;
+    return gpuk_impl_bce_weight_in(args, h).factor / (double)GPUK_IMPL_MAX(count, 1);
+}
+
+/* An entry's loss is `factor` times the plain loss for `label`. */
+typedef struct gpuk_impl_bce_target {
+    double label, factor;
+} gpuk_impl_bce_target;
+
+/* The terms w y log p and (1 - y) log(1 - p) are those of the label w y / (w y + 1 - y), times that
+ * divisor. A bad weight makes the label invalid. */
+GPUK_IMPL_INLINE gpuk_impl_bce_target gpuk_impl_bce_target_of(const gpuk_weighted_bce_args *args,
+                                                              double y, int64_t position,
+                                                              int64_t h) {
+    const int64_t at = args->weight_each_entry ? position * args->horizons + h : position;
+    const double weight = gpuk_impl_bce_option(args->sample_weights, at, 1);
+    const double pos_weight = gpuk_impl_bce_option(args->pos_weight, h, 1);
+    gpuk_impl_bce_target target = {y, weight};
+    if (!(y >= 0 && y <= 1)) return target;
+    if (!gpuk_impl_is_weight(weight) || !gpuk_impl_is_weight(pos_weight)) {
+        target.label = -1;
+    } else if (y > 0 && pos_weight != 1) {
+        const double whole = gpuk_impl_mul(pos_weight, y) + (1 - y);
+        target.factor *= whole;
+        if (y < 1) target.label = pos_weight * y / whole;
+    }
+    return target;
+}
+
+/* Results are doubles if the predictions are, and otherwise floats. */
+GPUK_IMPL_INLINE void gpuk_impl_bce_put(const gpuk_weighted_bce_args *args, void *array, int64_t i,
+                                        double value) {
+    if (!array) return;
+    if (args->predictions.type == GPUK_FLOAT64)
+        ((double *)array)[i] = value;
+    else
+        ((float *)array)[i] = (float)value;
+}
+
+/* Writes a horizon's results, and returns what it adds to the totals. */
+GPUK_IMPL_INLINE gpuk_impl_bce_sums gpuk_impl_bce_put_horizon(const gpuk_weighted_bce_args *args,
+                                                              int64_t h, gpuk_impl_bce_sums sums) {
+    const gpuk_impl_bce_horizon horizon =
+        gpuk_impl_bce_of_horizon(sums, gpuk_impl_bce_weight_in(args, h), args->kendall);
+    gpuk_impl_bce_put(args, args->means, h, horizon.mean);
+    gpuk_impl_bce_put(args, args->log_sigma_gradient, h, horizon.log_sigma_slope);
+    if (args->counts) args->counts[h] = sums.count;
+    sums.loss = horizon.loss;
+    return sums;
+}
+
+GPUK_IMPL_INLINE void gpuk_impl_bce_put_totals(const gpuk_weighted_bce_args *args,
+                                               gpuk_impl_bce_sums total) {
+    gpuk_impl_bce_put(args, args->loss, 0, total.loss);
+    if (args->total_count) *args->total_count = total.count;
+    if (args->invalid_count) *args->invalid_count = total.invalid;
+}
+
+#endif
+
+#ifdef __CUDACC_RTC__
+#define GPUK_WEIGHTED_BCE_KERNELS()
+#else
+/* ======== src/bce/check.h ======== */
+/* The checks that every type and back end makes. */
+#ifndef GPUK_BCE_CHECK_H
+#define GPUK_BCE_CHECK_H
+
+
+typedef GPUK_IMPL_BCE_ARGS(void, void) gpuk_impl_bce_args;
+
+static inline gpuk_status gpuk_impl_bce_check_sizes(int64_t positions, int64_t *horizons) {
+    if (*horizons == 0) *horizons = 1;
+    GPUK_IMPL_REQUIRE(*horizons > 0 && *horizons <= GPUK_MAX_HORIZONS,
+                      "horizons is %lld, not 1 to 2^30", (long long)*horizons);
+    GPUK_IMPL_REQUIRE(positions >= 0 && positions <= (1LL << 40) / *horizons,
+                      "positions is %lld, which is negative or makes more than 2^40 entries",
+                      (long long)positions);
+    return gpuk_impl_ok();
+}
+
+/* Copies the arguments of any type into `args`, and checks the shape. */
+static inline gpuk_status gpuk_impl_bce_check_shape(const void *given, gpuk_impl_bce_args *args) {
+    memset(args, 0, sizeof *args);
+    GPUK_IMPL_REQUIRE(given, "args is NULL");
+    memcpy(args, given, sizeof *args);
+    return gpuk_impl_bce_check_sizes(args->positions, &args->horizons);
+}
+
+static inline gpuk_status gpuk_impl_bce_check(const void *given, gpuk_impl_bce_args *args) {
+    GPUK_IMPL_TRY(gpuk_impl_bce_check_shape(given, args));
+    GPUK_IMPL_REQUIRE(args->predictions || args->positions == 0, "predictions is NULL");
+    GPUK_IMPL_REQUIRE(args->labels || args->positions == 0, "labels is NULL");
+    GPUK_IMPL_REQUIRE(args->log_sigma || !args->kendall, "kendall needs log_sigma");
+    return gpuk_impl_ok();
+}
+
+/* A workspace may be sized before the arrays exist, which `sizes_only` allows. */
+static inline gpuk_status gpuk_impl_weighted_bce_check(const gpuk_weighted_bce_args *given,
+                                                       bool sizes_only,
+                                                       gpuk_weighted_bce_args *args) {
+    GPUK_IMPL_REQUIRE(given, "args is NULL");
+    *args = *given;
+    GPUK_IMPL_REQUIRE_UNUSED(args);
+    GPUK_IMPL_TRY(gpuk_impl_bce_check_sizes(args->positions, &args->horizons));
+    if (sizes_only) return gpuk_impl_ok();
+    GPUK_IMPL_TRY(gpuk_impl_check_array(args->predictions, "predictions", args->positions));
+    GPUK_IMPL_REQUIRE(args->predictions.type <= GPUK_BFLOAT16,
+                      "predictions must be of a float type");
+    GPUK_IMPL_TRY(gpuk_impl_check_array(args->labels, "labels", args->positions));
+    GPUK_IMPL_TRY(gpuk_impl_check_array(args->weights, "weights", false));
+    GPUK_IMPL_TRY(gpuk_impl_check_array(args->log_sigma, "log_sigma", args->kendall));
+    GPUK_IMPL_TRY(gpuk_impl_check_array(args->pos_weight, "pos_weight", false));
+    return gpuk_impl_check_array(args->sample_weights, "sample_weights", false);
+}
+
+#endif
+
+struct gpuk_impl_weighted_bce_job {
+    gpuk_weighted_bce_args args;
+    gpuk_impl_column_plan plan;
+    unsigned long long *counts; /* [horizons] */
+    gpuk_impl_grid_scratch<gpuk_impl_bce_sums> grid;
+
+    __device__ double label_at(int64_t position, int64_t h) const {
+        return gpuk_impl_unless_ignored(
+            gpuk_impl_element(args.labels, position * args.horizons + h), args.ignore,
+            args.ignore_index);
+    }
+
+    /* The number of labels in this block's part of the thread's horizon. */
+    __device__ int64_t count_labels(const gpuk_impl_column_share &share) const {
+        int64_t count = 0;
+        for (int64_t position = share.first; position < args.positions; position += share.step) {
+            const double y = label_at(position, share.column);
+            count += y == y;
+        }
+        return gpuk_impl_column_sum(count, share.width);
+    }
+
+    template <bool Logits>
+    __device__ gpuk_impl_bce_term<double> term_of(double p, double y) const {
+        if (args.predictions.type == GPUK_FLOAT64 || (y != 0 && y != 1))
+            return gpuk_impl_bce_term_of<Logits>(p, y);
+        const gpuk_impl_bce_term<float> term = gpuk_impl_bce_hard_term<Logits>((float)p, y == 1);
+        return {term.loss, term.slope};
+    }
+
+    __device__ gpuk_impl_bce_sums add_share(const gpuk_impl_column_share &share,
+                                            int64_t count) const {
+        const int64_t h = share.column;
+        const double scale = gpuk_impl_bce_scale_in(&args, h, count);
+        gpuk_impl_bce_sums sums = {0, 0, 0};
+        for (int64_t position = share.first; position < args.positions; position += share.step) {
+            const int64_t at = position * args.horizons + h;
+            const double p = gpuk_impl_element(args.predictions, at);
+            const auto target = gpuk_impl_bce_target_of(&args, label_at(position, h), position, h);
+            const double y = target.label;
+            gpuk_impl_bce_term<double> term = {0, 0};
+            if (y == y && !GPUK_IMPL_BCE_VALID(p, y)) {
+                term = {gpuk_impl_nan(), gpuk_impl_nan()};
+                sums.invalid++;
+            } else if (y == y && target.factor > 0) {
+                term = args.logits ? term_of<true>(p, y) : term_of<false>(p, y);
+                term = {target.factor * term.loss, target.factor * term.slope * scale};
+            }
+            sums.loss += term.loss;
+            sums.count += y == y;
+            gpuk_impl_bce_put(&args, args.losses, at, term.loss);
+            gpuk_impl_bce_put(&args, args.gradient, at, term.slope);
+        }
+        return sums;
+    }
+};
+
+GPUK_IMPL_ON_DEMAND __global__ void __launch_bounds__(GPUK_IMPL_COLUMN_THREADS)
+    gpuk_impl_weighted_bce_count(const gpuk_impl_weighted_bce_job job) {
+    const gpuk_impl_column_share share = gpuk_impl_share_of(job.plan);
+    const int64_t count = job.count_labels(share);
+    if ((int)threadIdx.x < job.plan.width && count > 0)
+        atomicAdd(job.counts + share.column, (unsigned long long)count);
+}
+
+template <bool OneBlock>
+__global__ void __launch_bounds__(GPUK_IMPL_COLUMN_THREADS, OneBlock ? 1 : 2)
+    gpuk_impl_weighted_bce_loss(const gpuk_impl_weighted_bce_job job) {
+    gpuk_impl_bce_sums total = {0, 0, 0};
+    const auto finish = [&](int64_t h, gpuk_impl_bce_sums sums) {
+        total = total + gpuk_impl_bce_put_horizon(&job.args, h, sums);
+    };
+    if constexpr (OneBlock) {
+        const auto gather = [&](const gpuk_impl_column_share &share) {
+            return job.add_share(share, job.count_labels(share));
+        };
+        gpuk_impl_block_columns(job.args.horizons, gather, finish);
+    } else {
+        const gpuk_impl_column_share share = gpuk_impl_share_of(job.plan);
+        const gpuk_impl_bce_sums own = job.add_share(share, (int64_t)job.counts[share.column]);
+        if (!gpuk_impl_grid_columns(job.plan, own, job.grid, finish)) return;
+    }
+    total = gpuk_impl_block_reduce(total);
+    if (threadIdx.x == 0) gpuk_impl_bce_put_totals(&job.args, total);
+}
+
+/* Lays out the workspace of checked arguments. What must start as zeros ends with the ticket. */
+static inline void gpuk_impl_weighted_bce_carve(gpuk_impl_weighted_bce_job &job,
+                                                gpuk_impl_carver *carver) {
+    job.plan = gpuk_impl_plan_columns(job.args.positions, job.args.horizons, false);
+    if (job.plan.blocks == 1) return;
+    job.counts = GPUK_IMPL_CARVE(carver, unsigned long long, job.args.horizons);
+    job.grid = gpuk_impl_carve_columns<gpuk_impl_bce_sums>(carver, job.plan);
+}
+
+GPUK_IMPL_ON_DEMAND static gpuk_status
+gpuk_impl_weighted_bce_on_cuda(const gpuk_context *context, const gpuk_weighted_bce_args *given) {
+    gpuk_impl_weighted_bce_job job = {};
+    GPUK_IMPL_TRY(gpuk_impl_weighted_bce_check(given, false, &job.args));
+    gpuk_impl_carver carver = gpuk_impl_workspace_carver(context);
+    gpuk_impl_weighted_bce_carve(job, &carver);
+    const gpuk_impl_grid grid = {job.plan.blocks, job.plan.threads};
+    if (grid.blocks == 1)
+        return gpuk_impl_launch(context, gpuk_impl_weighted_bce_loss<true>, grid, job);
+    GPUK_IMPL_TRY(gpuk_impl_check_workspace(context, (size_t)carver.bytes));
+    GPUK_IMPL_TRY(gpuk_impl_clear_through_ticket(context, job.counts, job.grid.ticket));
+    if (job.args.gradient && !job.args.unreduced_gradient)
+        GPUK_IMPL_TRY(gpuk_impl_launch(context, gpuk_impl_weighted_bce_count<>, grid, job));
+    return gpuk_impl_launch(context, gpuk_impl_weighted_bce_loss<false>, grid, job);
+}
+
+/* Defines gpuk_weighted_bce_cuda and its _workspace; under NVRTC, nothing. */
+#define GPUK_WEIGHTED_BCE_KERNELS()                                                                \
+    extern "C" size_t gpuk_weighted_bce_workspace(const gpuk_weighted_bce_args *args) {            \
+        gpuk_impl_weighted_bce_job job = {};                                                       \
+        gpuk_impl_carver carver = {nullptr, 0};                                                    \
+        if (gpuk_impl_weighted_bce_check(args, true, &job.args).code == GPUK_OK)                   \
+            gpuk_impl_weighted_bce_carve(job, &carver);                                            \
+        return (size_t)carver.bytes;                                                               \
+    }                                                                                              \
+    extern "C" gpuk_status gpuk_weighted_bce_cuda(const gpuk_context *context,                     \
+                                                  const gpuk_weighted_bce_args *args) {            \
+        return gpuk_impl_weighted_bce_on_cuda<>(context, args);                                    \
+    }
+#endif
+
+#endif
 
 struct gpuk_impl_bce_scratch {
     unsigned long long *counts; /* [horizons] */
@@ -2091,37 +2526,6 @@ struct gpuk_impl_bce {
 #ifdef __CUDACC_RTC__
 #define GPUK_IMPL_BCE_CALLS(NAME)
 #else
-/* ======== src/bce/check.h ======== */
-/* The checks that every type and back end makes. */
-#ifndef GPUK_BCE_CHECK_H
-#define GPUK_BCE_CHECK_H
-
-
-typedef GPUK_IMPL_BCE_ARGS(void, void) gpuk_impl_bce_args;
-
-/* Copies the arguments of any type into `args`, and checks the shape. */
-static inline gpuk_status gpuk_impl_bce_check_shape(const void *given, gpuk_impl_bce_args *args) {
-    memset(args, 0, sizeof *args);
-    GPUK_IMPL_REQUIRE(given, "args is NULL");
-    memcpy(args, given, sizeof *args);
-    if (args->horizons == 0) args->horizons = 1;
-    GPUK_IMPL_REQUIRE(args->horizons > 0 && args->horizons <= GPUK_MAX_HORIZONS,
-                      "horizons is %lld, not 1 to 2^30", (long long)args->horizons);
-    GPUK_IMPL_REQUIRE(args->positions >= 0 && args->positions <= (1LL << 40) / args->horizons,
-                      "positions is %lld, which is negative or makes more than 2^40 entries",
-                      (long long)args->positions);
-    return gpuk_impl_ok();
-}
-
-static inline gpuk_status gpuk_impl_bce_check(const void *given, gpuk_impl_bce_args *args) {
-    GPUK_IMPL_TRY(gpuk_impl_bce_check_shape(given, args));
-    GPUK_IMPL_REQUIRE(args->predictions || args->positions == 0, "predictions is NULL");
-    GPUK_IMPL_REQUIRE(args->labels || args->positions == 0, "labels is NULL");
-    GPUK_IMPL_REQUIRE(args->log_sigma || !args->kendall, "kendall needs log_sigma");
-    return gpuk_impl_ok();
-}
-
-#endif
 
 static inline gpuk_impl_column_plan gpuk_impl_bce_plan(const gpuk_impl_bce_args &args) {
     return gpuk_impl_plan_columns(args.positions, args.horizons, false);
@@ -2481,6 +2885,19 @@ static __device__ __forceinline__ gpuk_impl_rates gpuk_impl_warp_intersect(gpuk_
 #endif
 }
 
+/* The logarithm is most of the work, so a warp keeps those of its offers for pruning. */
+struct gpuk_impl_log_rates {
+    static constexpr int most_starts = 16;
+    double of_start[most_starts][32]; /* From the first starts to each lane's end. */
+    double of_lane[16]
+                  [33]; /* [d - 1][lane]: between its end and the one d lanes on, round the warp. */
+
+    __device__ __forceinline__ double between(int earlier, int later) const {
+        const int distance = GPUK_IMPL_MAX(later - earlier, 1);
+        return distance <= 16 ? of_lane[distance - 1][earlier] : of_lane[31 - distance][later];
+    }
+};
+
 /* One lane's end, and the best start that it has been offered. */
 struct gpuk_impl_lane_state {
     gpuk_impl_boundary end;
@@ -2488,8 +2905,9 @@ struct gpuk_impl_lane_state {
     int32_t from; /* Its place among the starts, or past them for one of the lanes. */
     gpuk_impl_rates hole;
 
-    __device__ __forceinline__ void offer(gpuk_impl_boundary start, int32_t place) {
-        const double total = gpuk_impl_block_total(start, end, prior);
+    __device__ __forceinline__ void offer(gpuk_impl_boundary start, double log_rate,
+                                          int32_t place) {
+        const double total = gpuk_impl_total_at_rate(start, end, log_rate, prior);
         if (end.before > start.before && total > end.best) {
             end.best = total;
             from = place;
@@ -2497,14 +2915,17 @@ struct gpuk_impl_lane_state {
     }
 
     /* The first `starts` lanes each hold a start. Narrows those by every lane's end, and widens
-     * this lane's hole by them. */
+     * this lane's hole by them. The first `logged` have their logarithms in `logs`. */
     __device__ __forceinline__ gpuk_impl_rates challenge(gpuk_impl_boundary held,
                                                          gpuk_impl_rates rates, int starts,
-                                                         double margin) {
+                                                         const gpuk_impl_log_rates &logs,
+                                                         int logged, double margin) {
 #pragma unroll 2
         for (int lane = 0; lane < starts; lane++) {
             const gpuk_impl_boundary start = gpuk_impl_from_lane(held, lane);
-            const gpuk_impl_duel duel = gpuk_impl_compare_starts(start, end, margin);
+            const double log_rate = lane < logged ? logs.of_start[lane][gpuk_impl_lane()]
+                                                  : gpuk_impl_log_rate(start, end);
+            const gpuk_impl_duel duel = gpuk_impl_duel_at_rate(start, end, log_rate, margin);
             const gpuk_impl_rates allowed = gpuk_impl_warp_intersect(duel.outer);
             if (lane == gpuk_impl_lane()) rates = gpuk_impl_intersect(rates, allowed);
             hole = gpuk_impl_widen_hole(hole, duel.inner);
@@ -2515,6 +2936,7 @@ struct gpuk_impl_lane_state {
     /* The same among the lanes' own ends. Each lane meets the 16 after it, round the warp, and
      * sends each its half of the result. */
     __device__ __forceinline__ gpuk_impl_rates challenge_neighbours(gpuk_impl_rates rates,
+                                                                    const gpuk_impl_log_rates &logs,
                                                                     double margin) {
         const int lane = gpuk_impl_lane();
 #pragma unroll 2
@@ -2522,7 +2944,8 @@ struct gpuk_impl_lane_state {
             const gpuk_impl_boundary other = gpuk_impl_from_lane(end, (lane + distance) % 32);
             const bool earlier = lane + distance < 32;
             const gpuk_impl_duel duel =
-                gpuk_impl_compare_starts(earlier ? end : other, earlier ? other : end, margin);
+                gpuk_impl_duel_at_rate(earlier ? end : other, earlier ? other : end,
+                                       logs.of_lane[distance - 1][lane], margin);
             const gpuk_impl_rates sent =
                 gpuk_impl_from_lane(earlier ? duel.inner : duel.outer, (lane + 32 - distance) % 32);
             if (earlier)
@@ -2557,6 +2980,7 @@ template <class Partition>
 struct gpuk_impl_warp_search {
     const Partition &p;
     gpuk_impl_held_start *alive;
+    gpuk_impl_log_rates &logs; /* In shared memory. */
     double margin = gpuk_impl_prune_margin(p.open(p.values).before);
     int32_t starts = 1;
     gpuk_impl_awake awake = {};
@@ -2607,7 +3031,8 @@ struct gpuk_impl_warp_search {
                 __ballot_sync(GPUK_IMPL_WHOLE_WARP, i < count && !gpuk_impl_sleeps(&screen, start));
             for (; rivals; rivals &= rivals - 1) {
                 const int lane = __ffs((int)rivals) - 1;
-                own.offer(gpuk_impl_from_lane(start, lane),
+                const gpuk_impl_boundary rival = gpuk_impl_from_lane(start, lane);
+                own.offer(rival, gpuk_impl_log_rate(rival, own.end),
                           gpuk_impl_awake_place(awake, base + lane));
             }
         }
@@ -2618,16 +3043,27 @@ struct gpuk_impl_warp_search {
             const gpuk_impl_boundary start =
                 alive[GPUK_IMPL_MIN(base + gpuk_impl_lane(), starts - 1)].at;
 #pragma unroll 2
-            for (int from = 0; from < GPUK_IMPL_MIN(32, starts - base); from++)
-                own.offer(gpuk_impl_from_lane(start, from), base + from);
+            for (int from = 0; from < GPUK_IMPL_MIN(32, starts - base); from++) {
+                const gpuk_impl_boundary rival = gpuk_impl_from_lane(start, from);
+                const double log_rate = gpuk_impl_log_rate(rival, own.end);
+                if (base + from < logs.most_starts)
+                    logs.of_start[from][gpuk_impl_lane()] = log_rate;
+                own.offer(rival, log_rate, base + from);
+            }
         }
     }
 
     /* Offers the lanes' ends to each other, and returns the boundary of this lane's winner. */
     __device__ __forceinline__ int32_t decide(int32_t first, gpuk_impl_lane_state &own) {
-#pragma unroll 2
+        const int lane = gpuk_impl_lane();
+#pragma unroll 4
+        for (int distance = 1; distance <= 16; distance++)
+            logs.of_lane[distance - 1][lane] =
+                gpuk_impl_log_rate(own.end, gpuk_impl_from_lane(own.end, (lane + distance) % 32));
+        __syncwarp();
+#pragma unroll 4
         for (int from = 0; from < 31; from++)
-            own.offer(gpuk_impl_from_lane(own.end, from), starts + from);
+            own.offer(gpuk_impl_from_lane(own.end, from), logs.between(from, lane), starts + from);
         winner = gpuk_impl_from_lane(own.end, GPUK_IMPL_MAX(own.from - starts, 0));
         if (own.from >= starts) return first + own.from - starts;
         winner = alive[own.from].at;
@@ -2641,11 +3077,12 @@ struct gpuk_impl_warp_search {
         for (int32_t base = kept; base < starts; base += 32) {
             gpuk_impl_held_start old = alive[GPUK_IMPL_MIN(base + gpuk_impl_lane(), starts - 1)];
             old.start.rates =
-                own.challenge(old.at, old.start.rates, GPUK_IMPL_MIN(32, starts - base), margin);
+                own.challenge(old.at, old.start.rates, GPUK_IMPL_MIN(32, starts - base), logs,
+                              base ? 0 : logs.most_starts, margin);
             gpuk_impl_keep_starts(alive, kept, old, base + gpuk_impl_lane() < starts);
         }
         gpuk_impl_held_start added = {own.end, gpuk_impl_new_start(k)};
-        added.start.rates = own.challenge_neighbours(added.start.rates, margin);
+        added.start.rates = own.challenge_neighbours(added.start.rates, logs, margin);
         added.start.hole = own.hole;
         gpuk_impl_keep_starts(alive, kept, added, true);
         starts = kept;
@@ -2737,9 +3174,10 @@ __device__ void gpuk_impl_packed_partition(gpuk_impl_packed_gene<Count, Index> p
     /* These kernels are given no scratch memory, so a gene with more starts alive is scanned. */
     constexpr int32_t capacity = 256;
     __shared__ gpuk_impl_held_start alive[capacity];
+    __shared__ gpuk_impl_log_rates logs;
     bool overflowed = false;
     if (p.values > 1 && threadIdx.x < 32)
-        overflowed = !gpuk_impl_warp_search<decltype(p)>{p, alive}.run(capacity);
+        overflowed = !gpuk_impl_warp_search<decltype(p)>{p, alive, logs}.run(capacity);
     if (__syncthreads_or(overflowed)) gpuk_impl_scanned_partition(p);
     if (threadIdx.x != 0) return;
     if (p.values == 1) p.close(1, 0, 0);
@@ -4993,6 +5431,7 @@ struct gpuk_impl_sorted_partition {
 template <bool wide>
 __global__ void __launch_bounds__(32, 20)
     gpuk_impl_search_kernel(gpuk_impl_lists lists, int32_t cells, gpuk_impl_cut_scratch scratch) {
+    __shared__ gpuk_impl_log_rates logs;
     const gpuk_impl_search_task task = scratch.tasks[blockIdx.x];
     const int64_t place = (int64_t)task.first + task.index;
     lists.wide = wide;
@@ -5001,7 +5440,8 @@ __global__ void __launch_bounds__(32, 20)
     p.list_boundaries();
     const bool done =
         p.values == 1 ||
-        gpuk_impl_warp_search<decltype(p)>{p, scratch.alive + task.first_start}.run(task.capacity);
+        gpuk_impl_warp_search<decltype(p)>{p, scratch.alive + task.first_start, logs}.run(
+            task.capacity);
     __syncwarp();
     if (threadIdx.x == 0)
         scratch.results[task.index] = {
@@ -5659,22 +6099,11 @@ static inline int32_t *gpuk_impl_list_members(gpuk_impl_run *run, gpuk_impl_plan
     return zero_cells;
 }
 
-/* Seconds that a back end takes for each unit of counting. */
-typedef struct gpuk_impl_counting_rates {
-    double bit_product; /* Dense. */
-    double increment;   /* Sparse. */
-    double list;        /* Sparse: visiting one cell's list in one slab of columns. */
-    int64_t padded_cells, slab_columns;
-} gpuk_impl_counting_rates;
-
-static inline void gpuk_impl_time_counting(const gpuk_impl_plan *plan,
-                                           gpuk_impl_counting_rates rates,
-                                           gpuk_impl_scoring_costs *costs) {
-    const double columns = plan->table.columns, members = (double)plan->members;
-    const double slabs = (double)gpuk_impl_ceil_div(plan->table.columns, rates.slab_columns);
-    costs->dense_seconds = columns * columns * (double)rates.padded_cells * rates.bit_product;
-    costs->sparse_seconds =
-        members * (members / plan->table.cells * rates.increment + slabs * rates.list);
+/* From a back end's seconds for one increment, and for visiting one cell's list in one slab. */
+static inline double gpuk_impl_sparse_seconds(const gpuk_impl_plan *plan, int64_t slabs,
+                                              double increment, double list) {
+    const double members = (double)plan->members;
+    return members * (members / plan->table.cells * increment + (double)slabs * list);
 }
 
 /* The least work memory that gpuk_impl_score would add to what the run has. */
@@ -5973,6 +6402,8 @@ GPUK_IMPL_ON_DEMAND struct gpuk_impl_dense_counter {
 #define GPUK_NETWORK_SCORE_INFORMATION_CUH
 
 
+#include <type_traits>
+
 #define GPUK_IMPL_PANEL_BITS 7 /* A block takes a panel of sources. */
 
 /* The targets that are scored together, and their scratch. */
@@ -6031,7 +6462,6 @@ template <class Count, bool mirrored>
 __global__ void __launch_bounds__(128, mirrored ? 4 : 5)
     gpuk_impl_specific_kernel(gpuk_impl_table table, gpuk_impl_chunk chunk, gpuk_impl_mirror mirror,
                               int32_t first_source) {
-    constexpr int group = 8;
     const gpuk_impl_thread_pair own(table, chunk, first_source);
     if (own.x >= table.sources || (mirrored && own.x < first_source)) return;
     const gpuk_impl_pair pair = {own.counts, mirrored ? own.z : own.x, mirrored ? own.x : own.z,
@@ -6050,7 +6480,8 @@ __global__ void __launch_bounds__(128, mirrored ? 4 : 5)
     };
     double last_sum = 0;
     int32_t corner = table.size[table.columns + pair.x];
-    for (int32_t first = 0; first < z_last; first += group) {
+    const auto take_slots = [&](auto width, int32_t first) {
+        constexpr int group = decltype(width)::value;
         const int32_t slots = GPUK_IMPL_MIN(group, z_last - first);
         const Count *rows = (const Count *)pair.counts + (mirrored ? pair.z : first * table.stride);
         double sums[group] = {};
@@ -6108,7 +6539,10 @@ __global__ void __launch_bounds__(128, mirrored ? 4 : 5)
             const int32_t v = first + __ffs((int)rough) - 1;
             specific[v * step] = gpuk_impl_exact_specific(&table, pair, v);
         }
-    }
+    };
+    int32_t first = 0;
+    for (; z_last - first > 4; first += 8) take_slots(std::integral_constant<int, 8>(), first);
+    if (first < z_last) take_slots(std::integral_constant<int, 4>(), first);
     last_sum +=
         gpuk_impl_exact_term(corner, table.size[table.columns + pair.x], fullest, table.cells);
     specific[z_last * step] = z_last ? GPUK_IMPL_MAX(last_sum, 0) : 0;
@@ -6840,12 +7274,11 @@ GPUK_IMPL_ON_DEMAND struct gpuk_impl_scorer {
     gpuk_impl_scoring_costs measure() {
         const bool tensor_cores =
             plan.counting != GPUK_COUNT_DENSE_POPCOUNT && dense.has_tensor_cores(call);
-        /* Measured on an H100. */
-        const gpuk_impl_counting_rates rates = {tensor_cores ? 0.33e-15 : 7.7e-15, 0.7e-12, 15e-12,
-                                                dense.steps(table) * gpuk_impl_bit_rows::step_cells,
-                                                sparse.lists.slab};
         gpuk_impl_scoring_costs costs = {};
-        gpuk_impl_time_counting(&plan, rates, &costs);
+        /* The rates were measured on an H100. */
+        costs.dense_seconds =
+            8.0 * (double)dense.bytes(table) * table.columns * (tensor_cores ? 0.33e-15 : 7.7e-15);
+        costs.sparse_seconds = gpuk_impl_sparse_seconds(&plan, sparse.slabs, 0.7e-12, 15e-12);
         costs.other_bytes = table_bytes() + 4 * table.stride * table.strata + least_chunk() + slack;
         costs.dense_bytes = dense.bytes(table);
         costs.sparse_bytes = sparse.can_index() ? sparse.bytes() : 1LL << 60;
@@ -6954,7 +7387,7 @@ GPUK_IMPL_ON_DEMAND struct gpuk_impl_scorer {
             return false;
         /* A few gigabytes fill the card and reuse each cell's lists; allocating them takes time. */
         const int64_t all = lay_out(0, targets.count, nullptr);
-        const int64_t wanted = gpuk_impl_clamp(all / 16, GPUK_IMPL_MIN(all, 1LL << 28), 8LL << 30);
+        const int64_t wanted = gpuk_impl_clamp(all / 8, GPUK_IMPL_MIN(all, 1LL << 28), 8LL << 30);
         if (wanted < all) try_mirror(wanted / 4 + 2 * least_chunk() + slack);
         const int64_t room = GPUK_IMPL_MIN(wanted, gpuk_impl_available(&call.device) - slack);
         const int64_t least = least_chunk(), bytes = GPUK_IMPL_MAX(room, least);
@@ -8277,10 +8710,22 @@ gpuk_impl_run_on_cuda(const gpuk_context *context, bool select_device, gpuk_impl
 #define GPUK_SURVIVAL_KERNELS_CUH
 
 /* ======== src/survival/model.cuh ======== */
-/* A model's loss, gradient and Hessian on the GPU: one kernel finds each row's weights, and a
- * second sums the weighted outer products on the tensor cores. */
+/* A model's loss, gradient and Hessian on the GPU, for designs of any width: one kernel finds each
+ * row's weights, and that of products.cuh sums the weighted outer products. */
 #ifndef GPUK_SURVIVAL_MODEL_CUH
 #define GPUK_SURVIVAL_MODEL_CUH
+
+/* ======== src/survival/model_narrow.cuh ======== */
+/* A model whose designs have at most 8 columns each, in one kernel that reads them once. A warp
+ * takes a slab, 32 rows at a time: a lane finds a row's weights, and then the warp adds the
+ * weighted outer products of the rows, which are still in shared memory. */
+#ifndef GPUK_SURVIVAL_MODEL_NARROW_CUH
+#define GPUK_SURVIVAL_MODEL_NARROW_CUH
+
+/* ======== src/survival/tiles.cuh ======== */
+/* What a model's kernels share: copies to shared memory, and products on the tensor cores. */
+#ifndef GPUK_SURVIVAL_TILES_CUH
+#define GPUK_SURVIVAL_TILES_CUH
 
 /* ======== src/survival/jets.cuh ======== */
 /* Jets and their sums on the GPU: a thread a row. */
@@ -8865,7 +9310,8 @@ GPUK_IMPL_INLINE void gpuk_impl_survival_row(const double *in, double scale, int
 
 #endif
 
-enum { GPUK_IMPL_SURVIVAL_CHANNELS = 5, GPUK_IMPL_SURVIVAL_TERMS = 11 };
+#define GPUK_IMPL_SURVIVAL_CHANNELS 5
+#define GPUK_IMPL_SURVIVAL_TERMS 11
 
 GPUK_IMPL_INLINE const double *gpuk_impl_survival_column(const gpuk_survival_rows *rows, int i) {
     const double *const columns[] = {rows->q0, rows->q1, rows->qd1, rows->g,
@@ -9012,7 +9458,7 @@ GPUK_IMPL_INLINE void gpuk_impl_survival_write_model(const gpuk_impl_survival_pl
 
 #endif
 
-/* Every survival kernel has blocks of this size. */
+/* The blocks of every survival kernel but that of products.cuh. */
 enum { GPUK_IMPL_SURVIVAL_THREADS = 128, GPUK_IMPL_SURVIVAL_WARPS = 4 };
 
 static __device__ __forceinline__ double gpuk_impl_survival_read(gpuk_impl_survival_source source,
@@ -9133,6 +9579,406 @@ gpuk_impl_survival_add_partials(const double *partial, int64_t count, int64_t wi
 
 #endif
 
+/* Starts a copy to shared memory, which from sm_80 on needs no register and does not wait. */
+static __device__ __forceinline__ void gpuk_impl_survival_stage(double *to, const double *from) {
+#if __CUDA_ARCH__ >= 800
+    asm volatile(
+        "cp.async.ca.shared.global [%0], [%1], 8;" ::"r"((unsigned)__cvta_generic_to_shared(to)),
+        "l"(from)
+        : "memory");
+#else
+    *to = __ldg(from);
+#endif
+}
+
+/* Ends this thread's group of copies, and waits for all but the latest `unfinished` groups. */
+template <int unfinished>
+__device__ __forceinline__ void gpuk_impl_survival_await_copies() {
+#if __CUDA_ARCH__ >= 800
+    asm volatile("cp.async.commit_group; cp.async.wait_group %0;" ::"n"(unfinished) : "memory");
+#endif
+}
+
+static __device__ __forceinline__ void gpuk_impl_survival_prefetch(const double *value) {
+#ifdef __CUDA_ARCH__
+    asm volatile("prefetch.global.L2 [%0];" ::"l"(value));
+#endif
+}
+
+/* A warp adds an 8 x 4 by 4 x 8 product. Lane 4 i + k holds a[i][k] and b[k][i], and entries
+ * [i][2 k] and [i][2 k + 1] of the sum. */
+static __device__ __forceinline__ void gpuk_impl_survival_multiply(double a, double b,
+                                                                   double (&sum)[2]) {
+#if __CUDA_ARCH__ >= 800
+    asm volatile("mma.sync.aligned.m8n8k4.row.col.f64.f64.f64.f64 {%0, %1}, {%2}, {%3}, {%0, %1};"
+                 : "+d"(sum[0]), "+d"(sum[1])
+                 : "d"(a), "d"(b));
+#else
+    const int lane = gpuk_impl_lane();
+#pragma unroll 1
+    for (int k = 0; k < 4; k++) {
+        const double left = gpuk_impl_from_lane(a, lane / 4 * 4 + k);
+        sum[0] = fma(left, gpuk_impl_from_lane(b, lane % 4 * 8 + k), sum[0]);
+        sum[1] = fma(left, gpuk_impl_from_lane(b, lane % 4 * 8 + 4 + k), sum[1]);
+    }
+#endif
+}
+
+/* Two of them with the same b. From sm_90 on that takes the time of one. */
+static __device__ __forceinline__ void gpuk_impl_survival_multiply(const double (&a)[2], double b,
+                                                                   double (&sums)[2][2]) {
+#if __CUDA_ARCH__ >= 900
+    asm volatile(
+        "mma.sync.aligned.m16n8k4.row.col.f64.f64.f64.f64 {%0, %1, %2, %3}, {%4, %5}, {%6}, {%0, %1, %2, %3};"
+        : "+d"(sums[0][0]), "+d"(sums[0][1]), "+d"(sums[1][0]), "+d"(sums[1][1])
+        : "d"(a[0]), "d"(a[1]), "d"(b));
+#else
+    gpuk_impl_survival_multiply(a[0], b, sums[0]);
+    gpuk_impl_survival_multiply(a[1], b, sums[1]);
+#endif
+}
+
+/* Writes this lane's two entries of the 8 x 8 piece at (y, x) of a matrix. */
+static __device__ __forceinline__ void gpuk_impl_survival_store_piece(const double (&sum)[2], int y,
+                                                                      int x, int height, int width,
+                                                                      double *matrix) {
+    y += gpuk_impl_lane() / 4;
+    x += gpuk_impl_lane() % 4 * 2;
+#pragma unroll
+    for (int k = 0; k < 2; k++)
+        if (y < height && x + k < width) matrix[y * width + x + k] = sum[k];
+}
+
+/* The offsets and other inputs of a row. One past the end gets no weight. */
+static __device__ __forceinline__ void
+gpuk_impl_survival_read_offsets(const gpuk_impl_survival_plan &plan, int64_t row, double *in) {
+    const int64_t count = plan.args.rows.count;
+#pragma unroll
+    for (int i = 0; i < GPUK_IMPL_SURVIVAL_SCALARS; i++)
+        in[i] = gpuk_impl_survival_read(gpuk_impl_survival_offset(&plan, i),
+                                        GPUK_IMPL_MIN(row, count - 1));
+    if (row >= count) in[GPUK_IMPL_SURVIVAL_W] = 0;
+}
+
+#endif
+
+#define GPUK_IMPL_SURVIVAL_NARROW 8
+
+/* A warp's rows. Their odd length spreads the lanes over the banks. */
+struct gpuk_impl_survival_narrow_rows {
+    static constexpr int pitch = GPUK_IMPL_SURVIVAL_NARROW + 1;
+    double designs[4][32][pitch];
+    double weights[GPUK_IMPL_SURVIVAL_TERMS - 1][32]; /* Of the terms after the loss. */
+
+    /* Starts to copy the designs' rows from `first` on, and has L2 fetch the next 32. */
+    __device__ __forceinline__ void stage(const gpuk_impl_survival_plan &plan, int64_t first) {
+        const int lane = gpuk_impl_lane(), column = lane % 8;
+        const int last = (int)GPUK_IMPL_MIN(plan.args.rows.count - first - 1, 63);
+        const int64_t ahead = first + GPUK_IMPL_MIN(lane + 32, last);
+#pragma unroll
+        for (int a = 0; a < 4; a++) {
+            const gpuk_survival_design &design = plan.designs[a];
+            if (!design.columns) continue;
+            const double *from = design.matrix + (first + lane / 8) * design.stride + column;
+            double *to = &designs[a][lane / 8][column];
+            const int64_t step = 4 * design.stride;
+            const int copies = column < design.columns ? (last - lane / 8 + 4) / 4 : 0;
+            if (copies >= 8) {
+#pragma unroll
+                for (int i = 0; i < 8; i++, from += step)
+                    gpuk_impl_survival_stage(to + 4 * i * pitch, from);
+            } else {
+#pragma unroll 1
+                for (int i = 0; i < copies; i++, from += step)
+                    gpuk_impl_survival_stage(to + 4 * i * pitch, from);
+            }
+            gpuk_impl_survival_prefetch(design.matrix + ahead * design.stride);
+            gpuk_impl_survival_prefetch(design.matrix + ahead * design.stride + design.columns - 1);
+        }
+#pragma unroll
+        for (int i = 0; i < GPUK_IMPL_SURVIVAL_SCALARS; i++)
+            if (const double *array = gpuk_impl_survival_column(&plan.args.rows, i))
+                gpuk_impl_survival_prefetch(array + ahead);
+    }
+
+    /* The product of this lane's row of a design with the coefficients. */
+    __device__ __forceinline__ double product(const gpuk_impl_survival_plan &plan, int a) {
+        double *row = designs[a][gpuk_impl_lane()], sum = 0;
+        const double *coefficients = plan.args.coefficients + plan.designs[a].first;
+#pragma unroll
+        for (int j = 0; j < GPUK_IMPL_SURVIVAL_NARROW; j++)
+            if (j < (int)plan.designs[a].columns) sum = fma(row[j], __ldg(coefficients + j), sum);
+        /* Such a row is weighted by NaN, or by a 0 that must give 0. */
+        if (!(fabs(sum) < gpuk_impl_infinity()))
+            for (int j = 0; j < GPUK_IMPL_SURVIVAL_NARROW; j++) row[j] = 0;
+        return sum;
+    }
+
+    /* Which row this lane takes in a step of four: those that lie in different banks. */
+    static __device__ __forceinline__ int row_in(int step) {
+        return 4 * (gpuk_impl_lane() % 4) + step % 4 + step / 4 * 16;
+    }
+
+    __device__ __forceinline__ void add_gradient(int a, double &sum) const {
+#pragma unroll
+        for (int step = 0; step < 8; step++)
+            sum =
+                fma(designs[a][row_in(step)][gpuk_impl_lane() / 4], weights[a][row_in(step)], sum);
+    }
+
+    __device__ __forceinline__ void add_hessian(int t, int left, int right,
+                                                double (&sum)[2]) const {
+        const int column = gpuk_impl_lane() / 4;
+#pragma unroll
+        for (int step = 0; step < 8; step++) {
+            const int row = row_in(step);
+            gpuk_impl_survival_multiply(designs[left][row][column],
+                                        designs[right][row][column] * weights[t - 1][row], sum);
+        }
+    }
+};
+
+/* Writes partial[slabs][plan.sums]. */
+GPUK_IMPL_ON_DEMAND __device__ __forceinline__ void
+gpuk_impl_survival_sum_narrow(const gpuk_impl_survival_plan &plan, double *partial) {
+    __shared__ gpuk_impl_survival_narrow_rows of_warp[GPUK_IMPL_SURVIVAL_WARPS];
+    gpuk_impl_survival_narrow_rows &rows = of_warp[threadIdx.x / 32];
+    const int lane = gpuk_impl_lane();
+    const int64_t slab = gpuk_impl_thread_index() / 32;
+    if (slab >= plan.slabs) return;
+    const int64_t end = GPUK_IMPL_MIN((slab + 1) * plan.slab_rows, plan.args.rows.count);
+    for (auto &design : rows.designs) /* What is never copied must not be NaN. */
+        for (double &entry : design[lane]) entry = 0;
+
+    /* The Hessian's terms are each design with itself, and then q0 and q1 with g. */
+    const auto is_summed = [&](int k) {
+        return plan.args.hessian && plan.designs[k % 4].columns &&
+               (k < 4 || plan.designs[3].columns);
+    };
+    double loss = 0, gradients[4] = {}, hessians[6][2] = {};
+    for (int64_t first = slab * plan.slab_rows; first < end; first += 32) {
+        double in[GPUK_IMPL_SURVIVAL_INPUTS] = {}, jet[GPUK_IMPL_SURVIVAL_SLOTS];
+        __syncwarp();
+        rows.stage(plan, first);
+        gpuk_impl_survival_read_offsets(plan, first + lane, in);
+        gpuk_impl_survival_await_copies<0>();
+        __syncwarp();
+#pragma unroll
+        for (int a = 0; a < 4; a++)
+            if (plan.designs[a].columns)
+                in[a] = gpuk_impl_survival_primary(in[a], rows.product(plan, a));
+        gpuk_impl_survival_any_row<2>(in, gpuk_impl_survival_scale(&plan.args.rows), jet);
+        gpuk_impl_survival_count(plan.args.invalid, jet, first + lane);
+        loss += jet[GPUK_IMPL_SURVIVAL_VALUE];
+#pragma unroll
+        for (int t = 1; t < GPUK_IMPL_SURVIVAL_TERMS; t++)
+            rows.weights[t - 1][lane] = jet[GPUK_IMPL_SURVIVAL_VALUE + t];
+        __syncwarp();
+#pragma unroll
+        for (int k = 0; k < 6; k++) {
+            if (k < 4 && plan.designs[k].columns) rows.add_gradient(k, gradients[k]);
+            if (is_summed(k)) rows.add_hessian(5 + k, k % 4, k < 4 ? k : 3, hessians[k]);
+        }
+    }
+
+    partial += slab * plan.sums;
+    loss = gpuk_impl_warp_reduce(loss);
+    if (lane == 0) partial[0] = loss;
+#pragma unroll
+    for (int a = 0; a < 4; a++) {
+        double sum = gradients[a] + gpuk_impl_from_lane(gradients[a], lane ^ 1);
+        sum += gpuk_impl_from_lane(sum, lane ^ 2);
+        if (plan.term_count > 1 && lane % 4 == 0 && lane / 4 < plan.designs[a].columns)
+            partial[plan.terms[1 + a].start + lane / 4] = sum;
+    }
+#pragma unroll
+    for (int k = 0; k < 6; k++)
+        if (is_summed(k))
+            gpuk_impl_survival_store_piece(hessians[k], 0, 0, (int)plan.designs[k % 4].columns,
+                                           (int)plan.designs[k < 4 ? k : 3].columns,
+                                           partial + plan.terms[5 + k].start);
+}
+
+#endif
+/* ======== src/survival/products.cuh ======== */
+/* Sums of weighted outer products of two designs' rows, on the tensor cores.
+ *
+ * The sums are cut into parts: triangles of 128 x 128 along a design's own diagonal, and rectangles
+ * of 128 x 64 elsewhere. A block takes a part over one slab, whose rows pass through shared memory
+ * eight at a time, and each of its warps keeps a tile of 32 x 32 sums in registers. */
+#ifndef GPUK_SURVIVAL_PRODUCTS_CUH
+#define GPUK_SURVIVAL_PRODUCTS_CUH
+
+
+#define GPUK_IMPL_SURVIVAL_PRODUCT_THREADS 320 /* A triangle has ten tiles. */
+
+struct gpuk_impl_survival_products {
+    static constexpr int height = 128, width = 64, stage_rows = 8, stages = 4;
+
+    gpuk_survival_design left, right;
+    bool symmetric, triangles;
+    int64_t count, slab_rows, sums;
+    /* Either kind of weights may be absent. Only triangles sum a gradient. */
+    const double *weights, *gradient_weights;
+    double *partial, *gradient_partial; /* Of the first slab; the next is `sums` further on. */
+
+    __host__ __device__ int tiles_down() const {
+        return ((int)GPUK_IMPL_MIN(left.columns, +height) + 31) / 32;
+    }
+    __host__ __device__ int tiles_across() const {
+        return triangles ? 0 : ((int)GPUK_IMPL_MIN(right.columns, +width) + 31) / 32;
+    }
+    __host__ __device__ int parts_across() const {
+        return triangles ? 1 : ((int)right.columns + width - 1) / width;
+    }
+    __host__ __device__ int parts() const {
+        return ((int)left.columns + height - 1) / height * parts_across();
+    }
+    __host__ __device__ int warps() const {
+        const int down = tiles_down();
+        return !triangles ? down * tiles_across() : weights ? down * (down + 1) / 2 : down;
+    }
+
+    /* A staged row has the left columns, the right ones and the two weights. Its length puts four
+     * rows in different banks. */
+    __host__ __device__ int pitch() const { return 32 * (tiles_down() + tiles_across()) + 4; }
+    __host__ __device__ int64_t shared_bytes() const { return 8 * stages * stage_rows * pitch(); }
+};
+
+/* A block's part, and the copies of its rows. */
+struct gpuk_impl_survival_part {
+    using Job = gpuk_impl_survival_products;
+    const Job &job;
+    int top, side; /* Its first column of each design. */
+    int64_t first;
+    int rows;
+    double *staged;
+
+    static __device__ __forceinline__ void stage_columns(double *to,
+                                                         const gpuk_survival_design &design,
+                                                         int64_t row, int first_column, int most) {
+        const double *from = design.matrix + row * design.stride + first_column + gpuk_impl_lane();
+        const int left = (int)design.columns - first_column - gpuk_impl_lane();
+#pragma unroll
+        for (int j = 0; j < most; j += 32)
+            if (j < left) gpuk_impl_survival_stage(to + gpuk_impl_lane() + j, from + j);
+    }
+
+    /* The first row of the stage that starts at this row of the slab. */
+    __device__ __forceinline__ double *stage_of(int row) const {
+        return staged + row % (Job::stages * Job::stage_rows) * job.pitch();
+    }
+
+    /* Starts a stage's copies, and waits for those of the oldest. The weights go on past the last
+     * row, as zeros. */
+    __device__ __forceinline__ void stage(int from_row) const {
+        const double *weights = gpuk_impl_lane() == 0 ? job.weights : job.gradient_weights;
+#pragma unroll 1
+        for (int i = (int)threadIdx.x / 32; from_row < rows && i < Job::stage_rows;
+             i += (int)blockDim.x / 32) {
+            double *to = stage_of(from_row) + i * job.pitch();
+            const int64_t row = first + from_row + i, real_row = GPUK_IMPL_MIN(row, job.count - 1);
+            stage_columns(to, job.left, real_row, top, Job::height);
+            if (!job.triangles)
+                stage_columns(to + 32 * job.tiles_down(), job.right, real_row, side, Job::width);
+            if (gpuk_impl_lane() < 2 && weights)
+                gpuk_impl_survival_stage(to + job.pitch() - 4 + gpuk_impl_lane(), weights + row);
+        }
+        gpuk_impl_survival_await_copies<Job::stages - 2>();
+    }
+};
+
+/* A warp's sums, as pieces of 16 x 8. On a diagonal two of those lie below it, and hold the
+ * gradient instead. */
+struct gpuk_impl_survival_tile {
+    double sums[2][4][2][2];
+
+    /* Adds four rows. `left` and `right` point to this lane's entries, and `weights` to its row's.
+     */
+    template <bool diagonal>
+    __device__ __forceinline__ void add(const double *left, const double *right,
+                                        const double *weights, int columns) {
+        const double weight = weights[0], gradient_weight = weights[1];
+        const bool counts = weight != 0 || gradient_weight != 0; /* Or it may hold anything. */
+        double a[2][2];
+#pragma unroll
+        for (int i = 0; i < 4; i++) a[i / 2][i % 2] = counts ? left[8 * i] : 0;
+#pragma unroll
+        for (int j = 0; j < 4; j++) {
+            if (j == 1 && columns <= 8) break;
+            const double b = weight * (diagonal ? a[j / 2][j % 2] : counts ? right[8 * j] : 0);
+            gpuk_impl_survival_multiply(a[0], b, sums[0][j]);
+            if (!diagonal || j >= 2) gpuk_impl_survival_multiply(a[1], b, sums[1][j]);
+        }
+        if (!diagonal) return;
+        gpuk_impl_survival_multiply(a[0], gradient_weight, sums[1][0]);
+        if (columns > 16) gpuk_impl_survival_multiply(a[1], gradient_weight, sums[1][1]);
+    }
+
+    __device__ __forceinline__ void store(const gpuk_impl_survival_products &job, int64_t slab,
+                                          int y, int x, bool diagonal) const {
+        const int height = (int)job.left.columns, width = (int)job.right.columns;
+#pragma unroll
+        for (int i = 0; i < 4; i++) {
+#pragma unroll
+            for (int j = 0; j < 4; j++)
+                if (job.weights && (!diagonal || j >= i))
+                    gpuk_impl_survival_store_piece(sums[i / 2][j][i % 2], y + 8 * i, x + 8 * j,
+                                                   height, width, job.partial + slab * job.sums);
+            if (diagonal)
+                gpuk_impl_survival_store_piece(sums[1][i / 2][i % 2], y + 8 * i, 0, height, 1,
+                                               job.gradient_partial + slab * job.sums);
+        }
+    }
+};
+
+GPUK_IMPL_ON_DEMAND __device__ __forceinline__ void
+gpuk_impl_survival_sum_products(const gpuk_impl_survival_products &job) {
+    using Job = gpuk_impl_survival_products;
+    extern __shared__ double gpuk_impl_survival_staged[];
+    const int index = (int)(blockIdx.x % (unsigned)job.parts());
+    const int64_t slab = blockIdx.x / (unsigned)job.parts(), first = slab * job.slab_rows;
+    const int top = index / job.parts_across() * Job::height;
+    const int side = job.triangles ? top : index % job.parts_across() * Job::width;
+    if (job.symmetric && !job.triangles && side < top + Job::height) return;
+    const gpuk_impl_survival_part part = {job,
+                                          top,
+                                          side,
+                                          first,
+                                          (int)GPUK_IMPL_MIN(job.slab_rows, job.count - first),
+                                          gpuk_impl_survival_staged};
+    for (int i = (int)threadIdx.x; i < job.shared_bytes() / 8; i += (int)blockDim.x)
+        part.staged[i] = 0; /* An absent weight is 0. */
+    __syncthreads();
+
+    /* A triangle's tiles are numbered along its diagonal, then along the one above, and so on. */
+    int down = (int)threadIdx.x / 32, across = 0;
+    while (down >= job.tiles_down() - (job.triangles ? across : 0))
+        down -= job.tiles_down() - (job.triangles ? across : 0), across++;
+    const bool diagonal = job.triangles && across == 0;
+    if (job.triangles) across += down;
+    const int columns = (int)job.right.columns - side - 32 * across;
+    const int own_row = gpuk_impl_lane() % 4 * job.pitch(), own = own_row + gpuk_impl_lane() / 4;
+    const int left = own + 32 * down;
+    const int right = own + 32 * (job.triangles ? across : job.tiles_down() + across);
+
+    gpuk_impl_survival_tile tile = {};
+    for (int row = (1 - Job::stages) * Job::stage_rows; row < part.rows; row += Job::stage_rows) {
+#pragma unroll
+        for (int step = 0; step < Job::stage_rows && row >= 0; step += 4) {
+            const double *rows = part.stage_of(row) + step * job.pitch();
+            const double *weights = rows + own_row + job.pitch() - 4;
+            diagonal ? tile.add<true>(rows + left, rows + right, weights, columns)
+                     : tile.add<false>(rows + left, rows + right, weights, columns);
+        }
+        part.stage(row + (Job::stages - 1) * Job::stage_rows);
+        __syncthreads();
+    }
+    tile.store(job, slab, top + 32 * down, side + 32 * across, diagonal);
+}
+
+#endif
+
 /* The product of this lane's design row with the coefficients. Four lanes read each row, so that
  * a load uses whole sectors, and they take their four rows together. */
 static __device__ __forceinline__ double
@@ -9144,7 +9990,7 @@ gpuk_impl_survival_product(const gpuk_survival_design &design, const double *coe
 #pragma unroll
     for (int k = 0; k < 4; k++)
         rows[k] = design.matrix + GPUK_IMPL_MIN(row - part + k, count - 1) * design.stride;
-#pragma unroll 4
+#pragma unroll 8
     for (int j = part; j < (int)design.columns; j += 4) {
         const double coefficient = __ldg(coefficients + design.first + j);
 #pragma unroll
@@ -9169,17 +10015,13 @@ GPUK_IMPL_ON_DEMAND __device__ __forceinline__ void
 gpuk_impl_survival_weigh(const gpuk_impl_survival_plan &plan, double *weights) {
     const int64_t row = gpuk_impl_thread_index(), count = plan.args.rows.count;
     double in[GPUK_IMPL_SURVIVAL_INPUTS] = {}, jet[GPUK_IMPL_SURVIVAL_SLOTS];
-#pragma unroll
-    for (int i = 0; i < GPUK_IMPL_SURVIVAL_SCALARS; i++)
-        in[i] = gpuk_impl_survival_read(gpuk_impl_survival_offset(&plan, i),
-                                        GPUK_IMPL_MIN(row, count - 1));
+    gpuk_impl_survival_read_offsets(plan, row, in);
 #pragma unroll
     for (int a = 0; a < 4; a++)
         if (plan.designs[a].columns)
             in[a] = gpuk_impl_survival_primary(
                 in[a],
                 gpuk_impl_survival_product(plan.designs[a], plan.args.coefficients, row, count));
-    if (row >= count) in[GPUK_IMPL_SURVIVAL_W] = 0;
     gpuk_impl_survival_any_row<2>(in, gpuk_impl_survival_scale(&plan.args.rows), jet);
     gpuk_impl_survival_count(plan.args.invalid, jet, row);
 #pragma unroll
@@ -9188,119 +10030,19 @@ gpuk_impl_survival_weigh(const gpuk_impl_survival_plan &plan, double *weights) {
             weights[t * gpuk_impl_survival_pitch(&plan) + row] = jet[GPUK_IMPL_SURVIVAL_VALUE + t];
 }
 
-/* A warp adds an 8 x 4 by 4 x 8 product. Lane 4 i + k holds a[i][k] and b[k][i], and entries
- * [i][2 k] and [i][2 k + 1] of the sum. */
-static __device__ __forceinline__ void gpuk_impl_survival_multiply(double a, double b,
-                                                                   double (&sum)[2]) {
-#if __CUDA_ARCH__ >= 800
-    asm volatile("mma.sync.aligned.m8n8k4.row.col.f64.f64.f64.f64 {%0, %1}, {%2}, {%3}, {%0, %1};"
-                 : "+d"(sum[0]), "+d"(sum[1])
-                 : "d"(a), "d"(b));
-#else
-    const int lane = gpuk_impl_lane();
-    for (int k = 0; k < 4; k++) {
-        const double left = gpuk_impl_from_lane(a, lane / 4 * 4 + k);
-        sum[0] = fma(left, gpuk_impl_from_lane(b, lane % 4 * 8 + k), sum[0]);
-        sum[1] = fma(left, gpuk_impl_from_lane(b, lane % 4 * 8 + 4 + k), sum[1]);
-    }
-#endif
-}
-
-/* A term is cut into tiles of up to 32 x 32 sums. */
-GPUK_IMPL_INLINE int gpuk_impl_survival_tiles(const gpuk_impl_survival_plan *plan, int t) {
-    const gpuk_impl_survival_term *term = &plan->terms[t];
-    const int down = ((int)plan->designs[term->left].columns + 31) / 32;
-    const int across = ((int)plan->designs[term->right].columns + 31) / 32;
-    return term->left == term->right ? down * (down + 1) / 2 : down * across;
-}
-
-/* The columns of a design that one lane reads for a tile: every eighth from `column` on. */
-struct gpuk_impl_survival_side {
-    const double *matrix;
-    int64_t stride;
-    int column, columns;
-
-    /* A row of weight 0 may hold anything, or lie past the end. Loads must not wait for the
-     * weight, so they test the row and the result is cleared afterwards. */
-    __device__ __forceinline__ double read(int64_t row, int piece, int64_t count) const {
-        const int j = column + 8 * piece;
-        return matrix && j < columns && row < count ? __ldg(matrix + row * stride + j) : 1;
-    }
-};
-
-/* One warp sums a tile of `down` x `across` pieces of 8 x 8 over a slab. */
-template <int down, int across>
-__device__ __forceinline__ void
-gpuk_impl_survival_sum_tile(gpuk_impl_survival_side left, gpuk_impl_survival_side right,
-                            const double *weights, int64_t first, int64_t end, int64_t count,
+/* The loss of each slab, with a warp for each. */
+static __device__ __forceinline__ void
+gpuk_impl_survival_sum_loss(const gpuk_impl_survival_plan &plan, const double *weights,
                             double *partial) {
-    constexpr int steps = down * across == 1 ? 8 : down * across == 4 ? 4 : 1; /* Loads in flight */
-    const int lane = gpuk_impl_lane();
-    double sums[down][across][2] = {};
-    for (; first < end; first += 4 * steps) {
-        double weight[steps], a[steps][down], b[steps][across];
-#pragma unroll
-        for (int step = 0; step < steps; step++) {
-            const int64_t row = first + 4 * step + lane % 4;
-            weight[step] = __ldg(weights + row);
-#pragma unroll
-            for (int i = 0; i < down; i++) a[step][i] = left.read(row, i, count);
-#pragma unroll
-            for (int j = 0; j < across; j++) b[step][j] = right.read(row, j, count);
-        }
-#pragma unroll
-        for (int step = 0; step < steps; step++) {
-            const bool counts = weight[step] != 0;
-#pragma unroll
-            for (int i = 0; i < down; i++)
-#pragma unroll
-                for (int j = 0; j < across; j++)
-                    gpuk_impl_survival_multiply(counts ? a[step][i] : 0,
-                                                counts ? b[step][j] * weight[step] : 0, sums[i][j]);
-        }
-    }
-#pragma unroll
-    for (int i = 0; i < down; i++)
-#pragma unroll
-        for (int j = 0; j < 2 * across; j++) {
-            const int y = left.column + 8 * i;
-            const int x = right.column - lane / 4 + 8 * (j / 2) + 2 * (lane % 4) + j % 2;
-            if (y < left.columns && x < right.columns)
-                partial[y * right.columns + x] = sums[i][j / 2][j % 2];
-        }
-}
-
-/* Writes partial[slabs][plan.sums]. A slab's `tiles` tiles go to neighbouring warps, which share
- * its rows through the caches. */
-GPUK_IMPL_ON_DEMAND __device__ __forceinline__ void
-gpuk_impl_survival_sum_terms(const gpuk_impl_survival_plan &plan, int tiles, const double *weights,
-                             double *partial) {
-    const int64_t warp = gpuk_impl_thread_index() / 32, slab = warp / tiles;
+    const int64_t slab = gpuk_impl_thread_index() / 32;
     if (slab >= plan.slabs) return;
-    int tile = (int)(warp % tiles), t = 0, down = 0;
-    while (tile >= gpuk_impl_survival_tiles(&plan, t)) tile -= gpuk_impl_survival_tiles(&plan, t++);
-    const gpuk_impl_survival_term &term = plan.terms[t];
-    const gpuk_survival_design &a = plan.designs[term.left], &b = plan.designs[term.right];
-    const int width = ((int)b.columns + 31) / 32;
-    /* A triangle's row of tiles starts at the diagonal. */
-    while (tile >= width) {
-        down++;
-        tile -= width - (term.left == term.right ? down : 0);
-    }
-
-    const int offset = gpuk_impl_lane() / 4;
-    const gpuk_impl_survival_side left = {a.matrix, a.stride, 32 * down + offset, (int)a.columns};
-    const gpuk_impl_survival_side right = {b.matrix, b.stride, 32 * tile + offset, (int)b.columns};
-    const int64_t count = plan.args.rows.count, first = slab * plan.slab_rows;
-    const int64_t end = GPUK_IMPL_MIN(first + plan.slab_rows, count);
-    weights += t * gpuk_impl_survival_pitch(&plan);
-    partial += slab * plan.sums + term.start;
-    if (b.columns - 32 * tile > 8)
-        gpuk_impl_survival_sum_tile<4, 4>(left, right, weights, first, end, count, partial);
-    else if (a.columns - 32 * down > 8)
-        gpuk_impl_survival_sum_tile<4, 1>(left, right, weights, first, end, count, partial);
-    else
-        gpuk_impl_survival_sum_tile<1, 1>(left, right, weights, first, end, count, partial);
+    const int64_t end = GPUK_IMPL_MIN((slab + 1) * plan.slab_rows, plan.args.rows.count);
+    double sum = 0;
+#pragma unroll 8
+    for (int64_t row = slab * plan.slab_rows + gpuk_impl_lane(); row < end; row += 32)
+        sum += __ldg(weights + row);
+    sum = gpuk_impl_warp_reduce(sum);
+    if (gpuk_impl_lane() == 0) partial[slab * plan.sums] = sum;
 }
 
 /* A thread for each entry of the Hessian, or without one of the gradient. */
@@ -9318,10 +10060,15 @@ gpuk_impl_survival_assemble(const gpuk_impl_survival_plan &plan, const double *s
 #ifdef __CUDACC_RTC__
 #define GPUK_IMPL_SURVIVAL_CALLS()
 #else
-/* ======== src/survival/launch.cuh ======== */
-/* The survival launchers. Each takes its kernels, which GPUK_SURVIVAL_KERNELS defines. */
-#ifndef GPUK_SURVIVAL_LAUNCH_CUH
-#define GPUK_SURVIVAL_LAUNCH_CUH
+/* ======== src/survival/fit.cuh ======== */
+/* The fit with its data on the GPU. Only a point's coefficients go up, and its derivatives down. */
+#ifndef GPUK_SURVIVAL_FIT_CUH
+#define GPUK_SURVIVAL_FIT_CUH
+
+/* ======== src/survival/fit.h ======== */
+/* The damped Newton fit. It runs on the host, and asks a back end for each point's derivatives. */
+#ifndef GPUK_SURVIVAL_FIT_H
+#define GPUK_SURVIVAL_FIT_H
 
 /* ======== src/survival/check.h ======== */
 /* Checking arguments, and turning them into what the loops and kernels take. */
@@ -9387,10 +10134,11 @@ static inline gpuk_status gpuk_impl_survival_check_design(const gpuk_survival_mo
     return gpuk_impl_ok();
 }
 
-/* Cuts the rows into at most `most_slabs` slabs of at least 256, and fewer where the designs are
- * wide. The cut depends on the sizes alone, so the sums do not depend on the outputs asked for. */
+/* Cuts the rows into at most `most_slabs` slabs of at least 256, and fewer where each has more than
+ * `sums_each` sums. The cut depends on the sizes alone, so the sums do not depend on the outputs
+ * asked for. */
 static inline gpuk_status gpuk_impl_survival_make_plan(const gpuk_survival_model_args *args,
-                                                       int64_t most_slabs,
+                                                       int64_t most_slabs, int64_t sums_each,
                                                        gpuk_impl_survival_plan *plan) {
     static const int sides[GPUK_IMPL_SURVIVAL_TERMS][2] = {
         {4, 4}, {0, 4}, {1, 4}, {2, 4}, {3, 4}, {0, 0}, {1, 1}, {2, 2}, {3, 3}, {0, 3}, {1, 3}};
@@ -9417,7 +10165,7 @@ static inline gpuk_status gpuk_impl_survival_make_plan(const gpuk_survival_model
         sums += designs[term.left].columns * designs[term.right].columns;
         if (t < plan->term_count) plan->sums = sums;
     }
-    const int64_t slabs = gpuk_impl_clamp(most_slabs * 8192 / sums, 8, most_slabs);
+    const int64_t slabs = gpuk_impl_clamp(most_slabs * sums_each / sums, 8, most_slabs);
     plan->slab_rows = gpuk_impl_round_up(GPUK_IMPL_MAX(gpuk_impl_ceil_div(rows, slabs), 1), 256);
     plan->slabs = gpuk_impl_ceil_div(rows, plan->slab_rows);
     return gpuk_impl_ok();
@@ -9425,8 +10173,209 @@ static inline gpuk_status gpuk_impl_survival_make_plan(const gpuk_survival_model
 
 #endif
 
-/* Enough to fill any card. Constants, so that the rounding is the same on all. */
-enum { GPUK_IMPL_SURVIVAL_SUM_BLOCKS = 4096, GPUK_IMPL_SURVIVAL_CUDA_SLABS = 2048 };
+/* `values` is the p coefficients, the loss, the gradient and the Hessian, in a row, so that one
+ * copy moves them. */
+typedef struct gpuk_impl_survival_point {
+    double *values;
+    gpuk_survival_invalid invalid;
+} gpuk_impl_survival_point;
+
+static inline int64_t gpuk_impl_survival_point_size(int64_t p) {
+    return p + 1 + p + p * p;
+}
+
+static inline gpuk_survival_model_args
+gpuk_impl_survival_model_at(const gpuk_survival_model_args *model, double *values) {
+    gpuk_survival_model_args args = *model;
+    args.coefficients = values;
+    args.loss = values + args.coefficient_count;
+    args.gradient = args.loss + 1;
+    args.hessian = args.gradient + args.coefficient_count;
+    return args;
+}
+
+/* Fills in a point from its coefficients. Returns false if the call has failed. */
+typedef bool gpuk_impl_survival_evaluator(gpuk_impl_call *call, void *data,
+                                          gpuk_impl_survival_point *at);
+
+/* Copies the arguments, with their defaults and each design's stride. */
+static inline gpuk_status gpuk_impl_survival_check_fit(const gpuk_survival_fit_args *given,
+                                                       gpuk_survival_fit_args *args) {
+    GPUK_IMPL_REQUIRE(given, "args is NULL");
+    *args = *given;
+    GPUK_IMPL_REQUIRE_UNUSED(args);
+    gpuk_impl_survival_plan plan;
+    GPUK_IMPL_TRY(gpuk_impl_survival_make_plan(&args->model, 8, 1, &plan));
+    args->model.q0 = plan.designs[0];
+    args->model.q1 = plan.designs[1];
+    args->model.qd1 = plan.designs[2];
+    args->model.g = plan.designs[3];
+    GPUK_IMPL_REQUIRE(args->model.coefficients, "model.coefficients, the start, is NULL");
+    GPUK_IMPL_REQUIRE(args->max_steps >= 0 && args->max_steps <= 1000000,
+                      "max_steps is %lld, not from 0 to a million", (long long)args->max_steps);
+    GPUK_IMPL_REQUIRE(args->tolerance >= 0 && args->tolerance < 1,
+                      "tolerance is %g, not from 0 to below 1", args->tolerance);
+    if (args->max_steps == 0) args->max_steps = 200;
+    if (args->tolerance == 0) args->tolerance = 1e-8;
+    return gpuk_impl_ok();
+}
+
+static inline double gpuk_impl_survival_dot(const double *a, const double *b, int64_t count) {
+    double sums[4] = {0, 0, 0, 0};
+    int64_t i = 0;
+    for (; i + 4 <= count; i += 4)
+        for (int k = 0; k < 4; k++) sums[k] += a[i + k] * b[i + k];
+    for (; i < count; i++) sums[0] += a[i] * b[i];
+    return (sums[0] + sums[1]) + (sums[2] + sums[3]);
+}
+
+/* Cholesky's lower factor of the Hessian, with its diagonal raised by `damping` times its size.
+ * Returns the first coefficient whose pivot is not clearly positive, or p. */
+static inline int64_t gpuk_impl_survival_factorise(const double *hessian, int64_t p, double damping,
+                                                   double *factor) {
+    for (int64_t i = 0; i < p; i++) {
+        double *row = factor + i * p;
+        for (int64_t j = 0; j < i; j++)
+            row[j] = (hessian[i * p + j] - gpuk_impl_survival_dot(row, factor + j * p, j)) /
+                     factor[j * p + j];
+        const double own = hessian[i * p + i], size = own == 0 ? 1 : fabs(own);
+        const double pivot = own + damping * size - gpuk_impl_survival_dot(row, row, i);
+        if (!(pivot > 1e-12 * size)) return i;
+        row[i] = sqrt(pivot);
+    }
+    return p;
+}
+
+/* Turns v into hessian^-1 v, and returns their product. */
+static inline double gpuk_impl_survival_solve(const double *factor, int64_t p, double *v) {
+    for (int64_t i = 0; i < p; i++)
+        v[i] = (v[i] - gpuk_impl_survival_dot(factor + i * p, v, i)) / factor[i * p + i];
+    const double product = gpuk_impl_survival_dot(v, v, p);
+    for (int64_t i = p - 1; i >= 0; i--) {
+        v[i] /= factor[i * p + i];
+        for (int64_t k = 0; k < i; k++) v[k] -= factor[i * p + k] * v[i];
+    }
+    return product;
+}
+
+typedef struct gpuk_impl_survival_search {
+    const gpuk_survival_fit_args *args;
+    gpuk_impl_survival_evaluator *evaluate;
+    void *data;
+    gpuk_impl_survival_point best, trial;
+    double *factor;
+    int64_t flat; /* With GPUK_FIT_SINGULAR, a coefficient that depends on those before it. */
+    int32_t steps;
+} gpuk_impl_survival_search;
+
+/* Moves `best` downhill. If that converges, `factor` is that of its Hessian. A step to where rows
+ * are invalid has a NaN loss, and is refused like any other that does not help. */
+static inline gpuk_survival_stop gpuk_impl_survival_descend(gpuk_impl_call *call,
+                                                            gpuk_impl_survival_search *search) {
+    const gpuk_survival_fit_args *args = search->args;
+    const int64_t p = args->model.coefficient_count;
+    for (double damping = 0; damping < 1e20;) {
+        const double *best = search->best.values, *gradient = best + p + 1, *hessian = gradient + p;
+        double *trial = search->trial.values;
+        bool helps = gpuk_impl_survival_factorise(hessian, p, damping, search->factor) == p;
+        if (helps) {
+            memcpy(trial, gradient, GPUK_IMPL_BYTES(double, p));
+            const double length = sqrt(gpuk_impl_survival_solve(search->factor, p, trial));
+            if (length < args->tolerance && damping <= 1e-4) {
+                if (damping == 0) return GPUK_FIT_CONVERGED;
+                search->flat = gpuk_impl_survival_factorise(hessian, p, 0, search->factor);
+                if (search->flat < p) return GPUK_FIT_SINGULAR;
+                damping = 0;
+                continue;
+            }
+            if (search->steps == args->max_steps) return GPUK_FIT_STEP_LIMIT;
+            for (int64_t i = 0; i < p; i++) trial[i] = best[i] - trial[i];
+            const double share = search->steps / (search->steps + 4.0); /* The end is unknown. */
+            search->steps++;
+            if (!gpuk_impl_progress(call, "survival fit", share) ||
+                !search->evaluate(call, search->data, &search->trial))
+                break;
+            helps = trial[p] <= best[p] + 1e-13 * (1 + fabs(best[p]));
+        }
+        if (helps) {
+            const gpuk_impl_survival_point left = search->best;
+            search->best = search->trial;
+            search->trial = left;
+        }
+        damping = !helps ? GPUK_IMPL_MAX(10 * damping, 1e-4) : damping > 1e-10 ? damping / 10 : 0;
+    }
+    return GPUK_FIT_STALLED;
+}
+
+static inline void gpuk_impl_survival_give_reason(gpuk_survival_fit_result *result) {
+    char *text = result->reason;
+    const size_t room = sizeof result->reason;
+    if (result->stop == GPUK_FIT_INVALID_START && result->invalid.count)
+        snprintf(text, room,
+                 "at the start %lld rows are invalid, and row %lld (from 0) is the first",
+                 (long long)result->invalid.count, (long long)result->invalid.first_row);
+    else if (result->stop == GPUK_FIT_INVALID_START)
+        snprintf(text, room, "at the start the loss is not finite");
+    else if (result->stop == GPUK_FIT_SINGULAR)
+        snprintf(
+            text, room,
+            "no single best fit: is the column of coefficient %lld (from 0) constant, or a combination of others?",
+            (long long)result->flat_coefficient);
+    else if (result->stop == GPUK_FIT_STALLED)
+        snprintf(text, room, "no step lowers the loss: it may have no minimum");
+    else if (result->stop == GPUK_FIT_STEP_LIMIT)
+        snprintf(text, room, "no minimum was reached in %d steps: there may be none",
+                 (int)result->steps);
+}
+
+static inline void gpuk_impl_survival_write_errors(const gpuk_impl_survival_search *search,
+                                                   bool converged) {
+    const gpuk_survival_fit_args *args = search->args;
+    const int64_t p = args->model.coefficient_count;
+    double *column = search->trial.values;
+    for (int64_t j = 0; j < p && (args->standard_errors || args->covariance); j++) {
+        for (int64_t i = 0; i < p; i++) column[i] = converged ? i == j : gpuk_impl_nan();
+        if (converged) gpuk_impl_survival_solve(search->factor, p, column);
+        if (args->standard_errors) args->standard_errors[j] = sqrt(column[j]);
+        for (int64_t i = j; i < p && args->covariance; i++)
+            args->covariance[i * p + j] = args->covariance[j * p + i] = column[i];
+    }
+}
+
+static inline void gpuk_impl_survival_fit(gpuk_impl_call *call, const gpuk_survival_fit_args *args,
+                                          gpuk_impl_survival_evaluator *evaluate, void *data) {
+    const int64_t p = args->model.coefficient_count, size = gpuk_impl_survival_point_size(p);
+    double *memory = GPUK_IMPL_NEW(call, double, 2 * size + p * p);
+    if (!memory) return;
+    gpuk_impl_survival_search search = {
+        args, evaluate, data, {memory, {0, -1}}, {memory + size, {0, -1}}, memory + 2 * size, 0, 0};
+    memcpy(memory, args->model.coefficients, GPUK_IMPL_BYTES(double, p));
+    if (!evaluate(call, data, &search.best)) return;
+    gpuk_survival_fit_result result = {
+        GPUK_FIT_INVALID_START, 0, 0, search.best.invalid, -1, "", {0}};
+    if (fabs(memory[p]) < gpuk_impl_infinity())
+        result.stop = gpuk_impl_survival_descend(call, &search);
+    if (!gpuk_impl_progress(call, "survival fit", 1)) return;
+
+    result.steps = search.steps;
+    result.loss = search.best.values[p];
+    if (result.stop == GPUK_FIT_SINGULAR) result.flat_coefficient = search.flat;
+    gpuk_impl_survival_give_reason(&result);
+    gpuk_impl_survival_write_errors(&search, result.stop == GPUK_FIT_CONVERGED);
+    if (args->coefficients)
+        memcpy(args->coefficients, search.best.values, GPUK_IMPL_BYTES(double, p));
+    if (args->result) *args->result = result;
+}
+
+#endif
+/* ======== src/survival/launch.cuh ======== */
+/* The survival launchers. Each takes its kernels, which GPUK_SURVIVAL_KERNELS defines. */
+#ifndef GPUK_SURVIVAL_LAUNCH_CUH
+#define GPUK_SURVIVAL_LAUNCH_CUH
+
+
+/* Enough to fill any card. A constant, so that the rounding is the same on all. */
+#define GPUK_IMPL_SURVIVAL_SUM_BLOCKS 4096
 
 struct gpuk_impl_survival_kernels {
     void (*jets[3])(gpuk_survival_jets_args); /* By order, from 2. */
@@ -9434,7 +10383,9 @@ struct gpuk_impl_survival_kernels {
     void (*add_partials)(const double *, int64_t, int64_t, double *);
     void (*write_sums)(gpuk_survival_sums_args, const double *);
     void (*weigh)(gpuk_impl_survival_plan, double *);
-    void (*sum_terms)(gpuk_impl_survival_plan, int, const double *, double *);
+    void (*sum_narrow)(gpuk_impl_survival_plan, double *);
+    void (*sum_loss)(gpuk_impl_survival_plan, const double *, double *);
+    void (*products)(gpuk_impl_survival_products);
     void (*assemble)(gpuk_impl_survival_plan, const double *);
 };
 
@@ -9511,9 +10462,69 @@ static inline gpuk_status gpuk_impl_survival_launch_sums(const gpuk_impl_surviva
     return gpuk_impl_launch(context, kernels.write_sums, {1, 16}, args, scratch.sums);
 }
 
+/* The slabs fill an H100 twice with the warps of a narrow model, and once with the blocks of two
+ * designs of 128 columns. */
+static inline gpuk_status gpuk_impl_survival_plan_for_cuda(const gpuk_survival_model_args *args,
+                                                           gpuk_impl_survival_plan *plan) {
+    return gpuk_impl_survival_make_plan(args, 3168, 2760, plan);
+}
+
+static inline bool gpuk_impl_survival_is_narrow(const gpuk_impl_survival_plan &plan) {
+    for (const gpuk_survival_design &design : plan.designs)
+        if (design.columns > GPUK_IMPL_SURVIVAL_NARROW) return false;
+    return true;
+}
+
 static inline gpuk_impl_survival_scratch
 gpuk_impl_survival_model_scratch(const gpuk_context *context, const gpuk_impl_survival_plan &plan) {
-    return {context, plan.slabs, plan.sums, plan.term_count * gpuk_impl_survival_pitch(&plan)};
+    const int64_t stored_terms = gpuk_impl_survival_is_narrow(plan) ? 0 : plan.term_count;
+    return {context, plan.slabs, plan.sums, stored_terms * gpuk_impl_survival_pitch(&plan)};
+}
+
+/* The products of a Hessian's term, and with a design's own term those of its gradient. */
+static inline gpuk_status gpuk_impl_survival_launch_term(const gpuk_impl_survival_kernels &kernels,
+                                                         const gpuk_context *context,
+                                                         const gpuk_impl_survival_plan &plan,
+                                                         const gpuk_impl_survival_scratch &scratch,
+                                                         int t) {
+    const gpuk_impl_survival_term &term = plan.terms[t];
+    const int64_t pitch = gpuk_impl_survival_pitch(&plan);
+    gpuk_impl_survival_products job = {};
+    job.left = plan.designs[term.left], job.right = plan.designs[term.right];
+    job.symmetric = term.left == term.right;
+    job.count = plan.args.rows.count, job.slab_rows = plan.slab_rows, job.sums = plan.sums;
+    if (!job.left.columns || !job.right.columns) return gpuk_impl_ok();
+    if (plan.args.hessian) {
+        job.weights = scratch.weights + t * pitch;
+        job.partial = scratch.partial + term.start;
+    }
+    const auto launch = [&] {
+        return gpuk_impl_launch(context, kernels.products,
+                                {plan.slabs * job.parts(), 32 * job.warps(), job.shared_bytes()},
+                                job);
+    };
+    if (job.weights && (!job.symmetric || job.left.columns > job.height)) GPUK_IMPL_TRY(launch());
+    if (!job.symmetric) return gpuk_impl_ok();
+    job.triangles = true;
+    job.gradient_weights = scratch.weights + (1 + term.left) * pitch;
+    job.gradient_partial = scratch.partial + plan.terms[1 + term.left].start;
+    return launch();
+}
+
+static inline gpuk_status
+gpuk_impl_survival_launch_wide(const gpuk_impl_survival_kernels &kernels,
+                               const gpuk_context *context, const gpuk_impl_survival_plan &plan,
+                               const gpuk_impl_survival_scratch &scratch) {
+    /* No tile covers what lies below a diagonal. */
+    GPUK_IMPL_TRY(gpuk_impl_survival_fill(context, scratch.partial, 0,
+                                          GPUK_IMPL_BYTES(double, plan.slabs *plan.sums)));
+    GPUK_IMPL_TRY(gpuk_impl_launch(context, kernels.weigh,
+                                   gpuk_impl_survival_grid(plan.args.rows.count), plan,
+                                   scratch.weights));
+    for (int t = 5; plan.term_count > 1 && t < GPUK_IMPL_SURVIVAL_TERMS; t++)
+        GPUK_IMPL_TRY(gpuk_impl_survival_launch_term(kernels, context, plan, scratch, t));
+    return gpuk_impl_launch(context, kernels.sum_loss, gpuk_impl_survival_grid(32 * plan.slabs),
+                            plan, scratch.weights, scratch.partial);
 }
 
 static inline size_t gpuk_impl_survival_model_bytes(const gpuk_survival_model_args *given) {
@@ -9522,8 +10533,7 @@ static inline size_t gpuk_impl_survival_model_bytes(const gpuk_survival_model_ar
     gpuk_survival_model_args args = *given;
     args.hessian = &any;
     gpuk_impl_survival_plan plan;
-    if (gpuk_impl_survival_make_plan(&args, GPUK_IMPL_SURVIVAL_CUDA_SLABS, &plan).code != GPUK_OK)
-        return 0;
+    if (gpuk_impl_survival_plan_for_cuda(&args, &plan).code != GPUK_OK) return 0;
     return gpuk_impl_survival_model_scratch(nullptr, plan).bytes;
 }
 
@@ -9531,23 +10541,17 @@ static inline gpuk_status gpuk_impl_survival_launch_model(const gpuk_impl_surviv
                                                           const gpuk_context *context,
                                                           const gpuk_survival_model_args *args) {
     gpuk_impl_survival_plan plan;
-    GPUK_IMPL_TRY(gpuk_impl_survival_make_plan(args, GPUK_IMPL_SURVIVAL_CUDA_SLABS, &plan));
+    GPUK_IMPL_TRY(gpuk_impl_survival_plan_for_cuda(args, &plan));
     GPUK_IMPL_REQUIRE(args->coefficients, "coefficients is NULL");
     const auto scratch = gpuk_impl_survival_model_scratch(context, plan);
     GPUK_IMPL_TRY(gpuk_impl_check_workspace(context, scratch.bytes));
-    int tiles = 0;
-    for (int t = 0; t < plan.term_count; t++) tiles += gpuk_impl_survival_tiles(&plan, t);
     const int64_t p = args->coefficient_count;
-
     GPUK_IMPL_TRY(gpuk_impl_survival_reset(context, args->invalid));
-    /* No tile covers what lies below a diagonal. */
-    GPUK_IMPL_TRY(gpuk_impl_survival_fill(context, scratch.partial, 0,
-                                          GPUK_IMPL_BYTES(double, plan.slabs *plan.sums)));
-    GPUK_IMPL_TRY(gpuk_impl_launch(
-        context, kernels.weigh, gpuk_impl_survival_grid(args->rows.count), plan, scratch.weights));
-    GPUK_IMPL_TRY(gpuk_impl_launch(context, kernels.sum_terms,
-                                   gpuk_impl_survival_grid(32 * plan.slabs * tiles), plan, tiles,
-                                   scratch.weights, scratch.partial));
+    GPUK_IMPL_TRY(gpuk_impl_survival_is_narrow(plan)
+                      ? gpuk_impl_launch(context, kernels.sum_narrow,
+                                         gpuk_impl_survival_grid(32 * plan.slabs), plan,
+                                         scratch.partial)
+                      : gpuk_impl_survival_launch_wide(kernels, context, plan, scratch));
     GPUK_IMPL_TRY(scratch.add_up(kernels, context));
     return gpuk_impl_launch(context, kernels.assemble,
                             gpuk_impl_survival_grid(args->hessian ? p * p : p), plan, scratch.sums);
@@ -9618,6 +10622,58 @@ static inline gpuk_status gpuk_impl_survival_round_trip(const gpuk_context *cont
 
 #endif
 
+static inline void gpuk_impl_survival_upload_model(gpuk_impl_cuda_call &call,
+                                                   gpuk_survival_model_args &model) {
+    gpuk_survival_rows &rows = model.rows;
+    const double **scalars[] = {&rows.q0, &rows.q1, &rows.qd1, &rows.g,
+                                &rows.w,  &rows.d,  &rows.z,   &rows.cov};
+    gpuk_survival_design *designs[] = {&model.q0, &model.q1, &model.qd1, &model.g};
+    for (const double **array : scalars)
+        if (*array) *array = call.upload(*array, rows.count);
+    for (gpuk_survival_design *design : designs) {
+        if (!design->columns || !rows.count) continue;
+        double *packed = call.allocate<double>(rows.count * design->columns);
+        call.upload_rows(packed, design->matrix, (uint64_t)rows.count,
+                         GPUK_IMPL_BYTES(double, design->columns),
+                         GPUK_IMPL_BYTES(double, design->stride));
+        *design = {packed, design->columns, design->first, 0};
+    }
+}
+
+/* `model` is on the device, and is that of a point there. */
+static inline bool gpuk_impl_survival_evaluate_on_cuda(gpuk_impl_call *any_call, void *model,
+                                                       gpuk_impl_survival_point *at) {
+    gpuk_impl_cuda_call &call = *static_cast<gpuk_impl_cuda_call *>(any_call);
+    const gpuk_survival_model_args &args = *(const gpuk_survival_model_args *)model;
+    const int64_t p = args.coefficient_count, results = gpuk_impl_survival_point_size(p) - p;
+    return call.copy(args.loss - p, at->values, GPUK_IMPL_BYTES(double, p)) &&
+           gpuk_impl_record(&call, gpuk_survival_model_cuda(&call.context, &args)) &&
+           call.copy(at->values + p, args.loss, GPUK_IMPL_BYTES(double, results)) &&
+           call.copy(&at->invalid, args.invalid, sizeof at->invalid);
+}
+
+static inline gpuk_status gpuk_impl_survival_fit_on_cuda(const gpuk_context *context,
+                                                         const gpuk_survival_fit_args *given,
+                                                         bool from_host) {
+    gpuk_survival_fit_args args;
+    GPUK_IMPL_TRY(gpuk_impl_survival_check_fit(given, &args));
+    gpuk_impl_cuda_call call;
+    if (!call.begin(context, from_host)) return call.end();
+    if (from_host) gpuk_impl_survival_upload_model(call, args.model);
+    call.context.workspace_bytes = gpuk_survival_model_workspace(&args.model);
+    call.context.workspace = call.allocate<char>((int64_t)call.context.workspace_bytes);
+    auto *invalid = call.allocate<gpuk_survival_invalid>(1);
+    double *point =
+        call.allocate<double>(gpuk_impl_survival_point_size(args.model.coefficient_count));
+    if (!point) return call.end();
+    gpuk_survival_model_args model = gpuk_impl_survival_model_at(&args.model, point);
+    model.invalid = invalid;
+    gpuk_impl_survival_fit(&call, &args, gpuk_impl_survival_evaluate_on_cuda, &model);
+    return call.end();
+}
+
+#endif
+
 #define GPUK_IMPL_SURVIVAL_CALLS()                                                                 \
     static const gpuk_impl_survival_kernels gpuk_impl_survival_set = {                             \
         {gpuk_survival_jets2_kernel, gpuk_survival_jets3_kernel, gpuk_survival_jets4_kernel},      \
@@ -9626,7 +10682,9 @@ static inline gpuk_status gpuk_impl_survival_round_trip(const gpuk_context *cont
         gpuk_impl_survival_add_partials_kernel,                                                    \
         gpuk_impl_survival_write_sums_kernel,                                                      \
         gpuk_impl_survival_weigh_kernel,                                                           \
-        gpuk_impl_survival_sum_terms_kernel,                                                       \
+        gpuk_impl_survival_sum_narrow_kernel,                                                      \
+        gpuk_impl_survival_sum_loss_kernel,                                                        \
+        gpuk_impl_survival_products_kernel,                                                        \
         gpuk_impl_survival_assemble_kernel};                                                       \
     GPUK_IMPL_SURVIVAL_CALL(jets)                                                                  \
     GPUK_IMPL_SURVIVAL_CALL(sums)                                                                  \
@@ -9640,6 +10698,15 @@ static inline gpuk_status gpuk_impl_survival_round_trip(const gpuk_context *cont
     extern "C" gpuk_status gpuk_impl_survival_on_device(const gpuk_context *context,               \
                                                         const void *args) {                        \
         return gpuk_impl_survival_round_trip(context, (const gpuk_survival_jets_args *)args);      \
+    }                                                                                              \
+    extern "C" gpuk_status gpuk_survival_fit_cuda(const gpuk_context *context,                     \
+                                                  const gpuk_survival_fit_args *args) {            \
+        return gpuk_impl_survival_fit_on_cuda(context, args, false);                               \
+    }                                                                                              \
+    extern "C" gpuk_status gpuk_impl_survival_fit_on_device(const gpuk_context *context,           \
+                                                            const void *args) {                    \
+        return gpuk_impl_survival_fit_on_cuda(context, (const gpuk_survival_fit_args *)args,       \
+                                              true);                                               \
     }
 
 #define GPUK_IMPL_SURVIVAL_CALL(NAME)                                                              \
@@ -9681,10 +10748,17 @@ static inline gpuk_status gpuk_impl_survival_round_trip(const gpuk_context *cont
                                                               double *weights) {                   \
         gpuk_impl_survival_weigh(plan, weights);                                                   \
     }                                                                                              \
-    GPUK_IMPL_SURVIVAL_KERNEL gpuk_impl_survival_sum_terms_kernel(                                 \
-        const __grid_constant__ gpuk_impl_survival_plan plan, int tiles, const double *weights,    \
-        double *partial) {                                                                         \
-        gpuk_impl_survival_sum_terms(plan, tiles, weights, partial);                               \
+    GPUK_IMPL_SURVIVAL_KERNEL gpuk_impl_survival_sum_narrow_kernel(gpuk_impl_survival_plan plan,   \
+                                                                   double *partial) {              \
+        gpuk_impl_survival_sum_narrow(plan, partial);                                              \
+    }                                                                                              \
+    GPUK_IMPL_SURVIVAL_KERNEL gpuk_impl_survival_sum_loss_kernel(                                  \
+        gpuk_impl_survival_plan plan, const double *weights, double *partial) {                    \
+        gpuk_impl_survival_sum_loss(plan, weights, partial);                                       \
+    }                                                                                              \
+    extern "C" __global__ __launch_bounds__(GPUK_IMPL_SURVIVAL_PRODUCT_THREADS, 2) void            \
+    gpuk_impl_survival_products_kernel(gpuk_impl_survival_products job) {                          \
+        gpuk_impl_survival_sum_products(job);                                                      \
     }                                                                                              \
     GPUK_IMPL_SURVIVAL_KERNEL gpuk_impl_survival_assemble_kernel(                                  \
         const __grid_constant__ gpuk_impl_survival_plan plan, const double *sums) {                \
@@ -10227,6 +11301,1360 @@ struct gpuk_impl_confusion_plan {
 #endif
 
 #endif
+/* ======== src/metrics/evaluation/kernels.cuh ======== */
+/* The line that defines the `_cuda` and `_workspace` calls of evaluation/api.h, for all types. They
+ * need CUB and the host, so under NVRTC it defines nothing. */
+#ifndef GPUK_METRICS_EVALUATION_KERNELS_CUH
+#define GPUK_METRICS_EVALUATION_KERNELS_CUH
+
+#ifdef __CUDACC_RTC__
+#define GPUK_EVALUATION_KERNELS()
+#else
+/* ======== src/metrics/evaluation/check.h ======== */
+/* Checks of the arguments, which also fill in the defaults. A workspace may be sized before the
+ * inputs exist, which `sizes_only` allows. */
+#ifndef GPUK_METRICS_EVALUATION_CHECK_H
+#define GPUK_METRICS_EVALUATION_CHECK_H
+
+
+#define GPUK_IMPL_MOST_SCORES (1LL << 40)
+
+static inline gpuk_status gpuk_impl_check_range(const char *name, int64_t value, int64_t most) {
+    GPUK_IMPL_REQUIRE(value >= 0 && value <= most, "%s is %lld, which is not from 0 to %lld", name,
+                      (long long)value, (long long)most);
+    return gpuk_impl_ok();
+}
+
+/* All but the scores, which not every call needs. */
+static inline gpuk_status gpuk_impl_check_task(gpuk_samples *samples, int64_t most,
+                                               bool sizes_only) {
+    GPUK_IMPL_REQUIRE_UNUSED(samples);
+    GPUK_IMPL_TRY(gpuk_impl_check_range("classes", samples->classes, GPUK_MAX_CLASSES));
+    if (samples->classes == 0) samples->classes = 1;
+    GPUK_IMPL_TRY(gpuk_impl_check_range("count", samples->count, most));
+    GPUK_IMPL_TRY(gpuk_impl_check_array(samples->weights, "weights", false));
+    return gpuk_impl_check_array(samples->labels, "labels", samples->count && !sizes_only);
+}
+
+static inline gpuk_status gpuk_impl_check_scored_task(gpuk_samples *samples, int64_t most,
+                                                      bool sizes_only) {
+    GPUK_IMPL_TRY(gpuk_impl_check_task(samples, most, sizes_only));
+    GPUK_IMPL_REQUIRE(samples->count <= GPUK_IMPL_MOST_SCORES / samples->classes,
+                      "count times classes is over 2^40");
+    return gpuk_impl_check_array(samples->scores, "scores", samples->count && !sizes_only);
+}
+
+static inline gpuk_status gpuk_impl_check_classes(gpuk_classes_args *args, bool sizes_only) {
+    gpuk_samples *samples = &args->samples;
+    GPUK_IMPL_REQUIRE_UNUSED(args);
+    GPUK_IMPL_TRY(gpuk_impl_check_array(args->predictions, "predictions", false));
+    if (args->predictions.values) {
+        GPUK_IMPL_REQUIRE(!samples->scores.values, "give scores or predictions, not both");
+        GPUK_IMPL_TRY(gpuk_impl_check_task(samples, GPUK_IMPL_MOST_SCORES, sizes_only));
+    } else {
+        GPUK_IMPL_TRY(gpuk_impl_check_scored_task(samples, GPUK_IMPL_MOST_SCORES, sizes_only));
+    }
+    GPUK_IMPL_REQUIRE(args->threshold == args->threshold, "threshold is NaN");
+    if (args->threshold == 0 && !args->logits) args->threshold = 0.5;
+    GPUK_IMPL_TRY(gpuk_impl_check_range("top_k", args->top_k, GPUK_MAX_CLASSES));
+    if (args->top_k == 0) args->top_k = 1;
+    GPUK_IMPL_REQUIRE(args->top_k == 1 || (samples->classes > 1 && !samples->multilabel &&
+                                           !args->predictions.values),
+                      "top_k needs the scores of a multi-class task");
+    GPUK_IMPL_REQUIRE(!args->matrix || !samples->multilabel,
+                      "a multi-label task has no matrix: of_class has each label's counts");
+    GPUK_IMPL_REQUIRE(!args->matrix || samples->classes <= GPUK_MAX_MATRIX_CLASSES,
+                      "a matrix can have %d classes, not %lld", GPUK_MAX_MATRIX_CLASSES,
+                      (long long)samples->classes);
+    return gpuk_impl_ok();
+}
+
+static inline gpuk_status gpuk_impl_check_probabilities(gpuk_probabilities_args *args,
+                                                        bool sizes_only) {
+    GPUK_IMPL_REQUIRE_UNUSED(args);
+    GPUK_IMPL_TRY(gpuk_impl_check_range("bin_count", args->bin_count, GPUK_MAX_CALIBRATION_BINS));
+    if (args->bin_count == 0) args->bin_count = 15;
+    return gpuk_impl_check_scored_task(&args->samples, GPUK_IMPL_MOST_SCORES, sizes_only);
+}
+
+static inline gpuk_status gpuk_impl_check_curves(gpuk_curves_args *args, bool sizes_only) {
+    GPUK_IMPL_REQUIRE_UNUSED(args);
+    GPUK_IMPL_REQUIRE(!args->points == !args->point_counts || args->samples.count == 0,
+                      "points and point_counts must be set together");
+    return gpuk_impl_check_scored_task(&args->samples, GPUK_MAX_SORTED_SAMPLES, sizes_only);
+}
+
+static inline gpuk_status gpuk_impl_check_delong(gpuk_delong_args *args, bool sizes_only) {
+    GPUK_IMPL_REQUIRE_UNUSED(args);
+    GPUK_IMPL_TRY(gpuk_impl_check_scored_task(&args->samples, GPUK_MAX_SORTED_SAMPLES, sizes_only));
+    GPUK_IMPL_REQUIRE(args->samples.classes == 1, "DeLong's interval needs a binary task");
+    GPUK_IMPL_REQUIRE(!args->samples.weights.values, "DeLong's interval takes no weights");
+    if (args->confidence == 0) args->confidence = 0.95;
+    GPUK_IMPL_REQUIRE(args->confidence > 0 && args->confidence < 1,
+                      "confidence is %g, not between 0 and 1", args->confidence);
+    return gpuk_impl_check_array(args->other_scores, "other_scores", false);
+}
+
+static inline gpuk_status gpuk_impl_check_concordance(gpuk_concordance_args *args,
+                                                      bool sizes_only) {
+    const bool needed = args->count && !sizes_only;
+    GPUK_IMPL_REQUIRE_UNUSED(args);
+    GPUK_IMPL_TRY(gpuk_impl_check_range("count", args->count, GPUK_MAX_SORTED_SAMPLES));
+    GPUK_IMPL_TRY(gpuk_impl_check_array(args->times, "times", needed));
+    GPUK_IMPL_TRY(gpuk_impl_check_array(args->events, "events", needed));
+    return gpuk_impl_check_array(args->risks, "risks", needed);
+}
+
+#endif
+/* ======== src/metrics/evaluation/concordance.cuh ======== */
+/* Harrell's index on the GPU. Sorts put the samples in order of time, events first, and turn each
+ * risk into its rank. An event is then comparable with a range: all that follow its own group.
+ *
+ * The lower ranks in every range are counted at once, as in a wavelet matrix. For each bit from the
+ * top, the ranks are split stably into those with a 0 and those with a 1, and each range follows
+ * the side that its own rank is on. What is left of it at the end is the ties. */
+#ifndef GPUK_METRICS_EVALUATION_CONCORDANCE_CUH
+#define GPUK_METRICS_EVALUATION_CONCORDANCE_CUH
+
+/* ======== src/metrics/evaluation/concordance.h ======== */
+/* What both back ends share of Harrell's index. */
+#ifndef GPUK_METRICS_EVALUATION_CONCORDANCE_H
+#define GPUK_METRICS_EVALUATION_CONCORDANCE_H
+
+/* ======== src/metrics/evaluation/sample.h ======== */
+/* What one sample is, on either back end. */
+#ifndef GPUK_METRICS_EVALUATION_SAMPLE_H
+#define GPUK_METRICS_EVALUATION_SAMPLE_H
+
+
+/* These stand where a class from 0 up would. */
+enum { GPUK_IMPL_MASKED = -1, GPUK_IMPL_INVALID = -2 };
+
+GPUK_IMPL_INLINE bool gpuk_impl_is_multiclass(const gpuk_samples *samples) {
+    return samples->classes > 1 && !samples->multilabel;
+}
+
+/* How many labels a sample has, and how many values each can take. */
+GPUK_IMPL_INLINE int64_t gpuk_impl_labels_each(const gpuk_samples *samples) {
+    return samples->multilabel ? samples->classes : 1;
+}
+
+GPUK_IMPL_INLINE int gpuk_impl_label_values(const gpuk_samples *samples) {
+    return gpuk_impl_is_multiclass(samples) ? (int)samples->classes : 2;
+}
+
+GPUK_IMPL_INLINE int gpuk_impl_as_class(double value, int classes) {
+    return value >= 0 && value < classes && value == (int)value ? (int)value : GPUK_IMPL_INVALID;
+}
+
+GPUK_IMPL_INLINE double gpuk_impl_weight_at(const gpuk_samples *samples, int64_t row) {
+    return samples->weights.values ? gpuk_impl_element(samples->weights, row) : 1;
+}
+
+/* Label `i` of the array, whose sample has this weight: a class, or masked, or invalid. */
+GPUK_IMPL_INLINE int gpuk_impl_label_at(const gpuk_samples *samples, int64_t i, double weight) {
+    const double label = gpuk_impl_unless_ignored(gpuk_impl_element(samples->labels, i),
+                                                  samples->ignore, samples->ignore_index);
+    if (label != label || weight == 0) return GPUK_IMPL_MASKED;
+    if (!gpuk_impl_is_weight(weight)) return GPUK_IMPL_INVALID;
+    return gpuk_impl_as_class(label, gpuk_impl_label_values(samples));
+}
+
+/* All that the metrics need of a multi-class sample's scores. */
+typedef struct gpuk_impl_score_row {
+    double best;       /* The highest score. */
+    double squares;    /* The sum of the squares of all but the label's. */
+    int32_t predicted; /* The first class with the best score, or invalid. */
+    int32_t ahead;     /* Classes that rank before the label. */
+} gpuk_impl_score_row;
+
+GPUK_IMPL_INLINE gpuk_impl_score_row gpuk_impl_scan_scores(gpuk_array scores, int64_t first,
+                                                           int classes, int label,
+                                                           bool probabilities) {
+    const double own = gpuk_impl_element(scores, first + label);
+    gpuk_impl_score_row row = {-gpuk_impl_infinity(), 0, 0, 0};
+    bool valid = true;
+    for (int k = 0; k < classes; k++) {
+        const double score = gpuk_impl_element(scores, first + k);
+        valid &= probabilities ? score >= 0 && score <= 1 : score == score;
+        row.ahead += k < label ? score >= own : score > own;
+        if (probabilities && k != label) row.squares += score * score;
+        if (score > row.best) {
+            row.best = score;
+            row.predicted = k;
+        }
+    }
+    if (!valid) row.predicted = GPUK_IMPL_INVALID;
+    return row;
+}
+
+/* `scanned`, unless it is NULL, has every row already: a GPU reads long rows a warp at a time. */
+GPUK_IMPL_INLINE gpuk_impl_score_row gpuk_impl_scores_of(const gpuk_samples *samples,
+                                                         const gpuk_impl_score_row *scanned,
+                                                         int64_t row, int label,
+                                                         bool probabilities) {
+    if (scanned) return scanned[row];
+    return gpuk_impl_scan_scores(samples->scores, row * samples->classes, (int)samples->classes,
+                                 label, probabilities);
+}
+
+/* Counts a sample of this class, and returns whether it is used. */
+GPUK_IMPL_INLINE bool gpuk_impl_count_sample(gpuk_sample_counts *counts, int label) {
+    counts->used += label >= 0;
+    counts->invalid += label == GPUK_IMPL_INVALID;
+    return label >= 0;
+}
+
+/* What to add to a metric: 0, or NaN if these samples give it no value. */
+GPUK_IMPL_INLINE double gpuk_impl_spoiler(gpuk_sample_counts counts) {
+    return counts.used && !counts.invalid ? 0 : gpuk_impl_nan();
+}
+
+#endif
+
+/* 1 for an event and 0 if censored; or masked, or invalid. */
+GPUK_IMPL_INLINE int gpuk_impl_event_at(const gpuk_concordance_args *args, int64_t row) {
+    const double time = gpuk_impl_element(args->times, row);
+    const double event = gpuk_impl_element(args->events, row);
+    const double risk = gpuk_impl_element(args->risks, row);
+    if (time != time || event != event) return GPUK_IMPL_MASKED;
+    return risk == risk ? gpuk_impl_as_class(event, 2) : (int)GPUK_IMPL_INVALID;
+}
+
+GPUK_IMPL_INLINE gpuk_concordance_metrics
+gpuk_impl_finish_concordance(gpuk_concordance_metrics counted) {
+    counted.index =
+        gpuk_impl_spoiler(counted.counts) +
+        (double)(2 * counted.concordant + counted.tied) / (double)(2 * counted.comparable);
+    return counted;
+}
+
+#endif
+/* ======== src/metrics/evaluation/curves.cuh ======== */
+/* Curves on the GPU. One radix sort orders a batch of columns, by column and then by score. Blocks
+ * then sum chunks of a column, a scan gives what comes before each, and the blocks go over their
+ * chunks again to take the steps. */
+#ifndef GPUK_METRICS_EVALUATION_CURVES_CUH
+#define GPUK_METRICS_EVALUATION_CURVES_CUH
+
+/* ======== src/metrics/evaluation/tally.cuh ======== */
+/* The calls that tally, on the GPU: a thread takes a sample, and one block finishes. */
+#ifndef GPUK_METRICS_EVALUATION_TALLY_CUH
+#define GPUK_METRICS_EVALUATION_TALLY_CUH
+
+/* ======== src/metrics/evaluation/delong.h ======== */
+/* DeLong's variance of an AUC. A sample's placement is the share of the other class that it is in
+ * the right order with, and the AUC is the mean placement of either class. So its variance is that
+ * of the positives' mean plus that of the negatives'. Placements are read off the ROC curve. */
+#ifndef GPUK_METRICS_EVALUATION_DELONG_H
+#define GPUK_METRICS_EVALUATION_DELONG_H
+
+/* ======== src/metrics/evaluation/curves.h ======== */
+/* ROC and precision-recall curves with weights. A column's samples are sorted from the highest
+ * score down, with those that do not count last, and each distinct score is a step of the curves.
+ */
+#ifndef GPUK_METRICS_EVALUATION_CURVES_H
+#define GPUK_METRICS_EVALUATION_CURVES_H
+
+
+/* Then 32 bits sort the scores. */
+GPUK_IMPL_INLINE bool gpuk_impl_floats_suffice(gpuk_type type) {
+    return type != GPUK_FLOAT64 && type < GPUK_INT32;
+}
+
+/* A sample in one column. Its tag is 4 times its row, plus one of the GPUK_IMPL_CLASS_ values. */
+typedef struct gpuk_impl_ranked {
+    uint64_t key;
+    uint32_t tag;
+} gpuk_impl_ranked;
+
+/* The key has 32 bits if floats suffice, and all its bits are 1 if the sample does not count. */
+GPUK_IMPL_INLINE gpuk_impl_ranked gpuk_impl_rank_sample(const gpuk_samples *samples, int64_t row,
+                                                        int64_t column) {
+    const int64_t i = row * samples->classes + column;
+    const double score = gpuk_impl_element(samples->scores, i);
+    const int label = gpuk_impl_label_at(samples, samples->multilabel ? i : row,
+                                         gpuk_impl_weight_at(samples, row));
+    const int kind = label == GPUK_IMPL_MASKED ? (int)GPUK_IMPL_CLASS_MASKED
+                     : label < 0 || score != score
+                         ? (int)GPUK_IMPL_CLASS_INVALID
+                         : label == (gpuk_impl_is_multiclass(samples) ? column : 1);
+    const bool counts = kind <= GPUK_IMPL_CLASS_1;
+    gpuk_impl_ranked ranked = {~0ULL, (uint32_t)(4 * row + kind)};
+    if (gpuk_impl_floats_suffice(samples->scores.type)) {
+        const uint32_t sign = 1U << 31, bits = gpuk_impl_bits_of_float((float)score) ^ sign;
+        ranked.key = !counts ? ~0U : bits & sign ? 0 - bits : bits | sign;
+    } else if (counts) {
+        ranked.key = gpuk_impl_order_key(-score);
+    }
+    return ranked;
+}
+
+/* A stretch of sorted samples. */
+typedef struct gpuk_impl_stretch {
+    double tp, fp;           /* The weight of its positives and its negatives. */
+    double open_tp, open_fp; /* The same since its last whole step. */
+    int32_t steps, used, invalid, padding;
+} gpuk_impl_stretch;
+
+GPUK_IMPL_INLINE gpuk_impl_stretch gpuk_impl_no_stretch(void) {
+    const gpuk_impl_stretch none = {0, 0, 0, 0, 0, 0, 0, 0};
+    return none;
+}
+
+GPUK_IMPL_INLINE gpuk_impl_stretch gpuk_impl_join_stretches(gpuk_impl_stretch a,
+                                                            gpuk_impl_stretch b) {
+    const gpuk_impl_stretch joined = {a.tp + b.tp,
+                                      a.fp + b.fp,
+                                      b.open_tp + (b.steps ? 0 : a.open_tp),
+                                      b.open_fp + (b.steps ? 0 : a.open_fp),
+                                      a.steps + b.steps,
+                                      a.used + b.used,
+                                      a.invalid + b.invalid,
+                                      0};
+    return joined;
+}
+
+GPUK_IMPL_INLINE void gpuk_impl_extend_stretch(gpuk_impl_stretch *stretch,
+                                               const gpuk_samples *samples, uint32_t tag) {
+    const uint32_t kind = tag % 4;
+    const bool counts = kind <= GPUK_IMPL_CLASS_1;
+    const double weight = counts ? gpuk_impl_weight_at(samples, tag / 4) : 0;
+    const double tp = kind == GPUK_IMPL_CLASS_1 ? weight : 0, fp = weight - tp;
+    stretch->tp += tp;
+    stretch->fp += fp;
+    stretch->open_tp += tp;
+    stretch->open_fp += fp;
+    stretch->used += counts;
+    stretch->invalid += kind == GPUK_IMPL_CLASS_INVALID;
+}
+
+GPUK_IMPL_INLINE void gpuk_impl_close_step(gpuk_impl_stretch *stretch) {
+    stretch->open_tp = stretch->open_fp = 0;
+    stretch->steps++;
+}
+
+/* The open step of a stretch from the column's start, which ends with the sample `tag`: writes its
+ * point, and returns its areas in units of the weights. `scale` is about 1 over their total, so
+ * that no product of two overflows or vanishes. */
+GPUK_IMPL_INLINE gpuk_impl_areas gpuk_impl_take_step(const gpuk_curves_args *args, int64_t column,
+                                                     const gpuk_impl_stretch *to, uint32_t tag,
+                                                     double scale) {
+    const gpuk_samples *samples = &args->samples;
+    if (args->points) {
+        const double score =
+            gpuk_impl_element(samples->scores, tag / 4 * samples->classes + column);
+        const gpuk_curve_point point = {score + 0.0, to->tp, to->fp}; /* Never -0. */
+        args->points[column * samples->count + to->steps] = point;
+    }
+    const gpuk_impl_areas areas = {to->open_fp * ((2 * to->tp - to->open_tp) * scale),
+                                   to->open_tp > 0 ? to->open_tp * (to->tp / (to->tp + to->fp))
+                                                   : 0};
+    return areas;
+}
+
+/* A power of two, which rounds nothing. */
+GPUK_IMPL_INLINE double gpuk_impl_area_scale(double weight) {
+    const uint64_t exponent = gpuk_impl_bits(weight) >> 52;
+    return gpuk_impl_from_bits((2046 - GPUK_IMPL_MIN(exponent, 2045)) << 52);
+}
+
+GPUK_IMPL_INLINE gpuk_curve_metrics gpuk_impl_finish_curve(gpuk_impl_stretch all,
+                                                           gpuk_impl_areas areas, double scale) {
+    const gpuk_sample_counts counts = {all.used, all.invalid};
+    const double spoiler = gpuk_impl_spoiler(counts);
+    const gpuk_curve_metrics metrics = {
+        counts,
+        all.tp,
+        all.fp,
+        {spoiler + areas.roc / (2 * (all.tp * scale) * all.fp),
+         spoiler + gpuk_impl_ratio_or_zero(areas.precision, all.tp)},
+        {0}};
+    return metrics;
+}
+
+/* Whether the code of gpuk_ranking_NAME, which is faster, can do this call. */
+GPUK_IMPL_INLINE bool gpuk_impl_is_plain_ranking(const gpuk_curves_args *args) {
+    const gpuk_samples *samples = &args->samples;
+    const gpuk_type label = samples->labels.type;
+    return samples->classes == 1 && !samples->weights.values && !samples->ignore &&
+           !args->point_counts && samples->scores.type <= GPUK_FLOAT64 &&
+           (label <= GPUK_FLOAT64 || label == GPUK_UINT8 || label == GPUK_INT32 ||
+            label == GPUK_INT64);
+}
+
+GPUK_IMPL_INLINE gpuk_curve_metrics gpuk_impl_curve_of_ranking(gpuk_ranking_metrics ranking) {
+    const gpuk_curve_metrics metrics = {
+        {ranking.positives + ranking.negatives, ranking.invalid_count},
+        (double)ranking.positives,
+        (double)ranking.negatives,
+        {ranking.roc_auc, ranking.average_precision},
+        {0}};
+    return metrics;
+}
+
+typedef struct gpuk_impl_curve_sums {
+    gpuk_curve_areas macro, weighted;
+    double positives;
+} gpuk_impl_curve_sums;
+
+/* Writes the columns `first`, `first + step` and so on, and sums them. */
+GPUK_IMPL_INLINE gpuk_impl_curve_sums gpuk_impl_sum_curves(const gpuk_curves_args *args,
+                                                           const gpuk_curve_metrics *columns,
+                                                           int64_t first, int64_t step) {
+    gpuk_impl_curve_sums sums = {{0, 0}, {0, 0}, 0};
+    for (int64_t k = first; k < args->samples.classes; k += step) {
+        const gpuk_curve_metrics of = columns[k];
+        if (args->of_class) args->of_class[k] = of;
+        sums.macro.roc_auc += of.areas.roc_auc;
+        sums.macro.average_precision += of.areas.average_precision;
+        if (of.positives == 0 && !of.counts.invalid) continue;
+        sums.weighted.roc_auc += of.positives * of.areas.roc_auc;
+        sums.weighted.average_precision += of.positives * of.areas.average_precision;
+        sums.positives += of.positives;
+    }
+    return sums;
+}
+
+GPUK_IMPL_INLINE void gpuk_impl_write_curves(const gpuk_curves_args *args,
+                                             gpuk_impl_curve_sums sums) {
+    const double columns = (double)args->samples.classes;
+    const gpuk_curve_areas macro = {sums.macro.roc_auc / columns,
+                                    sums.macro.average_precision / columns};
+    const gpuk_curve_areas weighted = {sums.weighted.roc_auc / sums.positives,
+                                       sums.weighted.average_precision / sums.positives};
+    if (args->macro) *args->macro = macro;
+    if (args->weighted) *args->weighted = sums.positives == 0 ? macro : weighted;
+}
+
+#endif
+/* ======== src/metrics/evaluation/tally.h ======== */
+/* Tables of sums that come out the same in whatever order threads add to them.
+ *
+ * Sums of doubles depend on their order, so these are integers. A first pass over the samples finds
+ * the largest exponent that each cell will get. A second adds the terms as 128-bit multiples of
+ * 2^-79 of that power of two, which loses less than a double's rounding would. Plain counts need
+ * one pass. A table has several copies, so that threads seldom meet. */
+#ifndef GPUK_METRICS_EVALUATION_TALLY_H
+#define GPUK_METRICS_EVALUATION_TALLY_H
+
+
+#define GPUK_IMPL_TALLY_GUARD_BITS 27 /* Kept below the last bit of a cell's largest term. */
+
+typedef enum gpuk_impl_tally_pass {
+    GPUK_IMPL_PASS_COUNT, /* Every term is 1. */
+    GPUK_IMPL_PASS_SCALE,
+    GPUK_IMPL_PASS_ADD
+} gpuk_impl_tally_pass;
+
+typedef struct gpuk_impl_tally_table {
+    int64_t cells;
+    int copies;
+    uint64_t *low, *high; /* [copies][cells]. Plain counts have only `low`. */
+    uint32_t *exponents;  /* [cells] */
+    double *sums;         /* [cells]: the result. */
+} gpuk_impl_tally_table;
+
+/* A thread's turn at a table. On the CPU no other thread has its copy. */
+typedef struct gpuk_impl_turn {
+    gpuk_impl_tally_pass pass;
+    int thread;
+} gpuk_impl_turn;
+
+/* All of it must start as zeros. The caller says where the sums go. */
+GPUK_IMPL_INLINE gpuk_impl_tally_table gpuk_impl_carve_tally(gpuk_impl_carver *carver,
+                                                             int64_t cells, int copies,
+                                                             bool plain) {
+    gpuk_impl_tally_table tally = {cells, copies, NULL, NULL, NULL, NULL};
+    tally.low = GPUK_IMPL_CARVE(carver, uint64_t, cells * copies);
+    if (plain) return tally;
+    tally.high = GPUK_IMPL_CARVE(carver, uint64_t, cells * copies);
+    tally.exponents = GPUK_IMPL_CARVE(carver, uint32_t, cells);
+    return tally;
+}
+
+/* Returns what the word held. */
+GPUK_IMPL_INLINE uint64_t gpuk_impl_add_to_word(uint64_t *word, uint64_t term) {
+#ifdef __CUDA_ARCH__
+    return atomicAdd((unsigned long long *)word, (unsigned long long)term);
+#else
+    return (*word += term) - term;
+#endif
+}
+
+GPUK_IMPL_INLINE void gpuk_impl_raise_word(uint32_t *word, uint32_t value) {
+#ifdef __CUDA_ARCH__
+    if (__ldcg(word) < value) atomicMax(word, value);
+#else
+    uint32_t seen = __atomic_load_n(word, __ATOMIC_RELAXED);
+    while (seen < value && !__atomic_compare_exchange_n(word, &seen, value, true, __ATOMIC_RELAXED,
+                                                        __ATOMIC_RELAXED)) {
+    }
+#endif
+}
+
+GPUK_IMPL_OUT_OF_LINE void gpuk_impl_tally_term(const gpuk_impl_tally_table *tally,
+                                                gpuk_impl_tally_pass pass, int64_t cell, int64_t at,
+                                                double term) {
+    const uint64_t bits = gpuk_impl_bits(fabs(term));
+    const uint32_t exponent = GPUK_IMPL_MAX((uint32_t)(bits >> 52), 1);
+    if (pass == GPUK_IMPL_PASS_SCALE) {
+        gpuk_impl_raise_word(tally->exponents + cell, exponent);
+        return;
+    }
+    const uint64_t digits = bits - ((uint64_t)(exponent - 1) << 52);
+    const int shift = GPUK_IMPL_TALLY_GUARD_BITS - (int)(tally->exponents[cell] - exponent);
+    const uint64_t low = shift >= 0 ? digits << shift : digits >> GPUK_IMPL_MIN(-shift, 63);
+    const bool carry = gpuk_impl_add_to_word(tally->low + at, low) + low < low;
+    gpuk_impl_add_to_word(tally->high + at, (shift > 0 ? digits >> (64 - shift) : 0) + carry);
+}
+
+/* Adds a term that is not negative. `copies` is a power of two. */
+GPUK_IMPL_INLINE void gpuk_impl_tally_add(const gpuk_impl_tally_table *tally, gpuk_impl_turn turn,
+                                          int64_t cell, double term) {
+    const int64_t at = (turn.thread & (tally->copies - 1)) * tally->cells + cell;
+    if (turn.pass == GPUK_IMPL_PASS_COUNT)
+        gpuk_impl_add_to_word(tally->low + at, 1);
+    else
+        gpuk_impl_tally_term(tally, turn.pass, cell, at, term);
+}
+
+/* Joins the copies of a cell into its sum. */
+GPUK_IMPL_INLINE void gpuk_impl_tally_fold(const gpuk_impl_tally_table *tally, int64_t cell) {
+    uint64_t low = 0, high = 0;
+    for (int64_t at = cell; at < tally->copies * tally->cells; at += tally->cells) {
+        low += tally->low[at];
+        if (tally->high) high += tally->high[at] + (low < tally->low[at]);
+    }
+    const double whole = (double)high * 18446744073709551616.0 + (double)low;
+    tally->sums[cell] =
+        tally->high ? ldexp(whole, (int)tally->exponents[cell] - 1075 - GPUK_IMPL_TALLY_GUARD_BITS)
+                    : whole;
+}
+
+/* What a call that tallies keeps. It is cut from one block of zeros. */
+typedef struct gpuk_impl_tallies {
+    gpuk_impl_tally_table table, matrix; /* Only a confusion matrix needs the second. */
+    gpuk_sample_counts *counts;
+    bool plain;
+} gpuk_impl_tallies;
+
+GPUK_IMPL_INLINE gpuk_impl_tallies gpuk_impl_carve_tallies(gpuk_impl_carver *carver, bool plain,
+                                                           int64_t cells, int copies,
+                                                           int64_t matrix_cells,
+                                                           int matrix_copies) {
+    gpuk_impl_tallies made;
+    made.table = gpuk_impl_carve_tally(carver, cells, copies, plain);
+    made.table.sums = GPUK_IMPL_CARVE(carver, double, cells);
+    made.matrix = gpuk_impl_carve_tally(carver, matrix_cells, matrix_copies, plain);
+    made.counts = GPUK_IMPL_CARVE(carver, gpuk_sample_counts, 1);
+    made.plain = plain;
+    return made;
+}
+
+#endif
+
+/* For each class, the squared deviations of the scores', the other scores' and their difference's
+ * placements. */
+#define GPUK_IMPL_DELONG_CELLS 6
+
+typedef struct gpuk_impl_delong_curve {
+    gpuk_curve_metrics metrics;
+    int64_t point_count;
+} gpuk_impl_delong_curve;
+
+typedef struct gpuk_impl_delong_job {
+    gpuk_impl_tallies tallies;
+    gpuk_delong_args args;
+    gpuk_impl_delong_curve *curves; /* [2] */
+    gpuk_curve_point *points[2];
+    double quantile; /* Standard errors to each side of an interval. */
+} gpuk_impl_delong_job;
+
+GPUK_IMPL_INLINE int gpuk_impl_delong_sides(const gpuk_delong_args *args) {
+    return args->other_scores.values ? 2 : 1;
+}
+
+GPUK_IMPL_INLINE gpuk_array gpuk_impl_delong_scores(const gpuk_delong_args *args, int side) {
+    return side ? args->other_scores : args->samples.scores;
+}
+
+/* The call that makes one side's curve. */
+static inline gpuk_curves_args gpuk_impl_delong_curve_args(const gpuk_impl_delong_job *job,
+                                                           int side) {
+    gpuk_curves_args args;
+    memset(&args, 0, sizeof args);
+    args.samples = job->args.samples;
+    args.samples.scores = gpuk_impl_delong_scores(&job->args, side);
+    args.of_class = &job->curves[side].metrics;
+    args.points = job->points[side];
+    args.point_counts = &job->curves[side].point_count;
+    return args;
+}
+
+/* The z with this chance that |Z| < z. Newton's steps rise to it, since erfc is convex. */
+static inline double gpuk_impl_normal_quantile(double confidence) {
+    double z = 0;
+    for (int step = 0; step < 60; step++)
+        z += (erfc(z / sqrt(2.0)) - (1 - confidence)) * sqrt(GPUK_IMPL_PI / 2) * exp(z * z / 2);
+    return z;
+}
+
+/* A placement less the AUC. */
+GPUK_IMPL_INLINE double gpuk_impl_deviation(const gpuk_impl_delong_job *job, int side, double score,
+                                            int label) {
+    const gpuk_curve_metrics *all = &job->curves[side].metrics;
+    const gpuk_curve_point *points = job->points[side], none = {0, 0, 0};
+    int64_t step = 0;
+    for (int64_t left = job->curves[side].point_count; left > 1; left -= left / 2)
+        step += points[step + left / 2].threshold >= score ? left / 2 : 0;
+    const gpuk_curve_point through = points[step], before = step ? points[step - 1] : none;
+    const double placement = label ? 1 - (before.fp + through.fp) / (2 * all->negatives)
+                                   : (before.tp + through.tp) / (2 * all->positives);
+    return placement - all->areas.roc_auc;
+}
+
+GPUK_IMPL_INLINE void gpuk_impl_tally_delong(const gpuk_impl_delong_job *job, gpuk_impl_turn turn,
+                                             int64_t row, gpuk_sample_counts *counts) {
+    const int sides = gpuk_impl_delong_sides(&job->args);
+    int label = gpuk_impl_label_at(&job->args.samples, row, 1);
+    double deviations[3] = {0, 0, 0};
+    for (int side = 0; side < sides && label >= 0; side++) {
+        const double score = gpuk_impl_element(gpuk_impl_delong_scores(&job->args, side), row);
+        if (score == score)
+            deviations[side] = gpuk_impl_deviation(job, side, score, label);
+        else
+            label = GPUK_IMPL_INVALID;
+    }
+    if (!gpuk_impl_count_sample(counts, label)) return;
+    deviations[2] = deviations[0] - deviations[1];
+    for (int i = 0; i < 2 * sides - 1; i++)
+        gpuk_impl_tally_add(&job->tallies.table, turn, 3 * label + i,
+                            deviations[i] * deviations[i]);
+}
+
+GPUK_IMPL_INLINE gpuk_interval gpuk_impl_delong_interval(const gpuk_impl_delong_job *job, int which,
+                                                         double value, double least) {
+    const double *squares = job->tallies.table.sums + which;
+    const double p = job->curves[0].metrics.positives, n = job->curves[0].metrics.negatives;
+    const double error = value == value && p > 1 && n > 1
+                             ? sqrt(squares[0] / (n * (n - 1)) + squares[3] / (p * (p - 1)))
+                             : gpuk_impl_nan();
+    const double low = value - job->quantile * error, high = value + job->quantile * error;
+    const gpuk_interval interval = {value, error, low < least ? least : low, high > 1 ? 1 : high};
+    return interval;
+}
+
+GPUK_IMPL_INLINE void gpuk_impl_write_delong(const gpuk_impl_delong_job *job) {
+    const double spoiler = gpuk_impl_spoiler(*job->tallies.counts);
+    const double auc = spoiler + job->curves[0].metrics.areas.roc_auc;
+    const double other = job->args.other_scores.values
+                             ? spoiler + job->curves[1].metrics.areas.roc_auc
+                             : gpuk_impl_nan();
+    const gpuk_interval difference = gpuk_impl_delong_interval(job, 2, auc - other, -1);
+    const bool same = difference.value == 0 && difference.standard_error == 0;
+    const gpuk_delong_metrics metrics = {
+        *job->tallies.counts,
+        gpuk_impl_delong_interval(job, 0, auc, 0),
+        gpuk_impl_delong_interval(job, 1, other, 0),
+        difference,
+        same ? 1 : erfc(fabs(difference.value) / (sqrt(2.0) * difference.standard_error)),
+        {0}};
+    if (job->args.metrics) *job->args.metrics = metrics;
+}
+
+#endif
+/* ======== src/metrics/evaluation/probabilities.h ======== */
+/* Log loss, Brier score and calibration: what a sample adds to its bin, and their metrics. */
+#ifndef GPUK_METRICS_EVALUATION_PROBABILITIES_H
+#define GPUK_METRICS_EVALUATION_PROBABILITIES_H
+
+
+/* A bin's cells, each a weighted sum. */
+typedef struct gpuk_impl_bin_sums {
+    double weight, confidence, accuracy, log_loss, brier;
+} gpuk_impl_bin_sums;
+#define GPUK_IMPL_BIN_CELLS 5
+
+typedef struct gpuk_impl_probabilities_job {
+    gpuk_impl_tallies tallies;
+    gpuk_probabilities_args args;
+    const gpuk_impl_score_row *scanned;
+} gpuk_impl_probabilities_job;
+
+/* -ln p, or -ln(1 - p) for the `opposite` outcome. */
+GPUK_IMPL_INLINE double gpuk_impl_surprise(double p, bool opposite) {
+    const double least = 2.220446049250313e-16;
+    p = p < least ? least : GPUK_IMPL_MIN(p, 1 - least);
+    const double rounded = opposite ? 1 - p : p, lost = opposite ? (1 - rounded) - p : 0;
+    return gpuk_impl_log_ratio(1, rounded) - lost / rounded;
+}
+
+/* Bin k starts at the double nearest k / bins, which the product can miss by one. */
+GPUK_IMPL_INLINE int64_t gpuk_impl_confidence_bin(double confidence, int64_t bins) {
+    const double count = (double)bins, guess = (double)(int64_t)(confidence * count);
+    const int64_t bin =
+        (int64_t)guess - (confidence < guess / count) + (confidence >= (guess + 1) / count);
+    return GPUK_IMPL_MIN(bin, bins - 1);
+}
+
+GPUK_IMPL_INLINE void gpuk_impl_tally_probabilities(const gpuk_impl_probabilities_job *job,
+                                                    gpuk_impl_turn turn, int64_t row,
+                                                    gpuk_sample_counts *counts) {
+    const gpuk_samples *samples = &job->args.samples;
+    const double weight = gpuk_impl_weight_at(samples, row);
+    const int64_t each = gpuk_impl_labels_each(samples);
+    const bool multiclass = gpuk_impl_is_multiclass(samples);
+    for (int64_t i = row * each; i < (row + 1) * each; i++) {
+        const int label = gpuk_impl_label_at(samples, i, weight);
+        gpuk_impl_score_row scores = {0, 0, label, 0};
+        double p = 0; /* Of the label's class, or in a binary task of class 1. */
+        if (label >= 0 && multiclass) {
+            scores = gpuk_impl_scores_of(samples, job->scanned, row, label, true);
+            p = gpuk_impl_element(samples->scores, row * samples->classes + label);
+        } else if (label >= 0) {
+            p = scores.best = gpuk_impl_element(samples->scores, i);
+            scores.predicted = p >= 0 && p <= 1 ? 1 : (int)GPUK_IMPL_INVALID;
+        }
+        if (!gpuk_impl_count_sample(counts, scores.predicted)) continue;
+
+        const bool opposite = !multiclass && label == 0;
+        const double miss = opposite ? p : 1 - p;
+        const double terms[GPUK_IMPL_BIN_CELLS] = {
+            1, scores.best, scores.predicted == label ? 1.0 : 0.0, gpuk_impl_surprise(p, opposite),
+            (miss * miss + scores.squares) * (multiclass && samples->classes == 2 ? 0.5 : 1)};
+        const int64_t bin = gpuk_impl_confidence_bin(scores.best, job->args.bin_count);
+        for (int cell = 0; cell < GPUK_IMPL_BIN_CELLS; cell++)
+            gpuk_impl_tally_add(&job->tallies.table, turn, GPUK_IMPL_BIN_CELLS * bin + cell,
+                                weight * terms[cell]);
+    }
+}
+
+typedef struct gpuk_impl_probability_sums {
+    double weight, log_loss, brier, gap;
+} gpuk_impl_probability_sums;
+
+/* Writes the bins `first`, `first + step` and so on, and sums them. */
+GPUK_IMPL_INLINE gpuk_impl_probability_sums
+gpuk_impl_sum_calibration(const gpuk_impl_probabilities_job *job, int64_t first, int64_t step) {
+    gpuk_impl_probability_sums sums = {0, 0, 0, 0};
+    const double spoiler = gpuk_impl_spoiler(*job->tallies.counts);
+    for (int64_t k = first; k < job->args.bin_count; k += step) {
+        gpuk_impl_bin_sums bin;
+        memcpy(&bin, job->tallies.table.sums + GPUK_IMPL_BIN_CELLS * k, sizeof bin);
+        const gpuk_calibration_bin means = {bin.weight, spoiler + bin.confidence / bin.weight,
+                                            spoiler + bin.accuracy / bin.weight};
+        if (job->args.bins) job->args.bins[k] = means;
+        sums.weight += bin.weight;
+        sums.log_loss += bin.log_loss;
+        sums.brier += bin.brier;
+        sums.gap += fabs(bin.accuracy - bin.confidence);
+    }
+    return sums;
+}
+
+GPUK_IMPL_INLINE void gpuk_impl_write_probabilities(const gpuk_impl_probabilities_job *job,
+                                                    gpuk_impl_probability_sums sums) {
+    const double whole = sums.weight + gpuk_impl_spoiler(*job->tallies.counts);
+    const gpuk_probabilities_metrics metrics = {*job->tallies.counts,  sums.weight,
+                                                sums.log_loss / whole, sums.brier / whole,
+                                                sums.gap / whole,      {0}};
+    if (job->args.metrics) *job->args.metrics = metrics;
+}
+
+#endif
+/* ======== src/metrics/evaluation/scan.cuh ======== */
+/* The two kernels that must keep up with memory: a warp reads a long row of scores, and a block
+ * counts pairs of classes in shared memory. */
+#ifndef GPUK_METRICS_EVALUATION_SCAN_CUH
+#define GPUK_METRICS_EVALUATION_SCAN_CUH
+
+/* ======== src/metrics/evaluation/classes.h ======== */
+/* Predicted against true classes: what a sample adds to the tallies, and the metrics of those. */
+#ifndef GPUK_METRICS_EVALUATION_CLASSES_H
+#define GPUK_METRICS_EVALUATION_CLASSES_H
+
+
+/* A class's cells. A multi-label task counts its true negatives in the place of the top k, and has
+ * a last row for whole samples, with TP for those that are right and FN for the others. */
+enum {
+    GPUK_IMPL_CELL_TP,
+    GPUK_IMPL_CELL_FP,
+    GPUK_IMPL_CELL_FN,
+    GPUK_IMPL_CELL_TOP_K,
+    GPUK_IMPL_CELL_TN = GPUK_IMPL_CELL_TOP_K
+};
+#define GPUK_IMPL_CLASS_CELLS 4
+
+typedef struct gpuk_impl_classes_job {
+    gpuk_impl_tallies tallies;
+    gpuk_classes_args args;
+    const gpuk_impl_score_row *scanned;
+} gpuk_impl_classes_job;
+
+GPUK_IMPL_INLINE int64_t gpuk_impl_class_count(const gpuk_samples *samples) {
+    return samples->multilabel ? samples->classes : gpuk_impl_label_values(samples);
+}
+
+GPUK_IMPL_INLINE int64_t gpuk_impl_class_cells(const gpuk_classes_args *args) {
+    return GPUK_IMPL_CLASS_CELLS * (gpuk_impl_class_count(&args->samples) + 1);
+}
+
+GPUK_IMPL_INLINE int64_t gpuk_impl_matrix_cells(const gpuk_classes_args *args) {
+    const int64_t classes = gpuk_impl_class_count(&args->samples);
+    return args->matrix ? classes * classes : 0;
+}
+
+GPUK_IMPL_INLINE void gpuk_impl_tally_class(const gpuk_impl_classes_job *job, gpuk_impl_turn turn,
+                                            int64_t class_index, int cell, double weight) {
+    gpuk_impl_tally_add(&job->tallies.table, turn, GPUK_IMPL_CLASS_CELLS * class_index + cell,
+                        weight);
+}
+
+/* Prediction `i`, where it is given or has a single score. */
+GPUK_IMPL_INLINE int gpuk_impl_prediction_at(const gpuk_classes_args *args, int64_t i) {
+    if (args->predictions.values)
+        return gpuk_impl_as_class(gpuk_impl_element(args->predictions, i),
+                                  gpuk_impl_label_values(&args->samples));
+    const double score = gpuk_impl_element(args->samples.scores, i);
+    return score == score ? (int)(score > args->threshold) : (int)GPUK_IMPL_INVALID;
+}
+
+GPUK_IMPL_INLINE void gpuk_impl_tally_labels(const gpuk_impl_classes_job *job, gpuk_impl_turn turn,
+                                             int64_t row, gpuk_sample_counts *counts) {
+    const gpuk_samples *samples = &job->args.samples;
+    const double weight = gpuk_impl_weight_at(samples, row);
+    bool any = false, right = true;
+    for (int64_t column = 0, i = row * samples->classes; column < samples->classes; column++, i++) {
+        const int label = gpuk_impl_label_at(samples, i, weight);
+        const int predicted = label < 0 ? label : gpuk_impl_prediction_at(&job->args, i);
+        if (!gpuk_impl_count_sample(counts, predicted)) continue;
+        gpuk_impl_tally_class(job, turn, column,
+                              predicted ? (label ? GPUK_IMPL_CELL_TP : GPUK_IMPL_CELL_FP)
+                                        : (label ? GPUK_IMPL_CELL_FN : GPUK_IMPL_CELL_TN),
+                              weight);
+        any = true;
+        right &= predicted == label;
+    }
+    if (any)
+        gpuk_impl_tally_class(job, turn, samples->classes,
+                              right ? GPUK_IMPL_CELL_TP : GPUK_IMPL_CELL_FN, weight);
+}
+
+GPUK_IMPL_INLINE void gpuk_impl_tally_classes(const gpuk_impl_classes_job *job, gpuk_impl_turn turn,
+                                              int64_t row, gpuk_sample_counts *counts) {
+    const gpuk_classes_args *args = &job->args;
+    const gpuk_samples *samples = &args->samples;
+    if (samples->multilabel) {
+        gpuk_impl_tally_labels(job, turn, row, counts);
+        return;
+    }
+    const double weight = gpuk_impl_weight_at(samples, row);
+    const int label = gpuk_impl_label_at(samples, row, weight);
+    gpuk_impl_score_row scores = {0, 0, label, 0};
+    if (label >= 0 && samples->classes > 1 && !args->predictions.values)
+        scores = gpuk_impl_scores_of(samples, job->scanned, row, label, false);
+    else if (label >= 0)
+        scores.predicted = gpuk_impl_prediction_at(args, row);
+    if (!gpuk_impl_count_sample(counts, scores.predicted)) return;
+
+    const bool right = scores.predicted == label;
+    gpuk_impl_tally_class(job, turn, label, right ? GPUK_IMPL_CELL_TP : GPUK_IMPL_CELL_FN, weight);
+    if (!right) gpuk_impl_tally_class(job, turn, scores.predicted, GPUK_IMPL_CELL_FP, weight);
+    if (!right && args->top_k > 1 && scores.ahead < args->top_k) /* The right ones are in TP. */
+        gpuk_impl_tally_class(job, turn, label, GPUK_IMPL_CELL_TOP_K, weight);
+    if (args->matrix)
+        gpuk_impl_tally_add(&job->tallies.matrix, turn,
+                            label * gpuk_impl_class_count(samples) + scores.predicted, weight);
+}
+
+/* The metrics take two rounds of sums over the classes. In each, a thread takes the classes
+ * `first`, `first + step` and so on, and the threads' results are added word by word. */
+typedef struct gpuk_impl_class_totals {
+    double labelled, predicted, right, top_k;
+} gpuk_impl_class_totals;
+
+GPUK_IMPL_INLINE gpuk_impl_class_totals gpuk_impl_total_classes(const gpuk_impl_classes_job *job,
+                                                                int64_t first, int64_t step) {
+    gpuk_impl_class_totals totals = {0, 0, 0, 0};
+    const int64_t classes = gpuk_impl_class_count(&job->args.samples);
+    const bool multilabel = job->args.samples.multilabel;
+    for (int64_t k = first + (multilabel ? classes : 0); k < classes + multilabel; k += step) {
+        const double *cells = job->tallies.table.sums + GPUK_IMPL_CLASS_CELLS * k;
+        const double tp = cells[GPUK_IMPL_CELL_TP];
+        totals.labelled += tp + cells[GPUK_IMPL_CELL_FN];
+        totals.predicted += tp + cells[GPUK_IMPL_CELL_FP];
+        totals.right += tp;
+        totals.top_k += tp + cells[GPUK_IMPL_CELL_TOP_K];
+    }
+    return totals;
+}
+
+typedef struct gpuk_impl_mean {
+    double sum, weight;
+} gpuk_impl_mean;
+
+typedef struct gpuk_impl_class_sums {
+    double tp, fp, fn;                    /* Of the averaged classes. */
+    gpuk_impl_mean macro[3], weighted[3]; /* Precision, recall and F1. */
+    double covariance, label_variance, prediction_variance;
+} gpuk_impl_class_sums;
+
+GPUK_IMPL_INLINE double gpuk_impl_ratio_or(double above, double below, double otherwise) {
+    return below == 0 ? otherwise : above / below;
+}
+
+GPUK_IMPL_INLINE gpuk_class_rates gpuk_impl_rates_of(const gpuk_impl_classes_job *job, double tp,
+                                                     double fp, double fn) {
+    const double spoiler = gpuk_impl_spoiler(*job->tallies.counts), none = job->args.zero_division;
+    const gpuk_class_rates rates = {spoiler + gpuk_impl_ratio_or(tp, tp + fp, none),
+                                    spoiler + gpuk_impl_ratio_or(tp, tp + fn, none),
+                                    spoiler + gpuk_impl_ratio_or(2 * tp, 2 * tp + fp + fn, none)};
+    return rates;
+}
+
+GPUK_IMPL_INLINE void gpuk_impl_average_class(gpuk_impl_class_sums *sums,
+                                              const gpuk_class_metrics *of) {
+    const double rates[3] = {of->rates.precision, of->rates.recall, of->rates.f1};
+    sums->tp += of->tp;
+    sums->fp += of->fp;
+    sums->fn += of->fn;
+    for (int i = 0; i < 3; i++) {
+        if (rates[i] != rates[i]) continue;
+        sums->macro[i].sum += rates[i];
+        sums->macro[i].weight += 1;
+        sums->weighted[i].sum += (of->tp + of->fn) * rates[i];
+        sums->weighted[i].weight += of->tp + of->fn;
+    }
+}
+
+/* The second round also writes each class's metrics. */
+GPUK_IMPL_INLINE gpuk_impl_class_sums gpuk_impl_sum_classes(const gpuk_impl_classes_job *job,
+                                                            gpuk_impl_class_totals totals,
+                                                            int64_t first, int64_t step) {
+    const gpuk_classes_args *args = &job->args;
+    const bool multilabel = args->samples.multilabel;
+    const double all = totals.labelled;
+    gpuk_impl_class_sums sums;
+    memset(&sums, 0, sizeof sums);
+    for (int64_t k = first; k < gpuk_impl_class_count(&args->samples); k += step) {
+        const double *cells = job->tallies.table.sums + GPUK_IMPL_CLASS_CELLS * k;
+        const double tp = cells[GPUK_IMPL_CELL_TP], fp = cells[GPUK_IMPL_CELL_FP];
+        const double fn = cells[GPUK_IMPL_CELL_FN], others = all - (tp + fn);
+        const double tn = multilabel ? cells[GPUK_IMPL_CELL_TN] : GPUK_IMPL_MAX(others - fp, 0.0);
+        const gpuk_class_metrics of = {tp, fp, fn, tn, gpuk_impl_rates_of(job, tp, fp, fn), {0}};
+        if (args->of_class) args->of_class[k] = of;
+        if (args->averaged ? args->averaged[k] != 0 : multilabel || tp + fp + fn > 0)
+            gpuk_impl_average_class(&sums, &of);
+        /* As shares of the whole, so that no product of weights overflows. */
+        sums.covariance += tp / all * (tn / all) - fp / all * (fn / all);
+        sums.label_variance += (tp + fn) / all * (others / all);
+        sums.prediction_variance += (tp + fp) / all * ((totals.predicted - (tp + fp)) / all);
+    }
+    return sums;
+}
+
+GPUK_IMPL_INLINE void gpuk_impl_write_classes(const gpuk_impl_classes_job *job,
+                                              gpuk_impl_class_totals totals,
+                                              const gpuk_impl_class_sums *sums) {
+    if (!job->args.metrics) return;
+    const double spoiler = gpuk_impl_spoiler(*job->tallies.counts);
+    double macro[3], weighted[3];
+    for (int i = 0; i < 3; i++) {
+        macro[i] = sums->macro[i].sum / sums->macro[i].weight;
+        weighted[i] = gpuk_impl_ratio_or(sums->weighted[i].sum, sums->weighted[i].weight, macro[i]);
+    }
+    const double mcc = gpuk_impl_ratio_or_zero(
+        sums->covariance, sqrt(sums->label_variance * sums->prediction_variance));
+    const gpuk_classes_metrics metrics = {*job->tallies.counts,
+                                          totals.labelled,
+                                          spoiler + totals.right / totals.labelled,
+                                          spoiler + totals.top_k / totals.labelled,
+                                          job->args.samples.multilabel ? gpuk_impl_nan()
+                                                                       : spoiler + mcc,
+                                          gpuk_impl_rates_of(job, sums->tp, sums->fp, sums->fn),
+                                          {macro[0], macro[1], macro[2]},
+                                          {weighted[0], weighted[1], weighted[2]},
+                                          {0}};
+    *job->args.metrics = metrics;
+}
+
+#endif
+
+#define GPUK_IMPL_LONG_ROW 24 /* From here on a warp reads a row faster than a thread does. */
+
+/* Four scores from class `k` on. Those past the row's end are `padding`. */
+template <class T, class Real>
+__device__ __forceinline__ void gpuk_impl_load_scores(const T *row, int k, int classes,
+                                                      bool aligned, Real padding, Real *scores) {
+    if (aligned && k < classes) {
+        const gpuk_impl_quad<T> quad = *(const gpuk_impl_quad<T> *)(row + k);
+#pragma unroll
+        for (int j = 0; j < 4; j++) scores[j] = gpuk_impl_widen(quad.of[j]);
+    } else {
+#pragma unroll
+        for (int j = 0; j < 4; j++)
+            scores[j] = k + j < classes ? gpuk_impl_widen(row[k + j]) : padding;
+    }
+}
+
+/* gpuk_impl_scan_scores, with a warp for each row. */
+template <class T, bool probabilities>
+__global__ void __launch_bounds__(GPUK_IMPL_METRIC_THREADS, 4)
+    gpuk_impl_scan_scores_kernel(const gpuk_samples samples, gpuk_impl_score_row *scanned) {
+    using Real = gpuk_impl_real<T>;
+    constexpr int length = gpuk_impl_run_length<Real>;
+    const int64_t row = gpuk_impl_thread_index() / 32;
+    if (row >= samples.count) return;
+    const int classes = (int)samples.classes, lane = gpuk_impl_lane();
+    const T *scores = (const T *)samples.scores.values + row * classes;
+    const bool aligned = classes % 4 == 0 && gpuk_impl_holds_quads(scores);
+    const int label = gpuk_impl_as_class(gpuk_impl_element(samples.labels, row), classes);
+    if (label < 0) return; /* Nothing reads this row's result. */
+
+    const Real own = gpuk_impl_widen(scores[label]), lowest = -(Real)gpuk_impl_infinity();
+    Real best = lowest;
+    int predicted = 0, ahead = 0;
+    double squares = 0;
+    bool valid = true;
+    for (int first = 4 * lane; first < classes; first += 32 * length) {
+        Real run[length];
+#pragma unroll
+        for (int i = 0; i < length; i += 4)
+            gpuk_impl_load_scores(scores, first + 32 * i, classes, aligned,
+                                  probabilities ? 0 : lowest, run + i);
+#pragma unroll
+        for (int i = 0; i < length; i++) {
+            const int k = first + i / 4 * 128 + i % 4;
+            const Real score = run[i];
+            valid &= probabilities ? score >= 0 && score <= 1 : score == score;
+            if (!probabilities && (score > own || (score == own && k < label))) ahead++;
+            if (probabilities && k != label) squares += (double)score * score;
+            if (score > best) best = score, predicted = k;
+        }
+    }
+    const Real top = gpuk_impl_warp_reduce(best, [](Real a, Real b) { return a > b ? a : b; });
+    predicted = gpuk_impl_warp_reduce(!valid        ? (int)GPUK_IMPL_INVALID
+                                      : best == top ? predicted
+                                                    : classes,
+                                      [](int a, int b) { return a < b ? a : b; });
+    if (probabilities)
+        squares = gpuk_impl_warp_reduce(squares);
+    else
+        ahead = gpuk_impl_warp_reduce(ahead);
+    if (lane == 0) scanned[row] = {top, squares, predicted, ahead};
+}
+
+/* Room for the rows that gpuk_impl_scan_long_rows writes; none if threads should read them. */
+static inline int64_t gpuk_impl_rows_to_scan(const gpuk_samples &samples) {
+    const bool long_rows = !samples.multilabel && samples.classes >= GPUK_IMPL_LONG_ROW;
+    return long_rows && samples.scores.type <= GPUK_BFLOAT16 ? samples.count : 0;
+}
+
+template <bool probabilities>
+static gpuk_status gpuk_impl_scan_long_rows(const gpuk_context *context,
+                                            const gpuk_samples &samples,
+                                            gpuk_impl_score_row *scanned) {
+    void (*const kernels[])(gpuk_samples, gpuk_impl_score_row *) = {
+        gpuk_impl_scan_scores_kernel<float, probabilities>,
+        gpuk_impl_scan_scores_kernel<double, probabilities>,
+        gpuk_impl_scan_scores_kernel<gpuk_half, probabilities>,
+        gpuk_impl_scan_scores_kernel<gpuk_bfloat16, probabilities>};
+    const int threads = GPUK_IMPL_METRIC_THREADS;
+    return gpuk_impl_launch(context, kernels[samples.scores.type],
+                            {gpuk_impl_ceil_div(samples.count, threads / 32), threads}, samples,
+                            scanned);
+}
+
+/* Adds each thread's counts to `total`. The whole block calls it. */
+static __device__ __forceinline__ void gpuk_impl_add_sample_counts(gpuk_sample_counts *total,
+                                                                   gpuk_sample_counts own) {
+    own = gpuk_impl_block_reduce(own, [](gpuk_sample_counts a, gpuk_sample_counts b) {
+        return gpuk_sample_counts{a.used + b.used, a.invalid + b.invalid};
+    });
+    if (threadIdx.x != 0) return;
+    gpuk_impl_add_to_word((uint64_t *)&total->used, (uint64_t)own.used);
+    gpuk_impl_add_to_word((uint64_t *)&total->invalid, (uint64_t)own.invalid);
+}
+
+#define GPUK_IMPL_PAIR_THREADS 512
+#define GPUK_IMPL_PAIR_CLASSES 110 /* Their matrix fits in the 48 KB that any kernel may have. */
+
+template <class T>
+struct alignas(16) gpuk_impl_sixteen_bytes {
+    T of[16 / sizeof(T)];
+};
+
+/* Counts unweighted labels and predictions of one integer type, in arrays that are aligned to 16
+ * bytes, into the first copy of the tallies. No block may get 2^32 samples. */
+template <class T>
+__global__ void __launch_bounds__(GPUK_IMPL_PAIR_THREADS, 2)
+    gpuk_impl_count_pairs_kernel(const gpuk_impl_classes_job job) {
+    using Pack = gpuk_impl_sixteen_bytes<T>;
+    constexpr int each = 16 / sizeof(T), batch = sizeof(T) == 1 ? 2 : 4;
+    extern __shared__ unsigned gpuk_impl_pair_counts[];
+    const gpuk_samples &samples = job.args.samples;
+    const int classes = gpuk_impl_label_values(&samples), cells = classes * classes;
+    for (int cell = (int)threadIdx.x; cell < cells; cell += GPUK_IMPL_PAIR_THREADS)
+        gpuk_impl_pair_counts[cell] = 0;
+    __syncthreads();
+
+    const T ignored = (T)samples.ignore_index;
+    const bool ignore = samples.ignore && ignored == samples.ignore_index;
+    gpuk_sample_counts counts = {0, 0};
+    unsigned invalid = 0;
+    const auto count = [&](T label, T predicted) {
+        if (ignore && label == ignored) return;
+        if ((uint64_t)label < (uint64_t)classes && (uint64_t)predicted < (uint64_t)classes)
+            atomicAdd(&gpuk_impl_pair_counts[(int)label * classes + (int)predicted], 1);
+        else
+            invalid++;
+    };
+    const T *labels = (const T *)samples.labels.values;
+    const T *predictions = (const T *)job.args.predictions.values;
+    const int64_t step = batch * GPUK_IMPL_PAIR_THREADS, steps = samples.count / (step * each);
+    for (int64_t turn = blockIdx.x; turn < steps; turn += gridDim.x) {
+        Pack label[batch], predicted[batch];
+#pragma unroll
+        for (int i = 0; i < batch; i++) {
+            const int64_t at = turn * step + i * GPUK_IMPL_PAIR_THREADS + threadIdx.x;
+            label[i] = ((const Pack *)labels)[at];
+            predicted[i] = ((const Pack *)predictions)[at];
+        }
+#pragma unroll
+        for (int i = 0; i < batch * each; i++)
+            count(label[i / each].of[i % each], predicted[i / each].of[i % each]);
+    }
+    for (int64_t i = steps * step * each + gpuk_impl_thread_index(); i < samples.count;
+         i += (int64_t)gridDim.x * GPUK_IMPL_PAIR_THREADS)
+        count(labels[i], predictions[i]);
+    __syncthreads();
+
+    for (int cell = (int)threadIdx.x; job.args.matrix && cell < cells;
+         cell += GPUK_IMPL_PAIR_THREADS)
+        if (gpuk_impl_pair_counts[cell])
+            gpuk_impl_add_to_word(job.tallies.matrix.low + cell, gpuk_impl_pair_counts[cell]);
+    if (const int k = (int)threadIdx.x; k < classes) {
+        unsigned labelled = 0, predicted = 0;
+        for (int other = 0; other < classes; other++) {
+            labelled += gpuk_impl_pair_counts[k * classes + other];
+            predicted += gpuk_impl_pair_counts[other * classes + k];
+        }
+        const unsigned tp = gpuk_impl_pair_counts[k * classes + k];
+        uint64_t *of_class = job.tallies.table.low + GPUK_IMPL_CLASS_CELLS * k;
+        gpuk_impl_add_to_word(of_class + GPUK_IMPL_CELL_TP, tp);
+        gpuk_impl_add_to_word(of_class + GPUK_IMPL_CELL_FP, predicted - tp);
+        gpuk_impl_add_to_word(of_class + GPUK_IMPL_CELL_FN, labelled - tp);
+        counts.used = labelled;
+    }
+    counts.invalid = invalid;
+    gpuk_impl_add_sample_counts(job.tallies.counts, counts);
+}
+
+using gpuk_impl_classes_kernel = void (*)(gpuk_impl_classes_job);
+
+/* That kernel for these arguments, or NULL if it cannot take them. */
+GPUK_IMPL_ON_DEMAND static gpuk_impl_classes_kernel
+gpuk_impl_pair_counter(const gpuk_classes_args &args) {
+    const gpuk_samples &samples = args.samples;
+    if (!args.predictions.values || samples.weights.values || samples.multilabel ||
+        samples.classes > GPUK_IMPL_PAIR_CLASSES || args.predictions.type != samples.labels.type ||
+        ((uintptr_t)args.predictions.values | (uintptr_t)samples.labels.values) % 16)
+        return nullptr;
+    switch (samples.labels.type) {
+    case GPUK_UINT8: return gpuk_impl_count_pairs_kernel<uint8_t>;
+    case GPUK_INT32: return gpuk_impl_count_pairs_kernel<int32_t>;
+    case GPUK_INT64: return gpuk_impl_count_pairs_kernel<int64_t>;
+    default: return nullptr;
+    }
+}
+
+#endif
+
+#define GPUK_IMPL_EVALUATION_KERNEL __global__ void __launch_bounds__(GPUK_IMPL_METRIC_THREADS)
+
+static inline gpuk_impl_grid gpuk_impl_thread_a_sample(int64_t count) {
+    return {gpuk_impl_ceil_div(count, GPUK_IMPL_METRIC_THREADS), GPUK_IMPL_METRIC_THREADS};
+}
+
+/* Each kind of job has these two: what a sample adds, and how a block finishes. */
+template <class Job>
+struct gpuk_impl_tallying;
+
+template <>
+struct gpuk_impl_tallying<gpuk_impl_classes_job> {
+    using Job = gpuk_impl_classes_job;
+
+    static __device__ void add(const Job &job, gpuk_impl_turn turn, int64_t row,
+                               gpuk_sample_counts &counts) {
+        gpuk_impl_tally_classes(&job, turn, row, &counts);
+    }
+
+    static __device__ void finish(const Job &job) {
+        const auto totals =
+            gpuk_impl_block_add_doubles(gpuk_impl_total_classes(&job, threadIdx.x, blockDim.x));
+        const auto sums = gpuk_impl_block_add_doubles(
+            gpuk_impl_sum_classes(&job, totals, threadIdx.x, blockDim.x));
+        if (threadIdx.x == 0) gpuk_impl_write_classes(&job, totals, &sums);
+    }
+};
+
+template <>
+struct gpuk_impl_tallying<gpuk_impl_probabilities_job> {
+    using Job = gpuk_impl_probabilities_job;
+
+    static __device__ void add(const Job &job, gpuk_impl_turn turn, int64_t row,
+                               gpuk_sample_counts &counts) {
+        gpuk_impl_tally_probabilities(&job, turn, row, &counts);
+    }
+
+    static __device__ void finish(const Job &job) {
+        const auto sums =
+            gpuk_impl_block_add_doubles(gpuk_impl_sum_calibration(&job, threadIdx.x, blockDim.x));
+        if (threadIdx.x == 0) gpuk_impl_write_probabilities(&job, sums);
+    }
+};
+
+template <>
+struct gpuk_impl_tallying<gpuk_impl_delong_job> {
+    using Job = gpuk_impl_delong_job;
+
+    static __device__ void add(const Job &job, gpuk_impl_turn turn, int64_t row,
+                               gpuk_sample_counts &counts) {
+        gpuk_impl_tally_delong(&job, turn, row, &counts);
+    }
+
+    static __device__ void finish(const Job &job) {
+        if (threadIdx.x == 0) gpuk_impl_write_delong(&job);
+    }
+};
+
+template <class Job>
+GPUK_IMPL_EVALUATION_KERNEL gpuk_impl_tally_samples_kernel(const __grid_constant__ Job job,
+                                                           gpuk_impl_tally_pass pass) {
+    const gpuk_impl_turn turn = {pass, (int)gpuk_impl_thread_index()};
+    gpuk_sample_counts counts = {0, 0};
+    for (int64_t row = turn.thread; row < job.args.samples.count; row += gridDim.x * blockDim.x)
+        gpuk_impl_tallying<Job>::add(job, turn, row, counts);
+    if (pass != GPUK_IMPL_PASS_SCALE) gpuk_impl_add_sample_counts(job.tallies.counts, counts);
+}
+
+/* The last block to fold its cells finishes. */
+template <class Job>
+GPUK_IMPL_EVALUATION_KERNEL gpuk_impl_finish_tally_kernel(const __grid_constant__ Job job,
+                                                          unsigned *ticket) {
+    const int64_t cells = job.tallies.table.cells;
+    for (int64_t i = gpuk_impl_thread_index(); i < cells + job.tallies.matrix.cells;
+         i += gridDim.x * blockDim.x)
+        gpuk_impl_tally_fold(i < cells ? &job.tallies.table : &job.tallies.matrix,
+                             i < cells ? i : i - cells);
+    if (gpuk_impl_is_last_block(ticket)) gpuk_impl_tallying<Job>::finish(job);
+}
+
+/* A job with its tallies laid out in the workspace. */
+template <class Job>
+struct gpuk_impl_tally_plan {
+    Job job = {};
+    unsigned *ticket;
+
+    /* Enough copies that threads seldom meet, and few enough to fold quickly. */
+    int copies_for(int64_t cells) const {
+        int copies = 1;
+        while (copies < 128 && copies * cells < 1 << 16 && copies * 1024 < job.args.samples.count)
+            copies *= 2;
+        return copies;
+    }
+
+    void carve(gpuk_impl_carver *carver, bool plain, int64_t cells, int64_t matrix_cells = 0) {
+        job.tallies = gpuk_impl_carve_tallies(carver, plain, cells, copies_for(cells), matrix_cells,
+                                              copies_for(matrix_cells));
+        ticket = GPUK_IMPL_CARVE(carver, unsigned, 1);
+    }
+
+    gpuk_status clear(const gpuk_context *context) const {
+        return gpuk_impl_clear_through_ticket(context, job.tallies.table.low, ticket);
+    }
+
+    static gpuk_impl_grid grid_for(int64_t items) {
+        return {gpuk_impl_grid_blocks(items, GPUK_IMPL_METRIC_THREADS, GPUK_IMPL_METRIC_BLOCKS),
+                GPUK_IMPL_METRIC_THREADS};
+    }
+
+    gpuk_status finish(const gpuk_context *context) const {
+        return gpuk_impl_launch(context, gpuk_impl_finish_tally_kernel<Job>,
+                                grid_for(job.tallies.table.cells + job.tallies.matrix.cells), job,
+                                ticket);
+    }
+
+    gpuk_status tally(const gpuk_context *context) const {
+        const auto run = [&](gpuk_impl_tally_pass pass) {
+            return gpuk_impl_launch(context, gpuk_impl_tally_samples_kernel<Job>,
+                                    grid_for(job.args.samples.count), job, pass);
+        };
+        GPUK_IMPL_TRY(clear(context));
+        if (!job.tallies.plain) GPUK_IMPL_TRY(run(GPUK_IMPL_PASS_SCALE));
+        GPUK_IMPL_TRY(run(job.tallies.plain ? GPUK_IMPL_PASS_COUNT : GPUK_IMPL_PASS_ADD));
+        return finish(context);
+    }
+};
+
+GPUK_IMPL_ON_DEMAND struct gpuk_impl_classes_plan {
+    gpuk_impl_tally_plan<gpuk_impl_classes_job> plan;
+    int64_t long_rows;
+    gpuk_impl_score_row *scanned;
+
+    gpuk_impl_classes_plan(const gpuk_classes_args &args, gpuk_impl_carver *carver) {
+        plan.job.args = args;
+        plan.carve(carver, !args.samples.weights.values, gpuk_impl_class_cells(&args),
+                   gpuk_impl_matrix_cells(&args));
+        plan.job.tallies.matrix.sums = args.matrix;
+        long_rows = args.predictions.values ? 0 : gpuk_impl_rows_to_scan(args.samples);
+        scanned = GPUK_IMPL_CARVE(carver, gpuk_impl_score_row, long_rows);
+    }
+
+    gpuk_status enqueue(const gpuk_context *context) {
+        gpuk_impl_classes_job &job = plan.job;
+        const gpuk_samples &samples = job.args.samples;
+        if (const auto count_pairs = gpuk_impl_pair_counter<>(job.args)) {
+            /* Each block adds a whole matrix at its end, so they fill a large card only once. */
+            const int64_t blocks = gpuk_impl_grid_blocks(samples.count, 1 << 14, 264);
+            const int64_t classes = gpuk_impl_label_values(&samples);
+            job.tallies.table.copies = job.tallies.matrix.copies = 1;
+            GPUK_IMPL_TRY(plan.clear(context));
+            GPUK_IMPL_TRY(gpuk_impl_launch(context, count_pairs,
+                                           {blocks, GPUK_IMPL_PAIR_THREADS, 4 * classes * classes},
+                                           job));
+            return plan.finish(context);
+        }
+        if (long_rows) {
+            GPUK_IMPL_TRY(gpuk_impl_scan_long_rows<false>(context, samples, scanned));
+            job.scanned = scanned;
+        }
+        return plan.tally(context);
+    }
+};
+
+GPUK_IMPL_ON_DEMAND struct gpuk_impl_probabilities_plan {
+    gpuk_impl_tally_plan<gpuk_impl_probabilities_job> plan;
+    gpuk_impl_score_row *scanned;
+
+    gpuk_impl_probabilities_plan(const gpuk_probabilities_args &args, gpuk_impl_carver *carver) {
+        plan.job.args = args;
+        plan.carve(carver, false, GPUK_IMPL_BIN_CELLS * args.bin_count);
+        scanned =
+            GPUK_IMPL_CARVE(carver, gpuk_impl_score_row, gpuk_impl_rows_to_scan(args.samples));
+    }
+
+    gpuk_status enqueue(const gpuk_context *context) {
+        if (gpuk_impl_rows_to_scan(plan.job.args.samples)) {
+            GPUK_IMPL_TRY(gpuk_impl_scan_long_rows<true>(context, plan.job.args.samples, scanned));
+            plan.job.scanned = scanned;
+        }
+        return plan.tally(context);
+    }
+};
+
+#endif
 /* ======== src/metrics/ranking.cuh ======== */
 /* ROC AUC and average precision on the GPU. One radix sort puts the highest score first and the
  * samples that do not count last. Each 32 sorted samples then shrink to a few bit masks, a scan
@@ -10448,6 +12876,480 @@ struct gpuk_impl_ranking_plan {
                                           spans, words, scratch, args.metrics);
     }
 };
+#endif
+
+#endif
+
+#define GPUK_IMPL_CURVE_RUN 8 /* Sorted samples for each thread. */
+#define GPUK_IMPL_CURVE_CHUNK (GPUK_IMPL_CURVE_RUN * GPUK_IMPL_METRIC_THREADS)
+
+/* The one sort of all these calls: each kind that CUB compiles costs seconds. */
+GPUK_IMPL_ON_DEMAND struct gpuk_impl_keyed_sort {
+    cub::DoubleBuffer<uint64_t> keys;
+    cub::DoubleBuffer<uint32_t> tags;
+    void *spare = nullptr; /* While it is null, CUB only measures. */
+    size_t spare_bytes = 0;
+    gpuk_status measured;
+
+    void carve(gpuk_impl_carver *carver, int64_t count) {
+        for (uint64_t *&buffer : keys.d_buffers) buffer = GPUK_IMPL_CARVE(carver, uint64_t, count);
+        for (uint32_t *&buffer : tags.d_buffers) buffer = GPUK_IMPL_CARVE(carver, uint32_t, count);
+        measured = run(nullptr, count, 64);
+        spare = gpuk_impl_carve(carver, (int64_t)spare_bytes);
+    }
+
+    gpuk_status run(const gpuk_context *context, int64_t count, int bits) {
+        return gpuk_impl_cuda_status(cub::DeviceRadixSort::SortPairs(
+            spare, spare_bytes, keys, tags, (int)count, 0, bits, gpuk_impl_stream(context)));
+    }
+};
+
+/* The columns from `first` on, and their place in the workspace. */
+struct gpuk_impl_curve_batch {
+    gpuk_curves_args args;
+    int64_t first, columns, chunks;
+    uint64_t *keys;
+    uint32_t *tags;
+    gpuk_impl_stretch *stretches; /* [columns][chunks + 1] */
+    gpuk_impl_areas *areas;       /* [columns][chunks] */
+    gpuk_curve_metrics *of_class; /* [classes] */
+};
+
+GPUK_IMPL_ON_DEMAND GPUK_IMPL_EVALUATION_KERNEL
+gpuk_impl_curve_keys_kernel(const gpuk_impl_curve_batch batch) {
+    const unsigned i = (unsigned)gpuk_impl_thread_index(), columns = (unsigned)batch.columns;
+    if (i >= batch.args.samples.count * columns) return;
+    const gpuk_impl_ranked ranked =
+        gpuk_impl_rank_sample(&batch.args.samples, i / columns, batch.first + i % columns);
+    batch.keys[i] = (uint64_t)(i % columns) << 32 | ranked.key;
+    batch.tags[i] = ranked.tag;
+}
+
+struct gpuk_impl_stretch_joiner {
+    __device__ gpuk_impl_stretch operator()(gpuk_impl_stretch a, gpuk_impl_stretch b) const {
+        return gpuk_impl_join_stretches(a, b);
+    }
+};
+
+/* A block takes a chunk. At first it only writes its stretch; with `stepping` it starts from the
+ * stretch before it. */
+template <bool stepping>
+GPUK_IMPL_EVALUATION_KERNEL gpuk_impl_curve_chunk_kernel(const gpuk_impl_curve_batch batch) {
+    const gpuk_samples &samples = batch.args.samples;
+    const int64_t column = blockIdx.x / (unsigned)batch.chunks;
+    const int64_t chunk = blockIdx.x % (unsigned)batch.chunks;
+    const int64_t first = chunk * GPUK_IMPL_CURVE_CHUNK + threadIdx.x * GPUK_IMPL_CURVE_RUN;
+    const int64_t at = column * samples.count + first, left = samples.count - first;
+    uint64_t keys[GPUK_IMPL_CURVE_RUN + 1];
+    uint32_t tags[GPUK_IMPL_CURVE_RUN];
+#pragma unroll
+    for (int i = 0; i <= GPUK_IMPL_CURVE_RUN; i++) {
+        keys[i] = i < left ? __ldg(batch.keys + at + i) : ~0ULL;
+        if (i < GPUK_IMPL_CURVE_RUN)
+            tags[i] = i < left ? __ldg(batch.tags + at + i) : (uint32_t)GPUK_IMPL_CLASS_MASKED;
+    }
+    const auto walk = [&](gpuk_impl_stretch stretch, auto at_step) {
+#pragma unroll
+        for (int i = 0; i < GPUK_IMPL_CURVE_RUN; i++) {
+            gpuk_impl_extend_stretch(&stretch, &samples, tags[i]);
+            if (tags[i] % 4 > GPUK_IMPL_CLASS_1 || keys[i] == keys[i + 1]) continue;
+            at_step(stretch, tags[i]);
+            gpuk_impl_close_step(&stretch);
+        }
+        return stretch;
+    };
+    gpuk_impl_stretch whole, *stretches = batch.stretches + column * (batch.chunks + 1);
+    const gpuk_impl_stretch before = gpuk_impl_join_before(
+        walk({}, [](const gpuk_impl_stretch &, uint32_t) {}), gpuk_impl_stretch_joiner{}, whole);
+    if (!stepping) {
+        if (threadIdx.x == 0) stretches[chunk] = whole;
+        return;
+    }
+    const double scale =
+        gpuk_impl_area_scale(stretches[batch.chunks].tp + stretches[batch.chunks].fp);
+    gpuk_impl_areas areas = {};
+    walk(gpuk_impl_join_stretches(stretches[chunk], before),
+         [&](const gpuk_impl_stretch &to, uint32_t tag) {
+             areas = gpuk_impl_add_areas(
+                 areas, gpuk_impl_take_step(&batch.args, batch.first + column, &to, tag, scale));
+         });
+    areas = gpuk_impl_block_reduce(
+        areas, [](gpuk_impl_areas a, gpuk_impl_areas b) { return gpuk_impl_add_areas(a, b); });
+    if (threadIdx.x == 0) batch.areas[blockIdx.x] = areas;
+}
+
+/* A block turns a column's stretches into those before each chunk, and then the whole. */
+GPUK_IMPL_ON_DEMAND GPUK_IMPL_EVALUATION_KERNEL
+gpuk_impl_curve_scan_kernel(const gpuk_impl_curve_batch batch) {
+    gpuk_impl_stretch *stretches = batch.stretches + blockIdx.x * (batch.chunks + 1);
+    const int64_t first = threadIdx.x * batch.chunks / blockDim.x;
+    const int64_t end = (threadIdx.x + 1) * batch.chunks / blockDim.x;
+    gpuk_impl_stretch own = {}, whole;
+    for (int64_t i = first; i < end; i++) own = gpuk_impl_join_stretches(own, stretches[i]);
+    gpuk_impl_stretch before = gpuk_impl_join_before(own, gpuk_impl_stretch_joiner{}, whole);
+    for (int64_t i = first; i < end; i++) {
+        own = stretches[i];
+        stretches[i] = before;
+        before = gpuk_impl_join_stretches(before, own);
+    }
+    if (threadIdx.x == 0) stretches[batch.chunks] = whole;
+}
+
+GPUK_IMPL_ON_DEMAND GPUK_IMPL_EVALUATION_KERNEL
+gpuk_impl_curve_finish_kernel(const gpuk_impl_curve_batch batch) {
+    gpuk_impl_areas areas = {};
+    for (int64_t chunk = threadIdx.x; chunk < batch.chunks; chunk += blockDim.x)
+        areas = gpuk_impl_add_areas(areas, batch.areas[blockIdx.x * batch.chunks + chunk]);
+    areas = gpuk_impl_block_add_doubles(areas);
+    if (threadIdx.x != 0) return;
+    const gpuk_impl_stretch all = batch.stretches[blockIdx.x * (batch.chunks + 1) + batch.chunks];
+    batch.of_class[batch.first + blockIdx.x] =
+        gpuk_impl_finish_curve(all, areas, gpuk_impl_area_scale(all.tp + all.fp));
+    if (batch.args.point_counts) batch.args.point_counts[batch.first + blockIdx.x] = all.steps;
+}
+
+/* With `ranking`, that is the one column. */
+GPUK_IMPL_ON_DEMAND GPUK_IMPL_EVALUATION_KERNEL
+gpuk_impl_average_curves_kernel(const gpuk_curves_args args, gpuk_curve_metrics *of_class,
+                                const gpuk_ranking_metrics *ranking) {
+    if (ranking && threadIdx.x == 0) *of_class = gpuk_impl_curve_of_ranking(*ranking);
+    const gpuk_impl_curve_sums sums =
+        gpuk_impl_block_add_doubles(gpuk_impl_sum_curves(&args, of_class, threadIdx.x, blockDim.x));
+    if (threadIdx.x == 0) gpuk_impl_write_curves(&args, sums);
+}
+
+template <class Score, class Label>
+GPUK_IMPL_EVALUATION_KERNEL gpuk_impl_rank_keys_kernel(const Score *scores, const Label *labels,
+                                                       int64_t count, gpuk_impl_key_of<Score> *keys,
+                                                       uint8_t *kinds) {
+    gpuk_impl_make_rank_keys(scores, labels, count, keys, kinds);
+}
+
+template <class Key>
+GPUK_IMPL_EVALUATION_KERNEL gpuk_impl_rank_marks_kernel(const Key *keys, const uint8_t *kinds,
+                                                        int64_t count, gpuk_impl_rank_marks *marks,
+                                                        gpuk_impl_rank_span *spans) {
+    gpuk_impl_mark_ranks(keys, kinds, count, marks, spans);
+}
+
+GPUK_IMPL_ON_DEMAND GPUK_IMPL_EVALUATION_KERNEL gpuk_impl_rank_steps_kernel(
+    const gpuk_impl_rank_marks *marks, const gpuk_impl_rank_span *before, int64_t words,
+    gpuk_impl_grid_scratch<gpuk_impl_rank_sums> scratch, gpuk_ranking_metrics *metrics) {
+    gpuk_impl_sum_rank_steps(marks, before, words, scratch, metrics);
+}
+
+/* Calls `use` with a value of each type of a call that gpuk_impl_is_plain_ranking. */
+template <class Use>
+static gpuk_status gpuk_impl_with_ranking_types(const gpuk_samples &samples, Use use) {
+    const auto with_label = [&](auto score) {
+        switch (samples.labels.type) {
+        case GPUK_FLOAT32: return use(score, float());
+        case GPUK_FLOAT64: return use(score, double());
+        case GPUK_UINT8: return use(score, uint8_t());
+        case GPUK_INT32: return use(score, int32_t());
+        default: return use(score, int64_t());
+        }
+    };
+    return samples.scores.type == GPUK_FLOAT32 ? with_label(float()) : with_label(double());
+}
+
+GPUK_IMPL_ON_DEMAND struct gpuk_impl_curves_plan {
+    static constexpr int threads = GPUK_IMPL_METRIC_THREADS;
+    gpuk_impl_curve_batch batch = {};
+    gpuk_impl_keyed_sort<> sort;
+    gpuk_ranking_metrics *ranking;
+    gpuk_impl_carver for_ranking;
+
+    /* Lays out gpuk_ranking_NAME's workspace, and with a context runs it. */
+    gpuk_status rank(gpuk_impl_carver *carver, const gpuk_context *context) const {
+        const gpuk_samples &samples = batch.args.samples;
+        const gpuk_impl_ranking_args args = {samples.scores.values, samples.labels.values,
+                                             samples.count, ranking};
+        return gpuk_impl_with_ranking_types(samples, [&](auto score, auto label) {
+            using Score = decltype(score);
+            gpuk_impl_ranking_plan<Score, decltype(label)> plan(args, carver);
+            if (!context) return gpuk_impl_ok();
+            return plan.enqueue(context, args, gpuk_impl_rank_keys_kernel<Score, decltype(label)>,
+                                gpuk_impl_rank_marks_kernel<gpuk_impl_key_of<Score>>,
+                                gpuk_impl_rank_steps_kernel<>);
+        });
+    }
+
+    gpuk_impl_curves_plan(const gpuk_curves_args &args, gpuk_impl_carver *carver) {
+        const gpuk_samples &samples = args.samples;
+        batch.args = args;
+        batch.of_class = GPUK_IMPL_CARVE(carver, gpuk_curve_metrics, samples.classes);
+        ranking = GPUK_IMPL_CARVE(carver, gpuk_ranking_metrics, 1);
+        for_ranking = *carver;
+        if (gpuk_impl_is_plain_ranking(&args)) {
+            rank(carver, nullptr);
+            return;
+        }
+        /* A batch fills the card, in under a gigabyte. Wide keys have no room for a column. */
+        batch.columns =
+            gpuk_impl_floats_suffice(samples.scores.type)
+                ? gpuk_impl_clamp((1 << 25) / GPUK_IMPL_MAX(samples.count, 1), 1, samples.classes)
+                : 1;
+        batch.chunks = gpuk_impl_ceil_div(samples.count, GPUK_IMPL_CURVE_CHUNK);
+        batch.stretches =
+            GPUK_IMPL_CARVE(carver, gpuk_impl_stretch, (batch.chunks + 1) * batch.columns);
+        batch.areas = GPUK_IMPL_CARVE(carver, gpuk_impl_areas, batch.chunks * batch.columns);
+        sort.carve(carver, batch.columns * samples.count);
+    }
+
+    gpuk_status run_batch(const gpuk_context *context, gpuk_impl_curve_batch part) {
+        const gpuk_samples &samples = part.args.samples;
+        const int64_t entries = part.columns * samples.count;
+        const gpuk_impl_grid chunks = {part.columns * part.chunks, threads};
+        const gpuk_impl_grid columns = {part.columns, threads};
+        int bits = gpuk_impl_floats_suffice(samples.scores.type) ? 32 : 64;
+        for (int64_t last = part.columns - 1; last; last /= 2) bits++;
+        part.keys = sort.keys.Current(), part.tags = sort.tags.Current();
+        GPUK_IMPL_TRY(gpuk_impl_launch(context, gpuk_impl_curve_keys_kernel<>,
+                                       gpuk_impl_thread_a_sample(entries), part));
+        GPUK_IMPL_TRY(sort.run(context, entries, bits));
+        part.keys = sort.keys.Current(), part.tags = sort.tags.Current();
+        GPUK_IMPL_TRY(gpuk_impl_launch(context, gpuk_impl_curve_chunk_kernel<false>, chunks, part));
+        GPUK_IMPL_TRY(gpuk_impl_launch(context, gpuk_impl_curve_scan_kernel<>, columns, part));
+        GPUK_IMPL_TRY(gpuk_impl_launch(context, gpuk_impl_curve_chunk_kernel<true>, chunks, part));
+        return gpuk_impl_launch(context, gpuk_impl_curve_finish_kernel<>, columns, part);
+    }
+
+    gpuk_status enqueue(const gpuk_context *context) {
+        const int64_t classes = batch.args.samples.classes;
+        const bool plain = gpuk_impl_is_plain_ranking(&batch.args);
+        GPUK_IMPL_TRY(plain ? rank(&for_ranking, context) : sort.measured);
+        for (auto part = batch; !plain && part.first < classes; part.first += batch.columns) {
+            part.columns = GPUK_IMPL_MIN(batch.columns, classes - part.first);
+            GPUK_IMPL_TRY(run_batch(context, part));
+        }
+        return gpuk_impl_launch(context, gpuk_impl_average_curves_kernel<>, {1, threads},
+                                batch.args, batch.of_class, plain ? ranking : nullptr);
+    }
+};
+
+GPUK_IMPL_ON_DEMAND struct gpuk_impl_delong_plan {
+    gpuk_impl_tally_plan<gpuk_impl_delong_job> plan;
+    gpuk_impl_carver for_curves; /* The two sides use the same space in turn. */
+
+    gpuk_impl_delong_plan(const gpuk_delong_args &args, gpuk_impl_carver *carver) {
+        gpuk_impl_delong_job &job = plan.job;
+        job.args = args;
+        job.quantile = gpuk_impl_normal_quantile(args.confidence);
+        job.curves = GPUK_IMPL_CARVE(carver, gpuk_impl_delong_curve, 2);
+        for (int side = 0; side < gpuk_impl_delong_sides(&args); side++)
+            job.points[side] = GPUK_IMPL_CARVE(carver, gpuk_curve_point, args.samples.count);
+        plan.carve(carver, false, GPUK_IMPL_DELONG_CELLS);
+        for_curves = *carver;
+        int64_t wanted = 0;
+        gpuk_curves_args sizes = {};
+        sizes.samples = args.samples;
+        sizes.point_counts = &wanted;
+        gpuk_impl_curves_plan<>(sizes, carver);
+    }
+
+    gpuk_status enqueue(const gpuk_context *context) {
+        for (int side = 0; side < gpuk_impl_delong_sides(&plan.job.args); side++) {
+            gpuk_impl_carver carver = for_curves;
+            gpuk_impl_curves_plan<> curve(gpuk_impl_delong_curve_args(&plan.job, side), &carver);
+            GPUK_IMPL_TRY(curve.enqueue(context));
+        }
+        return plan.tally(context);
+    }
+};
+
+#endif
+
+/* The group of a sample is twice the rank of its time, plus 1 if it is censored. */
+#define GPUK_IMPL_NO_GROUP 0xFFFFFFFFU
+
+struct gpuk_impl_risk_range {
+    uint32_t first, end, rank;
+};
+
+struct gpuk_impl_concordance_job {
+    gpuk_concordance_args args;
+    gpuk_concordance_metrics *counted;
+    gpuk_impl_risk_range *ranges; /* [count] */
+    uint32_t *ones;               /* [count + 1]: each rank's bit, and then the 1s before it. */
+    /* A stage reads the first of each, and writes the second. */
+    const uint64_t *keys;
+    uint64_t *next_keys;
+    const uint32_t *tags;
+    uint32_t *next_tags;
+
+    /* How many sorted keys are below this one. */
+    __device__ uint32_t below(uint64_t key) const {
+        uint32_t place = 0;
+        for (uint32_t left = (uint32_t)args.count; left > 0; left /= 2) {
+            const uint32_t step = left - left / 2;
+            if (keys[place + step - 1] < key) place += step;
+        }
+        return place;
+    }
+};
+
+/* Adds each thread's count to a total. The whole block calls it. */
+static __device__ __forceinline__ void gpuk_impl_add_pairs(int64_t *total, int64_t own) {
+    own = gpuk_impl_block_reduce(own);
+    if (threadIdx.x == 0 && own) gpuk_impl_add_to_word((uint64_t *)total, (uint64_t)own);
+}
+
+/* What the next sort orders: times with their rows, risks with their groups, and groups with the
+ * ranks of their risks. */
+enum gpuk_impl_concordance_sort { GPUK_IMPL_BY_TIME, GPUK_IMPL_BY_RISK, GPUK_IMPL_BY_GROUP };
+
+GPUK_IMPL_ON_DEMAND GPUK_IMPL_EVALUATION_KERNEL gpuk_impl_concordance_keys_kernel(
+    const gpuk_impl_concordance_job job, gpuk_impl_concordance_sort sort) {
+    const int64_t i = gpuk_impl_thread_index();
+    gpuk_sample_counts counts = {0, 0};
+    if (i < job.args.count && sort == GPUK_IMPL_BY_GROUP) {
+        job.next_keys[i] = job.tags[i];
+        job.next_tags[i] = job.below(job.keys[i]);
+    } else if (i < job.args.count) {
+        const bool by_time = sort == GPUK_IMPL_BY_TIME;
+        const uint32_t row = by_time ? (uint32_t)i : job.tags[i];
+        const int event = gpuk_impl_event_at(&job.args, row);
+        const bool used = gpuk_impl_count_sample(&counts, event);
+        job.next_keys[i] =
+            gpuk_impl_order_key(gpuk_impl_element(by_time ? job.args.times : job.args.risks, row));
+        job.next_tags[i] = by_time ? row
+                           : used  ? 2 * job.below(job.keys[i]) + (event == 0)
+                                   : GPUK_IMPL_NO_GROUP;
+    }
+    if (sort == GPUK_IMPL_BY_TIME) gpuk_impl_add_sample_counts(&job.counted->counts, counts);
+}
+
+/* This kernel and the next have a thread for each entry of `ones`. */
+GPUK_IMPL_ON_DEMAND GPUK_IMPL_EVALUATION_KERNEL
+gpuk_impl_start_ranges_kernel(const gpuk_impl_concordance_job job, int top_bit) {
+    const int64_t i = gpuk_impl_thread_index();
+    gpuk_impl_risk_range range = {};
+    if (i < job.args.count) {
+        if (job.keys[i] % 2 == 0)
+            range = {job.below(job.keys[i] + 1), (uint32_t)job.counted->counts.used, job.tags[i]};
+        job.ranges[i] = range;
+    }
+    if (i <= job.args.count) job.ones[i] = i < job.args.count && job.tags[i] >> top_bit & 1;
+    gpuk_impl_add_pairs(&job.counted->comparable, range.end - range.first);
+}
+
+/* `next_ones` gets the bit below, in the new order. */
+GPUK_IMPL_ON_DEMAND GPUK_IMPL_EVALUATION_KERNEL
+gpuk_impl_split_ranks_kernel(const gpuk_impl_concordance_job job, int bit, uint32_t *next_ones) {
+    const int64_t i = gpuk_impl_thread_index(), count = job.args.count;
+    const uint32_t zeros = (uint32_t)count - job.ones[count];
+    const auto moved = [&](uint32_t place, bool one) {
+        return one ? zeros + job.ones[place] : place - job.ones[place];
+    };
+    gpuk_impl_risk_range range = {};
+    int64_t lower = 0;
+    if (i < count) {
+        const uint32_t rank = job.tags[i], place = moved((uint32_t)i, rank >> bit & 1);
+        job.next_tags[place] = rank;
+        next_ones[place] = rank << 1 >> bit & 1;
+        range = job.ranges[i];
+    }
+    if (i == count) next_ones[i] = 0;
+    if (range.first < range.end) {
+        const bool one = range.rank >> bit & 1;
+        const uint32_t size = range.end - range.first;
+        job.ranges[i] = range = {moved(range.first, one), moved(range.end, one), range.rank};
+        if (one) lower = size - (range.end - range.first);
+    }
+    gpuk_impl_add_pairs(&job.counted->concordant, lower);
+    if (bit == 0) gpuk_impl_add_pairs(&job.counted->tied, range.end - range.first);
+}
+
+GPUK_IMPL_ON_DEMAND GPUK_IMPL_EVALUATION_KERNEL
+gpuk_impl_finish_concordance_kernel(const gpuk_impl_concordance_job job) {
+    *job.args.metrics = gpuk_impl_finish_concordance(*job.counted);
+}
+
+GPUK_IMPL_ON_DEMAND struct gpuk_impl_concordance_plan {
+    gpuk_impl_concordance_job job = {};
+    gpuk_impl_keyed_sort<> sort;
+    cub::DoubleBuffer<uint32_t> ones;
+    void *spare = nullptr;
+    size_t spare_bytes = 0;
+    gpuk_status measured;
+
+    gpuk_status scan(const gpuk_context *context) {
+        return gpuk_impl_cuda_status(
+            cub::DeviceScan::ExclusiveSum(spare, spare_bytes, ones.Current(), ones.Current(),
+                                          (int)job.args.count + 1, gpuk_impl_stream(context)));
+    }
+
+    gpuk_impl_concordance_plan(const gpuk_concordance_args &args, gpuk_impl_carver *carver) {
+        job.args = args;
+        job.counted = GPUK_IMPL_CARVE(carver, gpuk_concordance_metrics, 1);
+        job.ranges = GPUK_IMPL_CARVE(carver, gpuk_impl_risk_range, args.count);
+        for (uint32_t *&buffer : ones.d_buffers)
+            buffer = GPUK_IMPL_CARVE(carver, uint32_t, args.count + 1);
+        sort.carve(carver, args.count);
+        measured = sort.measured.code ? sort.measured : scan(nullptr);
+        spare = gpuk_impl_carve(carver, (int64_t)spare_bytes);
+    }
+
+    template <class Kernel, class... Arguments>
+    gpuk_status launch(const gpuk_context *context, Kernel *kernel, Arguments... arguments) {
+        job.keys = sort.keys.Current(), job.next_keys = sort.keys.Alternate();
+        job.tags = sort.tags.Current(), job.next_tags = sort.tags.Alternate();
+        job.ones = ones.Current();
+        return gpuk_impl_launch(context, kernel, gpuk_impl_thread_a_sample(job.args.count + 1), job,
+                                arguments...);
+    }
+
+    gpuk_status enqueue(const gpuk_context *context) {
+        GPUK_IMPL_TRY(measured);
+        if (!job.args.metrics) return gpuk_impl_ok();
+        GPUK_IMPL_TRY(gpuk_impl_cuda_status(
+            cudaMemsetAsync(job.counted, 0, sizeof *job.counted, gpuk_impl_stream(context))));
+        for (const auto by : {GPUK_IMPL_BY_TIME, GPUK_IMPL_BY_RISK, GPUK_IMPL_BY_GROUP}) {
+            GPUK_IMPL_TRY(launch(context, gpuk_impl_concordance_keys_kernel<>, by));
+            sort.keys.selector ^= 1, sort.tags.selector ^= 1;
+            GPUK_IMPL_TRY(sort.run(context, job.args.count, by == GPUK_IMPL_BY_GROUP ? 32 : 64));
+        }
+        int bit = 0;
+        while (2LL << bit < job.args.count) bit++;
+        GPUK_IMPL_TRY(launch(context, gpuk_impl_start_ranges_kernel<>, bit));
+        for (; bit >= 0; bit--) {
+            GPUK_IMPL_TRY(scan(context));
+            GPUK_IMPL_TRY(launch(context, gpuk_impl_split_ranks_kernel<>, bit, ones.Alternate()));
+            sort.tags.selector ^= 1, ones.selector ^= 1;
+        }
+        return gpuk_impl_launch(context, gpuk_impl_finish_concordance_kernel<>, {1, 1}, job);
+    }
+};
+
+#endif
+
+#define GPUK_IMPL_EVALUATION_ON_CUDA(NAME)                                                         \
+    extern "C" size_t gpuk_##NAME##_workspace(const gpuk_##NAME##_args *given) {                   \
+        if (!given) return 0;                                                                      \
+        gpuk_##NAME##_args args = *given;                                                          \
+        gpuk_impl_carver carver = {};                                                              \
+        if (gpuk_impl_check_##NAME(&args, true).code == GPUK_OK)                                   \
+            gpuk_impl_##NAME##_plan<>(args, &carver);                                              \
+        return (size_t)carver.bytes;                                                               \
+    }                                                                                              \
+    extern "C" gpuk_status gpuk_##NAME##_cuda(const gpuk_context *context,                         \
+                                              const gpuk_##NAME##_args *given) {                   \
+        GPUK_IMPL_REQUIRE(given, "args is NULL");                                                  \
+        gpuk_##NAME##_args args = *given;                                                          \
+        GPUK_IMPL_TRY(gpuk_impl_check_##NAME(&args, false));                                       \
+        gpuk_impl_carver carver = gpuk_impl_workspace_carver(context);                             \
+        gpuk_impl_##NAME##_plan<> plan(args, &carver);                                             \
+        GPUK_IMPL_TRY(gpuk_impl_check_workspace(context, (size_t)carver.bytes));                   \
+        return plan.enqueue(context);                                                              \
+    }
+
+#define GPUK_EVALUATION_KERNELS()                                                                  \
+    GPUK_IMPL_EVALUATION_ON_CUDA(classes)                                                          \
+    GPUK_IMPL_EVALUATION_ON_CUDA(probabilities)                                                    \
+    GPUK_IMPL_EVALUATION_ON_CUDA(curves)                                                           \
+    GPUK_IMPL_EVALUATION_ON_CUDA(delong)                                                           \
+    GPUK_IMPL_EVALUATION_ON_CUDA(concordance)
 #endif
 
 #endif

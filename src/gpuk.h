@@ -16,7 +16,7 @@
  *
  * Switches, defined before the include:
  *     GPUK_STATIC                   keep the CPU functions private to this file
- *     GPUK_NO_DISPATCH              compile each loop once, for your flags' instruction set
+ *     GPUK_NO_DISPATCH              compile each loop once, as your flags say: far quicker
  *     GPUK_API                      goes before every public function, such as a visibility
  *     GPUK_MALLOC(n), GPUK_FREE(p)  replace malloc and free
  *     GPUK_API                      replace the calls' linkage and visibility
@@ -83,7 +83,11 @@ GPUK_IMPL_END_C
 #pragma STDC FP_CONTRACT OFF
 #else
 #pragma GCC push_options
+#ifdef GPUK_NO_DISPATCH /* The user's flags say how far to optimise. */
+#pragma GCC optimize("fp-contract=off", "no-trapping-math")
+#else
 #pragma GCC optimize("O3", "fp-contract=off", "no-trapping-math")
+#endif
 #endif
 
 #include "core/choose.h"

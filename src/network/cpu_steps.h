@@ -84,10 +84,8 @@ GPUK_EXTERN void gpuk_impl_cuda_steps(gpuk_impl_steps *steps); /* In cuda/gpuk_n
 
 /* The steps of GPUK_CPU or GPUK_CUDA. */
 static inline gpuk_status gpuk_impl_steps_of(gpuk_backend backend, gpuk_impl_steps *steps) {
-    if (backend == GPUK_CPU) {
-        gpuk_impl_cpu_steps(steps);
-        return gpuk_impl_ok();
-    }
+    gpuk_impl_cpu_steps(steps);
+    if (backend == GPUK_CPU) return gpuk_impl_ok();
 #ifdef GPUK_NETWORK_CUDA
     gpuk_impl_cuda_steps(steps);
     return gpuk_impl_ok();
