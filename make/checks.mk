@@ -19,9 +19,10 @@ test-threads:
 # Words in the names of tests that are slow only under the emulator, or that compare instruction sets,
 # of which aarch64 has one. The other QUICK=1 builds keep them.
 QUICK_SKIPS = $(if $(filter 1,$(QUICK)),survive concurrent memory_limit fit_recovers odd_shapes many_sources \
-	instruction_set no_setting however_it_runs slow)
+	instruction_set no_setting however_it_runs calibrated least_limit every_failure flex200 300_bins slow)
 test-aarch64:
 	+$(CPU_TEST) ONLY='$(LIBRARY_SUITES)' STANDIN=1 CC=aarch64-linux-gnu-gcc LDFLAGS=-static \
+		CPPFLAGS=-DGPUK_NO_DISPATCH \
 		RUN='GPUK_EMULATOR=qemu-aarch64 qemu-aarch64' TEST_FLAGS='huge $(QUICK_SKIPS)'
 
 # The share of the library's CPU lines that its tests run. Under 95% fails.
@@ -44,4 +45,6 @@ QUICK_CHECKS = sanitize test-aarch64 test-mpi test-release test-threads lint
 ci: $(LIBRARY) sanitize all test $(QUICK_CHECKS)
 ifneq ($(filter ci,$(MAKECMDGOALS)),)
 $(QUICK_CHECKS): QUICK = 1
+PYTHON = $(VENV)/bin/python
+python release-wheel: $$(VENV)/ready
 endif

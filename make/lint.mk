@@ -14,9 +14,9 @@ format:
 lint: lint-python lint-format lint-types lint-joined lint-library lint-programs
 
 PYTHON_CODE = $(shell find bench examples tools python/gpuk -name '*.py' ! -name _header.py)
-lint-python: $(BUILD)/venv/ready python
-	$(<D)/bin/ruff check $(PYTHON_CODE) python/tests && $(<D)/bin/ruff format --check $(PYTHON_CODE) python/tests
-	$(<D)/bin/mypy $(PYTHON_CODE)
+lint-python: $$(VENV)/ready python
+	$(VENV)/bin/ruff check $(PYTHON_CODE) python/tests && $(VENV)/bin/ruff format --check $(PYTHON_CODE) python/tests
+	$(VENV)/bin/mypy $(PYTHON_CODE)
 
 lint-format:
 	clang-format --dry-run --Werror $(CODE)

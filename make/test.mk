@@ -34,7 +34,7 @@ $(BUILD)/tests/%: $$(call suite_objects,$$*) $(LIBRARY)
 	@mkdir -p $(@D)
 	$(LINK) $(filter %.o,$^) $(LIBS) $(EXTRA_LIBS) $(RUNNER_LIBS) $(if $(MACOS),,$(WRAPPED)) -o $@
 
-.PHONY: test test-programs deps
+.PHONY: test test-programs deps packages
 test-programs: $(SUITES:%=$(BUILD)/tests/%) $(if $(WITH_PYTEST),python $(BUILD)/gpuk-pidc)
 
 # RUN wraps each program, as in RUN='compute-sanitizer --target-processes all'.
@@ -43,9 +43,11 @@ test: test-programs
 		$(TEST_ENVIRONMENT) $(RUN) $(BUILD)/tests/$$suite $(TEST_FLAGS) || failed=1; done; \
 	$(if $(WITH_PYTEST),echo '== python'; $(RUN_PYTEST) || failed=1;) exit $$failed
 
-deps:
+deps: packages
+	@$(MAKE) --no-print-directory $(VENV)/ready
+
+packages:
 	@missing=$$(for package in $(sort $(PACKAGES)); do \
 		dpkg-query -W -f '$${Status}' $$package 2>/dev/null | grep -q 'ok installed' || echo $$package; done); \
 	sudo=$$([ "$$(id -u)" = 0 ] || echo sudo); \
 	[ -z "$$missing" ] || { $$sudo apt-get update && $$sudo apt-get install -y --no-install-recommends $$missing; }
-	@$(MAKE) --no-print-directory $(VENV)/ready
