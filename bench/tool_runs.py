@@ -37,6 +37,13 @@ def draw_counts() -> Arrays:
     }
 
 
+def normalised(counts: Arrays) -> Arrays:
+    """Over a depth for each cell, and then log1p, as most .h5ad files are."""
+    depths = np.random.default_rng(3).lognormal(0, 0.4, CELLS)
+    values = np.log1p(counts["data"] / np.repeat(depths, np.diff(counts["indptr"])))
+    return counts | {"data": values.astype("f4")}
+
+
 def write_h5ad(path: Path, counts: Arrays, compression: str | None) -> Path:
     with h5py.File(path, "w") as file:
         matrix = file.create_group("X")
@@ -66,7 +73,10 @@ def report_of(tool: str, matrix: Path, *flags: str) -> Any:
     """A shell starts the tool, since an older one would report this process's peak as its own."""
     words = [tool, str(matrix), "--backend", "cpu", "-q", "-o", str(matrix.with_name("edges.tsv"))]
     command = ["sh", "-c", '"$@" --report -; exit', "sh", *words, *flags]
-    return json.loads(subprocess.run(command, check=True, stdout=subprocess.PIPE).stdout)
+    done = subprocess.run(command, check=False, capture_output=True, text=True)
+    if done.returncode:
+        sys.exit(done.stderr)
+    return json.loads(done.stdout)
 
 
 def time_reading(tool: str, matrix: Path) -> float:
@@ -82,15 +92,21 @@ def time_h5py(path: Path) -> float:
     return time.perf_counter() - start
 
 
+def lead_over_h5py(tool: str, path: Path) -> float:
+    return min(time_h5py(path) for _ in range(RUNS)) / time_reading(tool, path)
+
+
 def measure(tools: list[str], folder: Path) -> None:
     counts = draw_counts()
     entries = len(counts["data"])
     plain = write_h5ad(folder / "plain.h5ad", counts, None)
-    zipped = write_h5ad(folder / "gzip.h5ad", counts, "gzip")
+    zipped = {
+        kind: write_h5ad(folder / f"{kind}.h5ad", arrays, "gzip")
+        for kind, arrays in (("counts", counts), ("normalised values", normalised(counts)))
+    }
     market = write_market(folder / "market", counts)
     wide = folder / "wide.npy"
     np.save(wide, np.random.default_rng(2).poisson(1, (MANY_GENES, FEW_CELLS)).astype("f4"))
-    h5py_seconds = min(time_h5py(zipped) for _ in range(RUNS))
 
     for tool in tools:
         peaks = [
@@ -98,7 +114,10 @@ def measure(tools: list[str], folder: Path) -> None:
             for run in ((plain, "--top", "100"), (plain, "--top-variable", "10"), (wide,))
         ]
         rows = [
-            ("read a gzip h5ad", "times_h5py", h5py_seconds / time_reading(tool, zipped)),
+            *(
+                (f"read a gzip h5ad of {kind}", "times_h5py", lead_over_h5py(tool, path))
+                for kind, path in zipped.items()
+            ),
             ("read matrix.mtx.gz", "ns_an_entry", time_reading(tool, market) * 1e9 / entries),
             ("h5ad, --top 100", "bytes_a_nonzero", peaks[0] / entries),
             ("h5ad, --top-variable 10", "bytes_a_nonzero", peaks[1] / entries),

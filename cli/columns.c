@@ -63,8 +63,17 @@ static bool is_in_order(const name_list *keys, const name_list *names) {
     return true;
 }
 
+/* A no-break space, as pasted from a web page, must not make a group of its own. */
 static void push_value(name_list *to, const char *value) {
-    push_name(to, is_missing(value) ? "" : value);
+    static const char no_break[] = "\xC2\xA0";
+    if (!strstr(value, no_break)) {
+        push_name(to, is_missing(value) ? "" : value);
+        return;
+    }
+    char *const copy = text("%s", value), *cursor = copy;
+    for (char *at = copy; (at = strstr(at, no_break)); *at = ' ') memmove(at, at + 1, strlen(at));
+    push_value(to, cut_field(&cursor, '\t'));
+    release(copy);
 }
 
 static name_list by_name(const listing *l, const name_list *keys, const name_list *values) {

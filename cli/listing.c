@@ -21,6 +21,28 @@ static bool is_index(const listing *l, name_list *first_column) {
     return true;
 }
 
+/* Passes lines above the header: they name nothing, and are less filled than a row with titles. */
+static void pass_titles(listing *l) {
+    enum { MOST_TITLES = 8 };
+    name_list fields = {0};
+    for (int64_t row = 0, most = 0; row < LESSER(rows_of_sheet(&l->rows) - 1, MOST_TITLES); row++) {
+        cut_row(&l->rows, row, &fields);
+        int64_t filled = 0;
+        bool has_title = false;
+        for (int64_t i = 0; i < fields.count; i++) {
+            const char *field = name_at(&fields, i);
+            if (find_name(&l->known, field) >= 0) return;
+            filled += *field != 0;
+            has_title |= is_known_title(field) || (!i && !*field);
+        }
+        if (has_title && filled > most && l->rows.separator != ' ') {
+            l->rows.first += row;
+            return;
+        }
+        most = GREATER(most, filled);
+    }
+}
+
 static void read_titles(listing *l) {
     name_list first = {0}, second = {0};
     cut_row(&l->rows, 0, &first);
@@ -40,6 +62,7 @@ listing *read_listing(const char *path, const name_list *known) {
     *l = (listing){.path = path, .known = index_names(NULL, known, false)};
     l->rows = read_sheet(open_source(NULL, path), &l->known);
     if (!rows_of_sheet(&l->rows)) fail("%s: the file is empty", path);
+    pass_titles(l);
 
     name_list fields = {0};
     buffer matches = {0};

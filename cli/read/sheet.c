@@ -105,13 +105,37 @@ static bool is_comment(const sheet *s, const name_index *known) {
     return is_marked(line) && !(known && find_name(known, line) >= 0);
 }
 
+/* Whether a line ends inside a quoted field, given whether it starts in one. */
+static bool ends_in_quotes(const char *line, bool is_inside) {
+    for (const char *at = strchr(line, '"'); at; at = strchr(at + 1, '"')) {
+        if (is_inside && at[1] == '"')
+            at++;
+        else
+            is_inside = !is_inside && (at == line || strchr("\t;,|", at[-1]));
+    }
+    return is_inside;
+}
+
+/* A spreadsheet's cell may hold line breaks, which become spaces. */
+static void read_lines(sheet *s) {
+    source *file = s->file;
+    bool goes_on = false;
+    for (const char *line; (line = next_filled_line(file));) {
+        int64_t *numbers = RESERVE(file->owner, &s->line_numbers, int64_t, s->lines.count + 1);
+        char *copy = numbers ? add_text(&s->lines, line, strlen(line)) : NULL;
+        if (!copy) return;
+        if (goes_on) copy[-1] = ' ';
+        if (!goes_on) numbers[s->lines.count - 1] = file->at.line;
+        s->lines.count -= goes_on;
+        goes_on = (goes_on || !is_marked(line)) && ends_in_quotes(line, goes_on);
+    }
+    if (goes_on)
+        (void)REFUSE_AT(file, line_of_row(s, s->lines.count - 1), "%s", "a quote is never closed");
+}
+
 sheet read_sheet(source *file, const name_index *known) {
     sheet s = {.file = file, .lines = {.owner = file->owner}};
-    for (const char *line; (line = next_filled_line(file));) {
-        int64_t *numbers = RESERVE(file->owner, &s.line_numbers, int64_t, s.lines.count + 1);
-        if (numbers) numbers[s.lines.count] = file->at.line;
-        if (numbers) add_text(&s.lines, line, strlen(line));
-    }
+    read_lines(&s);
     if (s.lines.count) s.separator = hinted_separator(name_at(&s.lines, 0));
     const int64_t top = s.first = s.separator != 0;
     while (rows_of_sheet(&s) && is_comment(&s, known)) s.first++;

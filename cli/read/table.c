@@ -34,6 +34,7 @@ static void add_marks(decimal_marks *to, decimal_marks more, int64_t lines_befor
     if (!to->point_line && more.point_line) to->point_line = lines_before + more.point_line;
     if (!to->comma_line && more.comma_line) to->comma_line = lines_before + more.comma_line;
     to->point_is_decimal |= more.point_is_decimal;
+    to->point_is_doubtful |= more.point_is_doubtful;
     to->comma_is_decimal |= more.comma_is_decimal;
 }
 
@@ -92,7 +93,7 @@ static bool check_decimal_marks(const table *t) {
         return REFUSE_AT(t->file, marks.comma_line, "%s",
                          "the commas in the numbers may be decimal marks or thousands separators; "
                          "write decimal points and no thousands separators");
-    if (marks.point_line && !marks.point_is_decimal)
+    if (marks.point_is_doubtful && !marks.point_is_decimal)
         add_warning(t->in,
                     "%s, line %" PRId64 ": points are taken as decimal marks, but all of them "
                     "could be thousands separators; if they are, remove them",

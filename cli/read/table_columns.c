@@ -54,10 +54,11 @@ static bool towers_over_the_values(const table_head *head, int64_t column) {
         if (!is_whole_number(field) ||
             (row && strcmp(field, sample_at(head, row - 1, column)) == 0))
             return false;
-        double largest = 1;
-        for (int64_t other = column + 1; other < head->width; other++)
-            largest = fmax(largest, strtod(sample_at(head, row, other), NULL));
-        towering += strtod(field, NULL) > 4 * largest;
+        const double bound = strtod(field, NULL) / 4;
+        int64_t other = column + 1;
+        while (other < head->width && fmax(1, strtod(sample_at(head, row, other), NULL)) < bound)
+            other++;
+        towering += other == head->width;
     }
     return head->sample_count >= 4 && 4 * towering >= 3 * head->sample_count;
 }

@@ -4,7 +4,7 @@
 #include "read/sheet.h"
 #include "read/titles.h"
 
-enum { MOST_LINES = 4096, LONG_LINE = 1 << 15 };
+enum { MOST_LINES = 4096, LONG_LINE = 1 << 13, VERY_LONG_LINE = 1 << 18 };
 
 /* The first lines of the file. */
 typedef struct opening {
@@ -38,7 +38,7 @@ static bool read_opening(opening *o) {
     o->file->keeps_all = true;
     o->after[0] = o->file->at;
     for (int plain = 0, long_ones = 0;
-         plain < MOST_SAMPLES && long_ones < 4 && o->lines.count < MOST_LINES;) {
+         plain < MOST_SAMPLES && long_ones < 6 && o->lines.count < MOST_LINES;) {
         const char *line = next_filled_line(o->file);
         if (!line) break;
         if (!line[strspn(line, (char[]){' ', o->separator, 0})]) continue;
@@ -50,7 +50,8 @@ static bool read_opening(opening *o) {
         add_text(&o->lines, line, strlen(line));
         o->after[o->lines.count] = o->file->at;
         plain += !is_marked(line);
-        long_ones += !is_marked(line) && strlen(line) > LONG_LINE;
+        if (!is_marked(line))
+            long_ones += (strlen(line) > LONG_LINE) + (strlen(line) > VERY_LONG_LINE);
     }
     o->file->keeps_all = false;
     return is_sound(o->in->scope);

@@ -67,11 +67,23 @@ static int64_t count_fields(char *cursor, char separator) {
     return filled;
 }
 
+/* Whether a number of two or more digits has no point, as 980 has none beside 1.234. */
+static bool has_bare_number(const char *numbers, char separator) {
+    for (const char *at = numbers; at; at = strchr(at + 1, separator)) {
+        const char *start = at + (*at == separator);
+        const size_t digits = strspn(start, "0123456789");
+        if (digits > 1 && start[digits] != '.') return true;
+    }
+    return false;
+}
+
 static void note_points(row_parser *p, const char *values) {
+    const char separator = p->head->separator;
     decimal_marks *marks = &p->marks;
-    if (!marks->point_line && strchr(values, '.')) marks->point_line = p->text.lines;
-    if (!marks->point_is_decimal && marks->point_line)
-        marks->point_is_decimal = p->head->separator != ';' || !could_be_thousands(values, '.');
+    if (marks->point_is_decimal || !strchr(values, '.')) return;
+    if (!marks->point_line) marks->point_line = p->text.lines;
+    marks->point_is_decimal = separator == ',' || !could_be_thousands(values, '.');
+    marks->point_is_doubtful |= separator == ';' || has_bare_number(values, separator);
 }
 
 /* Most of a single-cell matrix is zeros. They are not stored, and are passed four at a time. */

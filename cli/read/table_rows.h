@@ -8,7 +8,7 @@
 /* What tells decimal marks from thousands separators. A line of 0 means none. */
 typedef struct decimal_marks {
     int64_t point_line, comma_line;
-    bool point_is_decimal, comma_is_decimal;
+    bool point_is_decimal, comma_is_decimal, point_is_doubtful;
 } decimal_marks;
 
 typedef struct row_parser {

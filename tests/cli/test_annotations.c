@@ -24,6 +24,7 @@ static const char *by_name(const char *condition) {
 Test(annotations, a_file_of_groups_in_each_shape) {
     const char *shapes[][2] = {
         {"cp meta.csv g", "g:type"},
+        {"sed '1s/^/Table S3\\n/; 2s/T cell/T\\xC2\\xA0cell\\xC2\\xA0/' meta.csv >g", "g:type"},
         {"sed 1s/,// meta.csv | tr , '\\t' >g", "g:type"},
         {"(head -n 1 meta.csv; sed 1d meta.csv | sort -r; echo other,B,0,1) >g", "g:type"},
         {"cut -d, -f1,2 meta.csv | sed 1d | sort >g", "g"},

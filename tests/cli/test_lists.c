@@ -10,6 +10,7 @@ Test(lists, the_column_of_genes_is_found) {
         "# regulators, of 2019\nG3\nG6\n",
         "target\tTF\nG0\tG3\nG1\tG6\nG2\tG6\n",
         "G3\tG0\nG6\tG1\n",
+        "Table S1,,\nnote,symbol,family\n\"two\nlines, \"\"quoted\"\"\",G3,a\n5\" long,G6,b\n",
         "E3|G3\nE6|G6\n",
         "sep=:\nE3:G3\nE6:G6\n",
         "G3 0.5\nG6 0.7\n",

@@ -78,6 +78,7 @@ Test(text, likely_slips_get_a_warning) {
         {"cell_id,A,B\nx,0,1\ny,1,0\n", "if they are cells, use --transpose"},
         {"g,x,a,b\nA,900,0,1\nB,700,1,0\nC,800,2,0\nD,950,1,1\n",
          "(x) is taken as data, but looks like ids"},
+        {"g\ta\tb\nA\t7\t980\nB\t1.234\t700\n", "line 3: points are taken as decimal marks"},
         {"g;a;b\nA;7;980\nB;1.234;12.000\n", "line 3: points are taken as decimal marks"},
     };
     for (int i = 0; i < COUNT(cases); i++) {
