@@ -12,7 +12,7 @@ typedef struct watched_file {
 } watched_file;
 
 source *open_input_file(input *in, const char *path) {
-    push_name(&in->out.files, path);
+    add_text(&in->out.files, path, strlen(path));
     source *file = open_source(in->scope, path);
     watched_file *all = RESERVE(in->scope, &in->watched, watched_file, in->watched_count + 1);
     if (!file || !all) return NULL;

@@ -85,7 +85,7 @@ static merit merit_of_separator(sheet *s, const name_index *known) {
 static char find_separator(sheet *s, const name_index *known) {
     char best = s->separator = '\t';
     merit most = merit_of_separator(s, known);
-    for (const char *next = &SEPARATORS[1]; *next; next++) {
+    for (const char *next = &SEPARATORS[1]; *next && s->lines.count; next++) {
         if (!memchr(s->lines.pool.bytes, *next, (size_t)s->lines.pool_used)) continue;
         s->separator = *next;
         const merit found = merit_of_separator(s, known);
@@ -140,7 +140,7 @@ sheet read_sheet(source *file, const name_index *known) {
     const int64_t top = s.first = s.separator != 0;
     while (rows_of_sheet(&s) && is_comment(&s, known)) s.first++;
     if (!rows_of_sheet(&s)) s.first = top; /* Then they are values, such as colours. */
-    if (!s.separator) s.separator = s.lines.count ? find_separator(&s, known) : '\t';
+    if (!s.separator) s.separator = find_separator(&s, known);
     if (s.first == top) return s;
 
     /* The last comment is a header, as in "#tf,target", if it is as wide as the row below it. */

@@ -220,7 +220,8 @@ static void keep_samples(opening *o, int64_t first, table_head *head) {
         name_list *fields = &head->samples[head->sample_count];
         *fields = (name_list){.owner = o->in->scope};
         outline_of(o, line, head->separator, fields);
-        head->sample_count += fields->count >= head->width && !is_counter(name_at(fields, 0));
+        if (fields->count && fields->count >= head->width && !is_counter(name_at(fields, 0)))
+            head->sample_count++;
     }
 }
 

@@ -112,7 +112,10 @@ void write_gene_lists(const result_files *out, const name_list *genes) {
 }
 
 void finish_files(const result_files *out) {
-    output *const all[] = {out->network, out->mi, out->puc, out->bins, out->report};
-    for (size_t i = 0; i < LENGTH(all); i++) finish_output(all[i]);
+    finish_output(out->network);
+    finish_output(out->mi);
+    finish_output(out->puc);
+    finish_output(out->bins);
+    finish_output(out->report);
     for (size_t i = 0; i < MATRICES; i++) finish_output(out->genes[i]);
 }

@@ -19,7 +19,8 @@ static double value_of(const gpuk_block *block, int64_t at) {
     if (block->type == GPUK_FLOAT32) return ((const float *)block->values)[at];
     if (block->type == GPUK_FLOAT64) return ((const double *)block->values)[at];
     if (block->type == GPUK_INT32) return ((const int32_t *)block->values)[at];
-    return block->type == GPUK_UINT16 ? ((const uint16_t *)block->values)[at] : NAN;
+    if (block->type == GPUK_UINT16) return ((const uint16_t *)block->values)[at];
+    return NAN;
 }
 
 /* Two entries for one place give NaN. */

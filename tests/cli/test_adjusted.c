@@ -38,7 +38,7 @@ BACKEND_TEST(adjusted, normalised_values_give_the_network_of_their_counts) {
     cr_assert_str_eq(EDGES("counts.tsv %s --depth sum --stats", flags), want);
     const char *report = load("r.json", NULL);
     expect_words(report, "\"recovery\": {\"scale\": \"log1p\", \"misfits\": 0}");
-    cr_assert_eq(json_number(report, "strata"), CELLS / 20);
+    cr_assert_eq(json_number(report, "strata"), CELLS / 20.0);
 
     want = EDGES("counts.tsv %s --adjust --highly-variable 4", flags);
     cr_assert_eq(count_lines(want), 4 * 3);

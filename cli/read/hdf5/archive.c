@@ -115,7 +115,7 @@ static void note_file(archive *a, hid_t dataset) {
     char path[PATH_MAX] = "";
     if (H5Fget_name(dataset, path, sizeof path) > 0 &&
         position_of(&a->in->out.files, path, false) < 0)
-        push_name(&a->in->out.files, path);
+        add_text(&a->in->out.files, path, strlen(path));
 }
 
 hid_t open_dataset(archive *a, const char *name, int rank, int64_t *shape) {

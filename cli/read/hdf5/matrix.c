@@ -26,14 +26,15 @@ static void renumber(void *job, int worker, int64_t item) {
     (void)worker;
     const renumbering *r = job;
     const int64_t size = r->of->value_form.size, first = item * RENUMBERED_AT_ONCE;
-    int64_t *wide = r->of->index_form.size == 8 ? r->block->indices.bytes : NULL;
+    const bool is_wide = r->of->index_form.size == 8;
+    int64_t *wide = r->block->indices.bytes;
     int32_t *narrow = r->block->indices.bytes;
     for (int64_t at = first; at < LESSER(first + RENUMBERED_AT_ONCE, r->count); at++) {
-        const int64_t feature = wide ? wide[at] : narrow[at];
+        const int64_t feature = is_wide ? wide[at] : narrow[at];
         if (feature < 0 || feature >= r->of->features) continue;
         const int32_t gene = r->of->places[feature];
         if (gene < 0) memset((char *)r->block->values.bytes + at * size, 0, (size_t)size);
-        if (wide)
+        if (is_wide)
             wide[at] = GREATER(gene, 0);
         else
             narrow[at] = GREATER(gene, 0);
