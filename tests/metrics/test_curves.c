@@ -41,12 +41,12 @@ static void check_points(task_column c, int64_t count, const gpuk_curve_point *p
 }
 
 BACKEND_TEST(curves, match_the_oracle) {
-    static const task_shape shapes[] = {
-        {4200, 1, GPUK_FLOAT32, GPUK_FLOAT32, .weighted = true},
+    const task_shape shapes[] = {
+        {4200 / thinning(), 1, GPUK_FLOAT32, GPUK_FLOAT32, .weighted = true},
         {500, 1, GPUK_FLOAT32, GPUK_INT64, .weighted = false},
         {500, 1, GPUK_FLOAT64, GPUK_UINT8, .weighted = false},
         {500, 1, GPUK_FLOAT16, GPUK_INT32, .ignore = true},
-        {2049, 3, GPUK_BFLOAT16, GPUK_INT64, .weighted = true, .ignore = true},
+        {2049 / thinning(), 3, GPUK_BFLOAT16, GPUK_INT64, .weighted = true, .ignore = true},
         {400, 5, GPUK_FLOAT64, GPUK_UINT8, .weighted = true},
         {200, 17, GPUK_FLOAT32, GPUK_INT32, .weighted = false},
         {300, 4, GPUK_FLOAT32, GPUK_FLOAT64, .multilabel = true, .weighted = true}};

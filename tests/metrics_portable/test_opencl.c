@@ -31,7 +31,7 @@ static const void *run(const gpuk_shader_plan *plan, samples in) {
 Test(opencl, agrees_with_the_oracle) {
     need_opencl();
     check_portable(run, opencl.limits, 100);
-    check_large(scorer_of(run, opencl.limits), 1 << 26);
+    check_large(scorer_of(run, opencl.limits), thinning() > 1 ? 1 << 25 : 1 << 26);
     gpuk_opencl_destroy(&opencl);
     opencl_close(&host);
 }

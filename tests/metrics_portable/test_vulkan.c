@@ -89,7 +89,7 @@ static const void *run(const gpuk_shader_plan *plan, samples in) {
 Test(vulkan, agrees_with_the_oracle) {
     need_vulkan();
     check_portable(run, vulkan.limits, vulkan.limits.threads);
-    check_large(scorer_of(run, vulkan.limits), 1 << 26);
+    check_large(scorer_of(run, vulkan.limits), thinning() > 1 ? 1 << 25 : 1 << 26);
     expect_complaints(0);
 }
 
