@@ -1,5 +1,6 @@
 #include "fields.h"
 
+#include <float.h>
 #include <stdint.h>
 #include <stdlib.h>
 #include <string.h>
@@ -78,12 +79,29 @@ static const char *scan_slowly(const char *start, const char *end, double *value
     return end;
 }
 
-/* Up to 15 digits and a power of ten up to 22 are both exact in a double, so one operation
- * rounds correctly. That covers most files, at several times the speed of strtod. */
+static const double tens[] = {1e0,  1e1,  1e2,  1e3,  1e4,  1e5,  1e6,  1e7,
+                              1e8,  1e9,  1e10, 1e11, 1e12, 1e13, 1e14, 1e15,
+                              1e16, 1e17, 1e18, 1e19, 1e20, 1e21, 1e22};
+
+/* A power of ten up to 22 and 15 digits are both exact in a double, so one operation rounds
+ * correctly. x86's long double does that for 19 digits, and rounding it again is right unless it
+ * lies halfway between two doubles. That covers most files, at several times the speed of strtod.
+ */
+static bool scale_exactly(uint64_t whole, int64_t power, double *size) {
+    if (power < -22 || power > 22) return false;
+    if (!(whole >> DBL_MANT_DIG)) {
+        *size = power < 0 ? (double)whole / tens[-power] : (double)whole * tens[power];
+        return true;
+    }
+    if (LDBL_MANT_DIG != 64) return false;
+    const long double wide =
+        power < 0 ? (long double)whole / tens[-power] : (long double)whole * tens[power];
+    *size = (double)wide;
+    const long double mirrored = wide + (wide - *size);
+    return mirrored == *size || (double)mirrored != mirrored;
+}
+
 const char *scan_number(const char *at, char mark, double *value) {
-    static const double tens[] = {1e0,  1e1,  1e2,  1e3,  1e4,  1e5,  1e6,  1e7,
-                                  1e8,  1e9,  1e10, 1e11, 1e12, 1e13, 1e14, 1e15,
-                                  1e16, 1e17, 1e18, 1e19, 1e20, 1e21, 1e22};
     const char *const start = at;
     uint64_t whole = 0;
     int64_t digits = 0, power = 0;
@@ -101,9 +119,8 @@ const char *scan_number(const char *at, char mark, double *value) {
             exponent = (exponent < 9999 ? exponent : 9999) * 10 + (*at - '0');
         power += negative ? -exponent : exponent;
     }
-    if (digits > 19 || whole >> 53 || power < -22 || power > 22)
-        return scan_slowly(start, at, value);
-    const double size = power < 0 ? (double)whole / tens[-power] : (double)whole * tens[power];
+    double size = 0;
+    if (digits > 19 || !scale_exactly(whole, power, &size)) return scan_slowly(start, at, value);
     *value = *start == '-' ? -size : size;
     return at;
 }

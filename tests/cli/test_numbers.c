@@ -47,6 +47,19 @@ Test(numbers, scanning_rounds_as_strtod_does) {
     }
 }
 
+/* 19 digits of the point halfway between two doubles are where rounding twice would go wrong. */
+Test(numbers, scanning_rounds_once) {
+    uint64_t state = 3;
+    for (int i = 0; i < 20000; i++) {
+        char number[64];
+        const double below = 1000 * random_uniform(&state);
+        sprintf(number, "%.18Le", ((long double)below + nextafter(below, INFINITY)) / 2);
+        double got = NAN;
+        scan_number(number, '.', &got);
+        if (got != strtod(number, NULL)) cr_assert_fail("%s is %a", number, got);
+    }
+}
+
 Test(numbers, only_decimals_are_numbers) {
     const char *good[] = {"+1", ".5", "5.", "1,5", "1E+2", "18446744073709551616"};
     const char *bad[] = {"", "-", ".", "1e", "1e+", "0x10", "nan", "inf", "1.2.3", "1 2", "1,2.5"};

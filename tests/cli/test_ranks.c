@@ -26,8 +26,8 @@ Test(ranks, other_methods_and_layouts) {
     save_npy("m.npy", "<f8", false, "(8, 120)", sample, sizeof sample);
     save("two.csv", "g,a,b,c\nA,0,1,1\nB,0,1,0\n");
     expect_same_files(3, "../m.npy -o w.npy --compat");
-    expect_same_files(2,
-                      "../m.npy -o e.dot --transpose --method puc --discretizer binarize --top 50");
+    expect_same_files(
+        2, "../m.npy -o e.dot --transpose --method puc --discretizer binarize --top 50 2>log");
     expect_same_files(
         2, "../m.tsv -o e.tsv --method clr --estimator shrinkage --base 10 --top-per-gene 2");
     expect_same_files(3, "../two.csv -o e.tsv --method mi --discretizer uniform_count");
