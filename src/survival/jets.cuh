@@ -5,7 +5,7 @@
 #include "core/reduce.cuh"
 #include "survival/plan.h"
 
-/* The blocks of every survival kernel but that of products.cuh. */
+/* The blocks of the survival kernels, unless they have a size of their own. */
 enum { GPUK_IMPL_SURVIVAL_THREADS = 128, GPUK_IMPL_SURVIVAL_WARPS = 4 };
 
 static __device__ __forceinline__ double gpuk_impl_survival_read(gpuk_impl_survival_source source,

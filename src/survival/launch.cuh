@@ -108,6 +108,12 @@ static inline bool gpuk_impl_survival_is_narrow(const gpuk_impl_survival_plan &p
     return true;
 }
 
+static inline gpuk_impl_grid gpuk_impl_survival_narrow_grid(const gpuk_impl_survival_plan &plan) {
+    const int warps = GPUK_IMPL_SURVIVAL_NARROW_THREADS / 32;
+    return {gpuk_impl_ceil_div(plan.slabs, warps), 32 * warps,
+            warps * gpuk_impl_survival_narrow_warp::place(plan, 4)};
+}
+
 static inline gpuk_impl_survival_scratch
 gpuk_impl_survival_model_scratch(const gpuk_context *context, const gpuk_impl_survival_plan &plan) {
     const int64_t stored_terms = gpuk_impl_survival_is_narrow(plan) ? 0 : plan.term_count;
@@ -132,8 +138,10 @@ static inline gpuk_status gpuk_impl_survival_launch_term(const gpuk_impl_surviva
         job.partial = scratch.partial + term.start;
     }
     const auto launch = [&] {
+        job.cut();
         return gpuk_impl_launch(context, kernels.products,
-                                {plan.slabs * job.parts(), 32 * job.warps(), job.shared_bytes()},
+                                {plan.slabs * job.parts, 32 * job.warps(),
+                                 8 * job.panels * gpuk_impl_survival_panel::size},
                                 job);
     };
     if (job.weights && (!job.symmetric || job.left.columns > job.height)) GPUK_IMPL_TRY(launch());
@@ -182,7 +190,7 @@ static inline gpuk_status gpuk_impl_survival_launch_model(const gpuk_impl_surviv
     GPUK_IMPL_TRY(gpuk_impl_survival_reset(context, args->invalid));
     GPUK_IMPL_TRY(gpuk_impl_survival_is_narrow(plan)
                       ? gpuk_impl_launch(context, kernels.sum_narrow,
-                                         gpuk_impl_survival_grid(32 * plan.slabs), plan,
+                                         gpuk_impl_survival_narrow_grid(plan), plan,
                                          scratch.partial)
                       : gpuk_impl_survival_launch_wide(kernels, context, plan, scratch));
     GPUK_IMPL_TRY(scratch.add_up(kernels, context));

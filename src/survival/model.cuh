@@ -6,30 +6,33 @@
 #include "survival/model_narrow.cuh"
 #include "survival/products.cuh"
 
-/* The product of this lane's design row with the coefficients. Four lanes read each row, so that
- * a load uses whole sectors, and they take their four rows together. */
+/* The product of this lane's design row with the coefficients. Each half of the warp reads its 16
+ * rows together, a cache line of each at a time. */
 static __device__ __forceinline__ double
 gpuk_impl_survival_product(const gpuk_survival_design &design, const double *coefficients,
                            int64_t row, int64_t count) {
-    const int part = gpuk_impl_lane() % 4;
-    const double *rows[4];
-    double sums[4] = {}, own = 0;
-#pragma unroll
-    for (int k = 0; k < 4; k++)
-        rows[k] = design.matrix + GPUK_IMPL_MIN(row - part + k, count - 1) * design.stride;
-#pragma unroll 8
-    for (int j = part; j < (int)design.columns; j += 4) {
+    const int part = gpuk_impl_lane() % 16, rows = (int)GPUK_IMPL_MIN(count - (row - part), 16);
+    double sums[16] = {};
+#pragma unroll 2
+    for (int j = part; j < (int)design.columns; j += 16) {
         const double coefficient = __ldg(coefficients + design.first + j);
+        const double *from = design.matrix + (row - part) * design.stride + j;
 #pragma unroll
-        for (int k = 0; k < 4; k++) sums[k] = fma(__ldg(rows[k] + j), coefficient, sums[k]);
+        for (int k = 0; k < 16; k++, from += design.stride)
+            sums[k] = fma(k < rows ? __ldg(from) : 0, coefficient, sums[k]);
     }
+    /* In each round a lane keeps the half of its rows that its own is in, and sends the rest. */
 #pragma unroll
-    for (int k = 0; k < 4; k++) {
-        sums[k] += gpuk_impl_from_lane(sums[k], gpuk_impl_lane() ^ 1);
-        sums[k] += gpuk_impl_from_lane(sums[k], gpuk_impl_lane() ^ 2);
-        if (k == part) own = sums[k];
-    }
-    return own;
+    for (int kept = 8; kept > 0; kept /= 2)
+#pragma unroll
+        for (int k = 0; k < 8; k++) {
+            if (k >= kept) continue;
+            const bool upper = part & kept;
+            const double low = sums[k], high = sums[k + kept];
+            sums[k] = (upper ? high : low) +
+                      gpuk_impl_from_lane(upper ? low : high, gpuk_impl_lane() ^ kept);
+        }
+    return sums[0];
 }
 
 /* The weights of a term are padded with zeros to whole blocks. */
@@ -42,13 +45,17 @@ GPUK_IMPL_ON_DEMAND __device__ __forceinline__ void
 gpuk_impl_survival_weigh(const gpuk_impl_survival_plan &plan, double *weights) {
     const int64_t row = gpuk_impl_thread_index(), count = plan.args.rows.count;
     double in[GPUK_IMPL_SURVIVAL_INPUTS] = {}, jet[GPUK_IMPL_SURVIVAL_SLOTS];
-    gpuk_impl_survival_read_offsets(plan, row, in);
+#pragma unroll
+    for (int i = 0; i < GPUK_IMPL_SURVIVAL_SCALARS; i++)
+        in[i] = gpuk_impl_survival_read(gpuk_impl_survival_offset(&plan, i),
+                                        GPUK_IMPL_MIN(row, count - 1));
 #pragma unroll
     for (int a = 0; a < 4; a++)
         if (plan.designs[a].columns)
             in[a] = gpuk_impl_survival_primary(
                 in[a],
                 gpuk_impl_survival_product(plan.designs[a], plan.args.coefficients, row, count));
+    if (row >= count) in[GPUK_IMPL_SURVIVAL_W] = 0;
     gpuk_impl_survival_any_row<2>(in, gpuk_impl_survival_scale(&plan.args.rows), jet);
     gpuk_impl_survival_count(plan.args.invalid, jet, row);
 #pragma unroll

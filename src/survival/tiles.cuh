@@ -24,10 +24,9 @@ __device__ __forceinline__ void gpuk_impl_survival_await_copies() {
 #endif
 }
 
-static __device__ __forceinline__ void gpuk_impl_survival_prefetch(const double *value) {
-#ifdef __CUDA_ARCH__
-    asm volatile("prefetch.global.L2 [%0];" ::"l"(value));
-#endif
+/* The warp's number in its block. Through a shuffle, the compiler knows that its lanes agree. */
+static __device__ __forceinline__ int gpuk_impl_survival_warp() {
+    return gpuk_impl_from_lane((int)threadIdx.x / 32, 0);
 }
 
 /* A warp adds an 8 x 4 by 4 x 8 product. Lane 4 i + k holds a[i][k] and b[k][i], and entries
@@ -72,17 +71,6 @@ static __device__ __forceinline__ void gpuk_impl_survival_store_piece(const doub
 #pragma unroll
     for (int k = 0; k < 2; k++)
         if (y < height && x + k < width) matrix[y * width + x + k] = sum[k];
-}
-
-/* The offsets and other inputs of a row. One past the end gets no weight. */
-static __device__ __forceinline__ void
-gpuk_impl_survival_read_offsets(const gpuk_impl_survival_plan &plan, int64_t row, double *in) {
-    const int64_t count = plan.args.rows.count;
-#pragma unroll
-    for (int i = 0; i < GPUK_IMPL_SURVIVAL_SCALARS; i++)
-        in[i] = gpuk_impl_survival_read(gpuk_impl_survival_offset(&plan, i),
-                                        GPUK_IMPL_MIN(row, count - 1));
-    if (row >= count) in[GPUK_IMPL_SURVIVAL_W] = 0;
 }
 
 #endif
