@@ -9,6 +9,10 @@
 struct gpuk_impl_cuda_call : gpuk_impl_call {
     gpuk_impl_budget device = {};
 
+    /* The driver moves pageable memory through one pinned buffer on one thread, at a fifth of the
+     * bus's rate. Large copies go in pieces instead, each thread with a buffer of its own. */
+    static constexpr uint64_t worth_staging = 24 << 20;
+
     /* Starts CUDA on the current device, or with `select` on the context's until the call ends. */
     bool begin(const gpuk_context *given, bool select) {
         if (!gpuk_impl_begin(this, given) || !check(cudaGetDevice(&ordinal))) return false;
@@ -140,6 +144,31 @@ struct gpuk_impl_cuda_call : gpuk_impl_call {
                wait();
     }
 
+    /* Makes the buffers for a copy of that size, and returns the bytes of one piece. */
+    uint64_t prepare_pieces(uint64_t bytes) {
+        /* Larger pieces move faster, but take longer to pin. */
+        const uint64_t wanted = bytes < 1 << 29 ? 1 << 19 : 1 << 22;
+        if (piece_bytes >= wanted) return piece_bytes;
+        if (pinned) cudaFreeHost(pinned);
+        pinned = nullptr;
+        piece_bytes = wanted;
+        if (running())
+            check(cudaMallocHost(&pinned,
+                                 (uint64_t)gpuk_impl_workers(this, most_copiers) * piece_bytes));
+        return piece_bytes;
+    }
+
+    /* Fills a piece's buffer, and returns how many of its bytes are to be sent. */
+    using packer = uint64_t(const void *job, int64_t piece, char *buffer);
+
+    /* Sends prepared pieces to `to`, a whole piece apart. Like upload_rows, it can overlap kernels.
+     */
+    bool upload_pieces(char *to, int64_t pieces, packer *pack, const void *job) {
+        return stage(
+            {this, to, (const char *)job, (uint64_t)pieces * piece_bytes, 0, 0, true, pack},
+            pieces);
+    }
+
     /* Has other threads touch the pages of a host array while the GPU works. Faulting them in would
      * otherwise take longer than the copy that fills them. */
     void touch_ahead(void *array, uint64_t bytes) {
@@ -184,12 +213,11 @@ struct gpuk_impl_cuda_call : gpuk_impl_call {
         const char *from;
         uint64_t bytes, width, pitch;
         bool upload;
+        packer *pack = nullptr; /* With one, `from` is its job. */
     };
 
-    /* The driver moves pageable memory through one pinned buffer on one thread, at a fifth of the
-     * bus's rate. Large copies go in pieces instead, each thread with a buffer of its own. */
-    enum : uint64_t { worth_staging = 24 << 20, huge_page = 2 << 20 };
-    enum { most_copiers = 16, most_touchers = 4 };
+    static constexpr uint64_t huge_page = 2 << 20;
+    enum { most_copiers = 12, most_touchers = 4 };
 
     allocation *allocations = nullptr;
     int ordinal = 0, ordinal_to_restore = -1;
@@ -234,13 +262,14 @@ struct gpuk_impl_cuda_call : gpuk_impl_call {
         const transfer &t = *(const transfer *)job;
         gpuk_impl_cuda_call &call = *t.call;
         const uint64_t first = (uint64_t)piece * call.piece_bytes;
-        const uint64_t bytes = GPUK_IMPL_MIN(t.bytes - first, call.piece_bytes);
+        uint64_t bytes = GPUK_IMPL_MIN(t.bytes - first, call.piece_bytes);
         char *buffer = call.pinned + (uint64_t)worker * call.piece_bytes;
         cudaStream_t &stream = call.copy_streams[worker];
         if (!call.check(cudaSetDevice(call.ordinal))) return;
         if (!stream && !call.check(cudaStreamCreateWithFlags(&stream, cudaStreamNonBlocking)))
             return;
-        for (uint64_t done = 0, run; t.upload && done < bytes; done += run) {
+        if (t.pack) bytes = t.pack(t.from, piece, buffer);
+        for (uint64_t done = 0, run; t.upload && !t.pack && done < bytes; done += run) {
             const uint64_t row = (first + done) / t.width, column = (first + done) % t.width;
             run = GPUK_IMPL_MIN(bytes - done, t.width - column);
             memcpy(buffer + done, t.from + row * t.pitch + column, run);
@@ -252,19 +281,14 @@ struct gpuk_impl_cuda_call : gpuk_impl_call {
             memcpy(t.to + first, buffer, bytes);
     }
 
+    bool stage(transfer job, int64_t pieces) {
+        return gpuk_impl_parallel(this, nullptr, gpuk_impl_workers(this, most_copiers), pieces,
+                                  copy_piece, &job);
+    }
+
     bool stage(transfer job) {
-        const int workers = gpuk_impl_workers(this, most_copiers);
-        /* Larger pieces move faster, but take longer to pin. */
-        const uint64_t wanted = job.bytes < 1 << 29 ? 1 << 19 : 1 << 22;
-        if (running() && piece_bytes < wanted) {
-            if (pinned) cudaFreeHost(pinned);
-            pinned = nullptr;
-            piece_bytes = wanted;
-            check(cudaMallocHost(&pinned, (uint64_t)workers * piece_bytes));
-        }
-        const int64_t pieces =
-            running() ? gpuk_impl_ceil_div((int64_t)job.bytes, (int64_t)piece_bytes) : 0;
-        return gpuk_impl_parallel(this, nullptr, workers, pieces, copy_piece, &job);
+        return stage(job,
+                     gpuk_impl_ceil_div((int64_t)job.bytes, (int64_t)prepare_pieces(job.bytes)));
     }
 };
 

@@ -48,17 +48,24 @@ GPUK_IMPL_INLINE double gpuk_impl_mul(double a, double b) {
 #endif
 }
 
-/* ln(a / b) for positive normal numbers, to a few ulps even where a is close to b. It has no
- * branch or table, so loops over it vectorise. */
-GPUK_IMPL_INLINE double gpuk_impl_log_ratio(double a, double b) {
-    /* Scale b by the power of two that is nearest a / b; then ln(a / b) = 2 atanh(s), |s| < 0.21.
-     */
+/* A ratio whose logarithm is exponent ln 2 + 2 atanh(s), with |s| < 0.21. */
+typedef struct gpuk_impl_reduced_ratio {
+    double exponent, s;
+} gpuk_impl_reduced_ratio;
+
+/* It scales b by the power of two that is nearest a / b. */
+GPUK_IMPL_INLINE gpuk_impl_reduced_ratio gpuk_impl_reduce_ratio(double a, double b) {
     const uint64_t bias = 1ULL << 63, half = 1ULL << 51;
     const uint64_t biased = (gpuk_impl_bits(a) - gpuk_impl_bits(b) + bias + half) >> 52;
     const double exponent =
         gpuk_impl_from_bits(0x4330000000000000ULL | biased) - (4503599627370496.0 + 2048);
     const double scaled = gpuk_impl_from_bits(gpuk_impl_bits(b) + (biased << 52) - bias);
-    const double s = (a - scaled) / (a + scaled), z = gpuk_impl_mul(s, s);
+    const gpuk_impl_reduced_ratio reduced = {exponent, (a - scaled) / (a + scaled)};
+    return reduced;
+}
+
+GPUK_IMPL_INLINE double gpuk_impl_log_reduced(gpuk_impl_reduced_ratio ratio) {
+    const double s = ratio.s, z = gpuk_impl_mul(s, s);
     const double zz = gpuk_impl_mul(z, z);
     double even = gpuk_impl_mul(zz, 2.0 / 19) + 2.0 / 15;
     double odd = gpuk_impl_mul(zz, 2.0 / 21) + 2.0 / 17;
@@ -69,7 +76,13 @@ GPUK_IMPL_INLINE double gpuk_impl_log_ratio(double a, double b) {
     even = gpuk_impl_mul(zz, even) + 2.0 / 3;
     odd = gpuk_impl_mul(zz, odd) + 2.0 / 5;
     const double series = gpuk_impl_mul(z, even) + gpuk_impl_mul(zz, odd) + 2;
-    return gpuk_impl_mul(exponent, GPUK_IMPL_LN2) + gpuk_impl_mul(s, series);
+    return gpuk_impl_mul(ratio.exponent, GPUK_IMPL_LN2) + gpuk_impl_mul(s, series);
+}
+
+/* ln(a / b) for positive normal numbers, to a few ulps even where a is close to b. It has no
+ * branch or table, so loops over it vectorise. */
+GPUK_IMPL_INLINE double gpuk_impl_log_ratio(double a, double b) {
+    return gpuk_impl_log_reduced(gpuk_impl_reduce_ratio(a, b));
 }
 
 #endif

@@ -8,7 +8,7 @@
 #ifndef GPUK_NETWORK_BINS_BLOCKS_H
 #define GPUK_NETWORK_BINS_BLOCKS_H
 
-#include "core/math.h"
+#include "core/array.h"
 
 /* A candidate cut: the cells to its left, its distance from the maximum, and the best total of
  * the blocks to its left. */
@@ -51,12 +51,17 @@ GPUK_IMPL_INLINE double gpuk_impl_block_cells(gpuk_impl_boundary start, gpuk_imp
     return fabs(end.before - start.before) + 1e-30;
 }
 
-GPUK_IMPL_INLINE double gpuk_impl_log_rate(gpuk_impl_boundary start, gpuk_impl_boundary end) {
+GPUK_IMPL_INLINE gpuk_impl_reduced_ratio gpuk_impl_reduced_rate(gpuk_impl_boundary start,
+                                                                gpuk_impl_boundary end) {
     const double width = fabs(start.length - end.length);
     const uint64_t subnormal = (gpuk_impl_bits(width) - (1ULL << 52)) >> 63;
     const double lift = gpuk_impl_from_bits((1023 + (subnormal << 6)) << 52);
-    return gpuk_impl_log_ratio(gpuk_impl_mul(gpuk_impl_block_cells(start, end), lift),
-                               gpuk_impl_mul(width, lift));
+    return gpuk_impl_reduce_ratio(gpuk_impl_mul(gpuk_impl_block_cells(start, end), lift),
+                                  gpuk_impl_mul(width, lift));
+}
+
+GPUK_IMPL_INLINE double gpuk_impl_log_rate(gpuk_impl_boundary start, gpuk_impl_boundary end) {
+    return gpuk_impl_log_reduced(gpuk_impl_reduced_rate(start, end));
 }
 
 /* The total of a partition whose last block runs from `start` to `end`. */
@@ -71,15 +76,11 @@ GPUK_IMPL_INLINE double gpuk_impl_block_total(gpuk_impl_boundary start, gpuk_imp
 }
 
 GPUK_IMPL_INLINE int32_t gpuk_impl_float_bits(float value) {
-    int32_t bits;
-    memcpy(&bits, &value, sizeof bits);
-    return bits;
+    return (int32_t)gpuk_impl_bits_of_float(value);
 }
 
 GPUK_IMPL_INLINE float gpuk_impl_float_from(int32_t bits) {
-    float value;
-    memcpy(&value, &bits, sizeof value);
-    return value;
+    return gpuk_impl_float_of_bits((uint32_t)bits);
 }
 
 /* To [low, high], both positive. gcc would make branches of the same comparisons on floats. */

@@ -3,7 +3,7 @@
 #ifndef GPUK_NETWORK_GENES_ADD_CUH
 #define GPUK_NETWORK_GENES_ADD_CUH
 
-#include "network/run.cuh"
+#include "network/genes/squeeze.cuh"
 
 /* What the first pass finds. It lies just before the genes' counts. */
 struct gpuk_impl_findings {
@@ -127,7 +127,8 @@ GPUK_IMPL_ON_DEMAND static bool gpuk_impl_upload_on_cuda(gpuk_impl_run *run,
         call.upload_rows(copy, slice->values, 1, stored * size, stored * size);
         call.upload_rows(copy + value_bytes, slice->indices, 1, index_bytes, index_bytes);
         slice->indices = copy + value_bytes;
-    } else {
+    } else if (slice->stride != slice->columns ||
+               !gpuk_impl_upload_squeezed(call, copy, (const char *)slice->values, stored * size)) {
         call.upload_rows(copy, slice->values, slice->rows, slice->columns * size,
                          slice->stride * size);
         slice->stride = slice->columns;

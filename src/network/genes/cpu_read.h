@@ -56,6 +56,21 @@ GPUK_IMPL_INLINE void gpuk_impl_convert(const void *from, gpuk_type type, int64_
     for (int32_t i = 0; i < count; i++) to[i] = gpuk_impl_typed_value(from, type, first + i);
 }
 
+/* A dense row is mostly zeros, so only the others are converted. */
+static inline void gpuk_impl_fill_dense_batch(gpuk_impl_reader *reader, const float *values,
+                                              int32_t count) {
+    int32_t *columns = reader->columns, kept = 0;
+    for (int32_t i = 0; i < count; i++) {
+        columns[kept] = i;
+        kept += gpuk_impl_bits_of_float(values[i]) << 1 != 0;
+    }
+    for (int32_t i = 0, done = (int32_t)reader->done; i < kept; i++) {
+        reader->values[i] = values[columns[i]];
+        columns[i] += done;
+    }
+    reader->count = kept;
+}
+
 /* Adds `count` stored values from `first` on to an empty batch. */
 static inline void gpuk_impl_fill_batch(gpuk_impl_reader *reader, int64_t first, int32_t count) {
     const gpuk_impl_slice slice = *reader->slice;
@@ -93,7 +108,11 @@ static inline bool gpuk_impl_next_batch(gpuk_impl_reader *reader) {
         const int64_t left = gpuk_impl_stored(slice, reader->row, reader->row + 1) - reader->done;
         if (left == 0 || gpuk_impl_place_of(places, slice->first_row + reader->row) < 0) continue;
         const int32_t count = (int32_t)GPUK_IMPL_MIN(left, GPUK_IMPL_BATCH);
-        gpuk_impl_fill_batch(reader, gpuk_impl_row_start(slice, reader->row) + reader->done, count);
+        const int64_t first = gpuk_impl_row_start(slice, reader->row) + reader->done;
+        if (!slice->offsets && slice->type == GPUK_FLOAT32)
+            gpuk_impl_fill_dense_batch(reader, (const float *)slice->values + first, count);
+        else
+            gpuk_impl_fill_batch(reader, first, count);
         reader->done += count;
         return true;
     }

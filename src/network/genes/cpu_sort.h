@@ -15,16 +15,12 @@ typedef struct gpuk_impl_sorting {
 
 /* An integer that sorts as a float does, and back. */
 static inline uint32_t gpuk_impl_float_key(float value) {
-    uint32_t bits;
-    memcpy(&bits, &value, sizeof bits);
+    const uint32_t bits = gpuk_impl_bits_of_float(value);
     return bits >> 31 ? 0 - bits : bits | 1U << 31;
 }
 
 static inline float gpuk_impl_from_float_key(uint32_t key) {
-    const uint32_t bits = key >> 31 ? key ^ 1U << 31 : 0 - key;
-    float value;
-    memcpy(&value, &bits, sizeof value);
-    return value;
+    return gpuk_impl_float_of_bits(key >> 31 ? key ^ 1U << 31 : 0 - key);
 }
 
 /* A record is a key and a cell: one word for a float, and two for a double. */

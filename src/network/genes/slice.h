@@ -2,7 +2,7 @@
 #ifndef GPUK_NETWORK_GENES_SLICE_H
 #define GPUK_NETWORK_GENES_SLICE_H
 
-#include "core/math.h"
+#include "core/array.h"
 #include "network/genes_api.h"
 
 /* Beyond this, a width times a bin count could overflow. */
@@ -49,33 +49,14 @@ GPUK_IMPL_INLINE int64_t gpuk_impl_stored(const gpuk_impl_slice *slice, int64_t 
                           : (end - first) * slice->columns;
 }
 
-/* A 16-bit float with `fraction` bits after the point: 10 for float16 and 7 for bfloat16. */
-GPUK_IMPL_INLINE double gpuk_impl_short_float(uint16_t bits, int fraction) {
-    const uint64_t size = bits & 0x7FFFU, top = 0x7FFFU >> fraction;
-    const uint64_t exponent = size >> fraction, bias = top / 2;
-    /* A subnormal is read as if it had the leading 1 of the least exponent, and then loses it. */
-    const uint64_t lifted = size + ((uint64_t)(exponent == 0) << fraction);
-    double value = gpuk_impl_from_bits((lifted << (52 - fraction)) + ((1023 - bias) << 52));
-    if (exponent == 0) value -= gpuk_impl_from_bits((1024 - bias) << 52);
-    if (exponent == top) value = gpuk_impl_nan(); /* Infinity is refused just the same. */
-    return bits >> 15 ? -value : value;
-}
-
+/* The usual types are read in line, so that a loop over one of them can vectorise. */
 GPUK_IMPL_INLINE double gpuk_impl_typed_value(const void *values, gpuk_type type, int64_t at) {
-    switch (type) {
-    case GPUK_FLOAT32: return ((const float *)values)[at];
-    case GPUK_FLOAT64: return ((const double *)values)[at];
-    case GPUK_FLOAT16: return gpuk_impl_short_float(((const uint16_t *)values)[at], 10);
-    case GPUK_BFLOAT16: return gpuk_impl_short_float(((const uint16_t *)values)[at], 7);
-    case GPUK_INT8: return ((const signed char *)values)[at];
-    case GPUK_UINT8: return ((const uint8_t *)values)[at];
-    case GPUK_INT16: return ((const short *)values)[at];
-    case GPUK_UINT16: return ((const uint16_t *)values)[at];
-    case GPUK_INT32: return ((const int32_t *)values)[at];
-    case GPUK_UINT32: return ((const uint32_t *)values)[at];
-    case GPUK_INT64: return (double)((const int64_t *)values)[at];
-    default: return (double)((const uint64_t *)values)[at];
-    }
+    if (type == GPUK_FLOAT32) return ((const float *)values)[at];
+    if (type == GPUK_FLOAT64) return ((const double *)values)[at];
+    if (type == GPUK_INT32) return ((const int32_t *)values)[at];
+    if (type == GPUK_INT64) return (double)((const int64_t *)values)[at];
+    return type == GPUK_UINT16 ? ((const uint16_t *)values)[at]
+                               : gpuk_impl_rarer_element(values, type, at);
 }
 
 GPUK_IMPL_INLINE int64_t gpuk_impl_sparse_index(const gpuk_impl_slice *slice, int64_t at) {

@@ -62,7 +62,7 @@ struct gpuk_impl_thread_pair : gpuk_impl_pair {
  * leave of a column is the count of its last slot. Mirrored, it does the same sums with the chunk's
  * genes as the sources, and those from `first_source` on as the targets. */
 template <class Count, bool mirrored>
-__global__ void __launch_bounds__(128, mirrored ? 4 : 5)
+__global__ void __launch_bounds__(128, 5)
     gpuk_impl_specific_kernel(gpuk_impl_table table, gpuk_impl_chunk chunk, gpuk_impl_mirror mirror,
                               int32_t first_source) {
     const gpuk_impl_thread_pair own(table, chunk, first_source);

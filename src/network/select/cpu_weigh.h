@@ -14,7 +14,7 @@ static inline bool gpuk_impl_for_rows(gpuk_impl_run *run, const char *stage, int
     return gpuk_impl_parallel(run->call, stage, workers, items, task, (void *)job);
 }
 
-static inline void gpuk_impl_fit_gene(void *argument, int64_t own, int worker) {
+GPUK_IMPL_INLINE void gpuk_impl_fit_gene(void *argument, int64_t own, int worker) {
     (void)worker;
     const gpuk_impl_weighing *job = (const gpuk_impl_weighing *)argument;
     const int64_t gene = job->kept_genes[own];
@@ -25,13 +25,23 @@ static inline void gpuk_impl_fit_gene(void *argument, int64_t own, int worker) {
             gpuk_impl_add_first(first, gpuk_impl_first_of(job, row[job->kept_genes[i]], i != own));
     const gpuk_impl_fit means = gpuk_impl_fit_means(first);
     gpuk_impl_second_pass second = {0, 0};
-    for (int32_t i = 0; i < job->kept; i++)
-        if (i != own) gpuk_impl_add_second(job, &second, &means, row[job->kept_genes[i]]);
+    /* The sums must be made in order, but their logarithms can be taken many at a time. */
+    enum { LANES = 32 };
+    for (int32_t base = 0; base < job->kept; base += LANES) {
+        double scores[LANES], gaps[LANES];
+        for (int32_t i = 0; i < LANES; i++)
+            scores[i] = row[job->kept_genes[GPUK_IMPL_MIN(base + i, job->kept - 1)]];
+        for (int32_t i = 0; i < LANES; i++)
+            gaps[i] = gpuk_impl_gamma_gap(scores[i], means.gamma_mean);
+        for (int32_t i = 0; i < LANES && base + i < job->kept; i++)
+            if (base + i != own) gpuk_impl_add_second(job, &second, &means, scores[i], gaps[i]);
+    }
     job->fits[gene] = gpuk_impl_finish_fit(first, second);
 }
+GPUK_IMPL_SIMD_TASK(gpuk_impl_fit_gene)
 
 static inline bool gpuk_impl_fit_on_cpu(gpuk_impl_run *run, const gpuk_impl_weighing *job) {
-    return gpuk_impl_for_rows(run, NULL, job->kept, gpuk_impl_fit_gene, job);
+    return gpuk_impl_for_rows(run, NULL, job->kept, gpuk_impl_fit_gene_for(run->call), job);
 }
 
 /* F of each gene of a band for its score with gene b, then b's own for each. */

@@ -17,8 +17,12 @@ GPUK_IMPL_ON_DEMAND __global__ void gpuk_impl_fit_kernel(gpuk_impl_weighing job)
     });
     const gpuk_impl_fit means = gpuk_impl_fit_means(first);
     gpuk_impl_second_pass second = {0, 0};
-    for (int32_t i = (int32_t)threadIdx.x; i < job.kept; i += step)
-        if (i != own) gpuk_impl_add_second(&job, &second, &means, row[job.kept_genes[i]]);
+    for (int32_t i = (int32_t)threadIdx.x; i < job.kept; i += step) {
+        const double score = row[job.kept_genes[i]];
+        if (i != own)
+            gpuk_impl_add_second(&job, &second, &means, score,
+                                 gpuk_impl_gamma_gap(score, means.gamma_mean));
+    }
     second = {gpuk_impl_block_reduce(second.squares), gpuk_impl_block_reduce(second.gap)};
     if (threadIdx.x == 0) job.fits[gene] = gpuk_impl_finish_fit(first, second);
 }

@@ -79,9 +79,9 @@ GPUK_IMPL_INLINE double gpuk_impl_gamma_gap(double score, double mean) {
 
 GPUK_IMPL_INLINE void gpuk_impl_add_second(const gpuk_impl_weighing *job,
                                            gpuk_impl_second_pass *pass, const gpuk_impl_fit *means,
-                                           double score) {
+                                           double score, double gap) {
     pass->squares += (score - means->mean) * (score - means->mean);
-    if (gpuk_impl_is_fitted(job, score)) pass->gap += gpuk_impl_gamma_gap(score, means->gamma_mean);
+    if (gpuk_impl_is_fitted(job, score)) pass->gap += gap;
 }
 
 GPUK_IMPL_INLINE gpuk_impl_fit gpuk_impl_fit_means(gpuk_impl_first_pass first) {
