@@ -44,23 +44,29 @@ GPUK_IMPL_INLINE void gpuk_impl_set_lane(gpuk_impl_end_group *group, int lane,
     group->best[lane] = boundary.best;
 }
 
-/* The logarithm is most of the work, so a start's are kept from its offer for its challenge. A
- * start among the group's own ends meets only the later ones, and may skip the first half. */
+/* Offers a start to the lanes from `first` on. The logarithm is most of the work, so it is kept for
+ * the start's challenge. It goes in short steps, which the processor can overlap across the lanes.
+ */
 GPUK_IMPL_INLINE void gpuk_impl_offer_start(gpuk_impl_end_group *group, gpuk_impl_boundary start,
-                                            int32_t k, int first_half,
-                                            double *__restrict log_rates) {
-    for (int half = first_half; half < 2; half++) {
-        const int first = half * GPUK_IMPL_HALF;
-        for (int lane = first; lane < first + GPUK_IMPL_HALF; lane++) {
-            const gpuk_impl_boundary end = gpuk_impl_lane_end(group, lane);
-            log_rates[lane] = gpuk_impl_log_rate(start, end);
-            const double total =
-                gpuk_impl_total_at_rate(start, end, log_rates[lane], group->prior[lane]);
-            const double offer = end.before > start.before ? total : end.best;
-            const double from = group->from[lane];
-            group->from[lane] = offer > end.best ? k : from;
-            group->best[lane] = offer > end.best ? offer : end.best;
-        }
+                                            int32_t k, int first, double *__restrict log_rates) {
+    double exponents[GPUK_IMPL_ENDS], rests[GPUK_IMPL_ENDS];
+    for (int lane = first; lane < GPUK_IMPL_ENDS; lane++) {
+        const gpuk_impl_reduced_ratio rate =
+            gpuk_impl_reduced_rate(start, gpuk_impl_lane_end(group, lane));
+        exponents[lane] = rate.exponent;
+        rests[lane] = rate.s;
+    }
+    for (int lane = first; lane < GPUK_IMPL_ENDS; lane++) {
+        const gpuk_impl_reduced_ratio rate = {exponents[lane], rests[lane]};
+        log_rates[lane] = gpuk_impl_log_reduced(rate);
+    }
+    for (int lane = first; lane < GPUK_IMPL_ENDS; lane++) {
+        const gpuk_impl_boundary end = gpuk_impl_lane_end(group, lane);
+        const double total =
+            gpuk_impl_total_at_rate(start, end, log_rates[lane], group->prior[lane]);
+        const double offer = end.before > start.before ? total : end.best, from = group->from[lane];
+        group->from[lane] = offer > end.best ? k : from;
+        group->best[lane] = offer > end.best ? offer : end.best;
     }
 }
 
@@ -237,8 +243,11 @@ GPUK_IMPL_INLINE void gpuk_impl_best_partition(const gpuk_impl_partition *p, int
             }
             const int32_t place =
                 i >= rivals ? i - rivals : GPUK_IMPL_ENDS + (awake.crowded ? 0 : i);
-            gpuk_impl_offer_start(&group, gpuk_impl_boundary_at(p, k), k,
-                                  i - rivals >= GPUK_IMPL_HALF - 1, p->log_rates[place]);
+            const gpuk_impl_boundary start = gpuk_impl_boundary_at(p, k);
+            if (i - rivals < GPUK_IMPL_HALF - 1)
+                gpuk_impl_offer_start(&group, start, k, 0, p->log_rates[place]);
+            else /* One of the later ends, which only those after it can use. */
+                gpuk_impl_offer_start(&group, start, k, GPUK_IMPL_HALF, p->log_rates[place]);
         }
         if (first + GPUK_IMPL_ENDS <= values)
             starts = gpuk_impl_prune_starts(p, &group, awake.crowded ? starts : 0, starts, margin);

@@ -51,20 +51,24 @@ GPUK_IMPL_INLINE void gpuk_impl_add_eight(const gpuk_impl_bit_block *of_cell, co
     *carry = eight;
 }
 
-/* Eight planes hold this many cells, in whole steps of 16. */
-#define GPUK_IMPL_CELLS_AT_ONCE 240
+/* A row is counted in parts, of as many cells as eight planes hold in whole steps of 16. */
+#define GPUK_IMPL_PART_CELLS 240
 
-/* Sets 256 counts to those of some cells, or adds them. `padding` is the cell without bits. */
-GPUK_IMPL_INLINE void gpuk_impl_count_block(const gpuk_impl_bit_block *of_cell,
-                                            const int32_t *cells, int32_t count, int32_t padding,
-                                            bool adds, gpuk_impl_bit_block *counts) {
-    const gpuk_impl_bit_block none = {0};
+typedef struct gpuk_impl_row_part {
+    const int32_t *cells;
+    int32_t count;
+} gpuk_impl_row_part;
+
+/* Writes a part's eight planes for one block. `padding` is the cell without bits. */
+GPUK_IMPL_INLINE void gpuk_impl_add_part(const gpuk_impl_bit_block *of_cell,
+                                         gpuk_impl_row_part part, int32_t padding,
+                                         gpuk_impl_bit_block *sums) {
     gpuk_impl_bit_block planes[8] = {{0}}, eights[2];
     int32_t last[16];
-    for (int32_t done = 0; done < count; done += 16) {
-        const int32_t *next = cells + done;
-        if (count - done < 16) {
-            for (int32_t i = 0; i < 16; i++) last[i] = done + i < count ? next[i] : padding;
+    for (int32_t done = 0; done < part.count; done += 16) {
+        const int32_t *next = part.cells + done;
+        if (part.count - done < 16) {
+            for (int32_t i = 0; i < 16; i++) last[i] = done + i < part.count ? next[i] : padding;
             next = last;
         }
         gpuk_impl_add_eight(of_cell, next, planes, &eights[0]);
@@ -76,6 +80,15 @@ GPUK_IMPL_INLINE void gpuk_impl_count_block(const gpuk_impl_bit_block *of_cell,
             carry &= ~planes[plane];
         }
     }
+    for (int plane = 0; plane < 8; plane++) sums[plane] = planes[plane];
+}
+
+/* Sets 256 counts to what eight planes hold, or adds that. */
+GPUK_IMPL_INLINE void gpuk_impl_unpack_planes(const gpuk_impl_bit_block *sums, bool adds,
+                                              gpuk_impl_bit_block *counts) {
+    const gpuk_impl_bit_block none = {0};
+    gpuk_impl_bit_block planes[8];
+    for (int plane = 0; plane < 8; plane++) planes[plane] = sums[plane];
     /* Three rounds of swaps transpose each byte's 8 x 8 bits, after which a byte is a count. */
     for (int round = 0; round < 3; round++) {
         const int distance = 1 << round;
@@ -93,28 +106,59 @@ GPUK_IMPL_INLINE void gpuk_impl_count_block(const gpuk_impl_bit_block *of_cell,
             *counts = (adds ? *counts : none) + (planes[bit] >> 8 * byte & 0xFFU);
 }
 
-GPUK_IMPL_INLINE void gpuk_impl_count_dense(const gpuk_impl_bit_index *index,
-                                            const int32_t *columns, int32_t rows,
-                                            uint32_t *counts) {
+/* The planes of many parts are made at once, which reuses each block of bits, and wait here. They
+ * take a byte a count, so they stay in the cache where whole counts would not. */
+typedef struct gpuk_impl_part_queue {
+    gpuk_impl_row_part *parts;   /* [capacity] */
+    gpuk_impl_bit_block *planes; /* [capacity][stride / 256][8] */
+    int32_t capacity, made, taken;
+    const int32_t *column, *end; /* The rows whose parts are still to be made, */
+    int32_t done;                /* and the cells of the first that need not be. */
+} gpuk_impl_part_queue;
+
+GPUK_IMPL_INLINE void gpuk_impl_refill_parts(const gpuk_impl_bit_index *index,
+                                             gpuk_impl_part_queue *queue) {
     const gpuk_impl_table *table = index->table;
+    const int64_t blocks = table->stride / 256;
     int64_t members = 0;
-    for (int32_t row = 0; row < rows; row++) members += table->size[columns[row]];
-    for (int64_t block = 0; block < table->stride / 256; block++) {
+    for (queue->made = queue->taken = 0;
+         queue->made < queue->capacity && queue->column < queue->end;) {
+        const int32_t left = table->size[*queue->column] - queue->done;
+        const gpuk_impl_row_part part = {table->members[*queue->column] + queue->done,
+                                         GPUK_IMPL_MIN(left, GPUK_IMPL_PART_CELLS)};
+        queue->parts[queue->made++] = part;
+        members += part.count;
+        queue->column += part.count == left;
+        queue->done = part.count == left ? 0 : queue->done + part.count;
+    }
+    for (int64_t block = 0; block < blocks; block++) {
         const gpuk_impl_bit_block *of_cell = index->blocks + block * (table->cells + 1);
         /* Memory gives a block faster in order than as the cells ask for it. */
         for (int64_t cell = 0; members > table->cells && cell < table->cells; cell += 2)
             __builtin_prefetch(&of_cell[cell], 0, 2);
-        for (int32_t row = 0; row < rows; row++) {
-            const int32_t *cells = table->members[columns[row]], size = table->size[columns[row]];
-            uint32_t *own = counts + row * table->stride + 256 * block;
-            for (int32_t i = 0; row + 1 < rows && i < 256; i += 16)
-                __builtin_prefetch(own + table->stride + i, 1);
-            for (int32_t done = 0; done == 0 || done < size; done += GPUK_IMPL_CELLS_AT_ONCE)
-                gpuk_impl_count_block(of_cell, cells + done,
-                                      GPUK_IMPL_MIN(size - done, GPUK_IMPL_CELLS_AT_ONCE),
-                                      table->cells, done > 0, (gpuk_impl_bit_block *)(void *)own);
+        for (int64_t i = 0; i < queue->made; i++) {
+            gpuk_impl_bit_block *sums = queue->planes + (i * blocks + block) * 8;
+            for (int line = 0; line < 4; line++) __builtin_prefetch(sums + 2 * line, 1);
+            gpuk_impl_add_part(of_cell, queue->parts[i], table->cells, sums);
         }
     }
+}
+
+/* Counts the next `rows` rows of the queue, which are those of `columns`. */
+GPUK_IMPL_INLINE void gpuk_impl_count_dense(const gpuk_impl_bit_index *index,
+                                            gpuk_impl_part_queue *queue, const int32_t *columns,
+                                            int32_t rows, uint32_t *counts) {
+    const gpuk_impl_table *table = index->table;
+    const int64_t blocks = table->stride / 256;
+    for (int32_t row = 0; row < rows; row++, counts += table->stride)
+        for (int32_t done = 0; done == 0 || done < table->size[columns[row]];
+             done += GPUK_IMPL_PART_CELLS) {
+            if (queue->taken == queue->made) gpuk_impl_refill_parts(index, queue);
+            const gpuk_impl_bit_block *planes = queue->planes + 8 * blocks * queue->taken++;
+            for (int64_t block = 0; block < blocks; block++)
+                gpuk_impl_unpack_planes(planes + 8 * block, done > 0,
+                                        (gpuk_impl_bit_block *)(void *)counts + 32 * block);
+        }
 }
 
 #endif

@@ -1,4 +1,4 @@
-/* Scoring on the CPU: each thread counts for a batch of targets, and then scores them in turn. */
+/* Scoring on the CPU: each thread takes a batch of targets, from their counts to their scores. */
 #ifndef GPUK_NETWORK_SCORE_CPU_SCORES_H
 #define GPUK_NETWORK_SCORE_CPU_SCORES_H
 
@@ -7,12 +7,12 @@
 #include "network/score/cpu_sparse.h"
 #include "network/score/cpu_target.h"
 
-/* The counts of one batch. More would reuse the bits better, but push the counts out of cache. */
-#define GPUK_IMPL_BATCH_BYTES (24 << 20)
+/* A worker's queue of parts. More would reuse the bits better, but fall out of the cache. */
+#define GPUK_IMPL_QUEUE_BYTES (12 << 20)
 #define GPUK_IMPL_WORKER_BYTES 1024 /* Beside its scratch: its struct, and alignment. */
 
 typedef struct gpuk_impl_scoring_worker {
-    uint32_t *counts; /* [the batch's rows][stride] */
+    gpuk_impl_part_queue queue;
     gpuk_impl_target_scratch target;
     double counting_seconds, information_seconds, puc_seconds;
 } gpuk_impl_scoring_worker;
@@ -35,16 +35,17 @@ GPUK_IMPL_INLINE void gpuk_impl_score_batch(void *argument, int64_t batch, int w
     gpuk_impl_target_scratch *scratch = &own->target;
     const int32_t first = job->batches[batch], end = job->batches[batch + 1];
     const int32_t *first_row = job->targets->first_row, *columns = job->targets->column;
-    const int32_t rows = first_row[end] - first_row[first];
+    own->queue.column = columns + first_row[first];
+    own->queue.end = columns + first_row[end];
     double clock = gpuk_impl_now();
-    if (job->bits.blocks)
-        gpuk_impl_count_dense(&job->bits, columns + first_row[first], rows, own->counts);
-    else
-        gpuk_impl_count_sparse(&job->lists, columns + first_row[first], rows, own->counts);
-
     for (int32_t target = first; target < end; target++) {
         const int32_t z = job->targets->source[target], slots = table->bins[z];
-        scratch->counts = own->counts + (first_row[target] - first_row[first]) * table->stride;
+        if (job->bits.blocks)
+            gpuk_impl_count_dense(&job->bits, &own->queue, columns + first_row[target], slots - 1,
+                                  scratch->counts);
+        else
+            gpuk_impl_count_sparse(&job->lists, columns + first_row[target], slots - 1,
+                                   scratch->counts);
         const int32_t *counts = (const int32_t *)scratch->counts;
         if (table->strata)
             gpuk_impl_expect_counts(table, columns + first_row[target], slots - 1,
@@ -72,12 +73,15 @@ static inline int64_t gpuk_impl_most_rows(const gpuk_impl_targets *targets) {
     return targets->count ? targets->first_row[1] : 0;
 }
 
-/* Lays out from `memory` a worker's scratch for batches of `rows`, and returns what it takes. */
-static inline int64_t gpuk_impl_lay_out_worker(const gpuk_impl_plan *plan, int64_t rows,
+/* Lays out from `memory` a worker's scratch with a queue of `parts`, and returns what it takes. */
+static inline int64_t gpuk_impl_lay_out_worker(const gpuk_impl_plan *plan, int64_t parts,
                                                char *memory, gpuk_impl_scoring_worker *worker) {
     gpuk_impl_carver carver = {memory, 0};
     memset(worker, 0, sizeof *worker);
-    worker->counts = GPUK_IMPL_CARVE(&carver, uint32_t, rows * plan->table.stride);
+    worker->queue.capacity = (int32_t)parts;
+    worker->queue.parts = GPUK_IMPL_CARVE(&carver, gpuk_impl_row_part, parts);
+    worker->queue.planes =
+        GPUK_IMPL_CARVE(&carver, gpuk_impl_bit_block, parts * plan->table.stride / 32);
     gpuk_impl_lay_out_target(&plan->table, gpuk_impl_most_rows(&plan->targets) + 1, &carver,
                              &worker->target);
 
@@ -91,20 +95,21 @@ static inline gpuk_impl_scoring_costs gpuk_impl_measure_on_cpu(gpuk_impl_run *ru
     const gpuk_impl_table *table = &plan->table;
     gpuk_impl_scoring_costs costs;
     gpuk_impl_scoring_worker sizing;
-    costs.other_bytes =
-        gpuk_impl_lay_out_worker(plan, gpuk_impl_most_rows(&plan->targets), NULL, &sizing) +
-        4 * (table->stride * table->strata + table->sources) + 2 * GPUK_IMPL_WORKER_BYTES;
+    costs.other_bytes = gpuk_impl_lay_out_worker(plan, 1, NULL, &sizing) +
+                        4 * (table->stride * table->strata + table->sources) +
+                        2 * GPUK_IMPL_WORKER_BYTES;
     costs.dense = GPUK_COUNT_DENSE;
     costs.dense_bytes = gpuk_impl_bit_index_bytes(table);
     costs.sparse_bytes = gpuk_impl_slabs(table) * (table->cells + 2) * 8 + plan->members * 2;
     /* Seconds on an EPYC with AVX2: to add a block from the second-level cache or from beyond it,
-     * to fetch one for a batch, and to write a count; then for an increment, and for a list. */
+     * to fetch one for a queue, and to write a count; then for an increment, and for a list. */
     const double blocks = (double)table->stride / 256, columns = table->columns;
-    const double batches = 4 * columns * columns / GPUK_IMPL_BATCH_BYTES + 1;
-    const double fetched = GPUK_IMPL_MIN(batches * table->cells, 2 * (double)plan->members);
+    const double parts = columns + (double)plan->members / GPUK_IMPL_PART_CELLS;
+    const double refills = parts * columns / GPUK_IMPL_QUEUE_BYTES + 1;
+    const double fetched = GPUK_IMPL_MIN(refills * table->cells, 2 * (double)plan->members);
     costs.dense_seconds =
         blocks * ((double)plan->members * (table->cells < 30000 ? 1e-9 : 2.5e-9) + fetched * 2e-9) +
-        columns * columns * 0.3e-9;
+        parts * columns * 0.2e-9;
     costs.sparse_seconds = gpuk_impl_sparse_seconds(plan, gpuk_impl_slabs(table), 0.7e-9, 12e-9);
     return costs;
 }
@@ -153,20 +158,20 @@ static inline bool gpuk_impl_run_batches(gpuk_impl_run *run, const gpuk_impl_pla
     gpuk_impl_call *call = run->call;
     const gpuk_impl_targets *targets = &plan->targets;
     gpuk_impl_scoring_worker sizing;
-    const int64_t least_rows = gpuk_impl_most_rows(targets), row_bytes = 4 * plan->table.stride + 1;
-    const int64_t least =
-        gpuk_impl_lay_out_worker(plan, least_rows, NULL, &sizing) + GPUK_IMPL_WORKER_BYTES;
+    const int64_t part_bytes = plan->table.stride + (int64_t)sizeof(gpuk_impl_row_part);
+    const int64_t least = gpuk_impl_lay_out_worker(plan, 1, NULL, &sizing) + GPUK_IMPL_WORKER_BYTES;
     const int64_t available = gpuk_impl_available(run->budget);
     const int64_t useful =
         GPUK_IMPL_MIN((int64_t)targets->count * plan->table.columns / 4096, targets->count);
     const int workers = gpuk_impl_workers(call, GPUK_IMPL_MIN(available / least, useful));
 
-    /* Lists gain nothing from a batch. Each worker should get several, so that none idles. */
-    const int64_t affordable = least_rows + (available / workers - least) / 2 / row_bytes;
-    const int64_t wanted = GPUK_IMPL_MIN(GPUK_IMPL_BATCH_BYTES / row_bytes,
-                                         targets->first_row[targets->count] / (8 * workers));
-    const int64_t rows = job->bits.blocks ? GPUK_IMPL_MIN(wanted, affordable) : 0;
-    const int64_t room = GPUK_IMPL_MAX(rows, least_rows);
+    /* A batch should fill the queue a few times, and each worker get several, so none idles. */
+    const int64_t spare = GPUK_IMPL_MIN((available / workers - least) / 2, GPUK_IMPL_QUEUE_BYTES);
+    const int64_t all_parts = plan->table.columns + plan->members / GPUK_IMPL_PART_CELLS;
+    const int64_t room =
+        job->bits.blocks ? gpuk_impl_clamp(spare / part_bytes, 1, all_parts + 1) : 1;
+    const int64_t rows =
+        GPUK_IMPL_MIN(4 * room, targets->first_row[targets->count] / (8 * workers));
     const int64_t bytes = gpuk_impl_lay_out_worker(plan, room, NULL, &sizing);
     job->workers = GPUK_IMPL_NEW(call, gpuk_impl_scoring_worker, workers);
     char *memory = GPUK_IMPL_NEW(call, char, workers *bytes);

@@ -5,7 +5,7 @@
 #include "network/score/cpu_adjusted.h"
 
 typedef struct gpuk_impl_target_scratch {
-    const uint32_t *counts; /* The target's: [counted slots][stride]. */
+    uint32_t *counts; /* [counted slots][stride] */
     int32_t *rest; /* [columns + sources]: the cells of each slot that are in the target's last. */
     int32_t *left; /* [sources]: the cells of one target slot that are in each source's last. */
     double *specific;  /* [slots][sources] */
@@ -17,6 +17,7 @@ typedef struct gpuk_impl_target_scratch {
 static inline void gpuk_impl_lay_out_target(const gpuk_impl_table *table, int64_t slots,
                                             gpuk_impl_carver *carver,
                                             gpuk_impl_target_scratch *scratch) {
+    scratch->counts = GPUK_IMPL_CARVE(carver, uint32_t, (slots - 1) * table->stride);
     scratch->rest = GPUK_IMPL_CARVE(carver, int32_t, table->columns + table->sources);
     scratch->left = GPUK_IMPL_CARVE(carver, int32_t, table->sources);
     scratch->specific = GPUK_IMPL_CARVE(carver, double, slots * table->sources);
