@@ -1819,17 +1819,24 @@ GPUK_IMPL_INLINE double gpuk_impl_mul(double a, double b) {
 #endif
 }
 
-/* ln(a / b) for positive normal numbers, to a few ulps even where a is close to b. It has no
- * branch or table, so loops over it vectorise. */
-GPUK_IMPL_INLINE double gpuk_impl_log_ratio(double a, double b) {
-    /* Scale b by the power of two that is nearest a / b; then ln(a / b) = 2 atanh(s), |s| < 0.21.
-     */
+/* A ratio whose logarithm is exponent ln 2 + 2 atanh(s), with |s| < 0.21. */
+typedef struct gpuk_impl_reduced_ratio {
+    double exponent, s;
+} gpuk_impl_reduced_ratio;
+
+/* It scales b by the power of two that is nearest a / b. */
+GPUK_IMPL_INLINE gpuk_impl_reduced_ratio gpuk_impl_reduce_ratio(double a, double b) {
     const uint64_t bias = 1ULL << 63, half = 1ULL << 51;
     const uint64_t biased = (gpuk_impl_bits(a) - gpuk_impl_bits(b) + bias + half) >> 52;
     const double exponent =
         gpuk_impl_from_bits(0x4330000000000000ULL | biased) - (4503599627370496.0 + 2048);
     const double scaled = gpuk_impl_from_bits(gpuk_impl_bits(b) + (biased << 52) - bias);
-    const double s = (a - scaled) / (a + scaled), z = gpuk_impl_mul(s, s);
+    const gpuk_impl_reduced_ratio reduced = {exponent, (a - scaled) / (a + scaled)};
+    return reduced;
+}
+
+GPUK_IMPL_INLINE double gpuk_impl_log_reduced(gpuk_impl_reduced_ratio ratio) {
+    const double s = ratio.s, z = gpuk_impl_mul(s, s);
     const double zz = gpuk_impl_mul(z, z);
     double even = gpuk_impl_mul(zz, 2.0 / 19) + 2.0 / 15;
     double odd = gpuk_impl_mul(zz, 2.0 / 21) + 2.0 / 17;
@@ -1840,7 +1847,13 @@ GPUK_IMPL_INLINE double gpuk_impl_log_ratio(double a, double b) {
     even = gpuk_impl_mul(zz, even) + 2.0 / 3;
     odd = gpuk_impl_mul(zz, odd) + 2.0 / 5;
     const double series = gpuk_impl_mul(z, even) + gpuk_impl_mul(zz, odd) + 2;
-    return gpuk_impl_mul(exponent, GPUK_IMPL_LN2) + gpuk_impl_mul(s, series);
+    return gpuk_impl_mul(ratio.exponent, GPUK_IMPL_LN2) + gpuk_impl_mul(s, series);
+}
+
+/* ln(a / b) for positive normal numbers, to a few ulps even where a is close to b. It has no
+ * branch or table, so loops over it vectorise. */
+GPUK_IMPL_INLINE double gpuk_impl_log_ratio(double a, double b) {
+    return gpuk_impl_log_reduced(gpuk_impl_reduce_ratio(a, b));
 }
 
 #endif
@@ -3627,33 +3640,14 @@ GPUK_IMPL_INLINE int64_t gpuk_impl_stored(const gpuk_impl_slice *slice, int64_t 
                           : (end - first) * slice->columns;
 }
 
-/* A 16-bit float with `fraction` bits after the point: 10 for float16 and 7 for bfloat16. */
-GPUK_IMPL_INLINE double gpuk_impl_short_float(uint16_t bits, int fraction) {
-    const uint64_t size = bits & 0x7FFFU, top = 0x7FFFU >> fraction;
-    const uint64_t exponent = size >> fraction, bias = top / 2;
-    /* A subnormal is read as if it had the leading 1 of the least exponent, and then loses it. */
-    const uint64_t lifted = size + ((uint64_t)(exponent == 0) << fraction);
-    double value = gpuk_impl_from_bits((lifted << (52 - fraction)) + ((1023 - bias) << 52));
-    if (exponent == 0) value -= gpuk_impl_from_bits((1024 - bias) << 52);
-    if (exponent == top) value = gpuk_impl_nan(); /* Infinity is refused just the same. */
-    return bits >> 15 ? -value : value;
-}
-
+/* The usual types are read in line, so that a loop over one of them can vectorise. */
 GPUK_IMPL_INLINE double gpuk_impl_typed_value(const void *values, gpuk_type type, int64_t at) {
-    switch (type) {
-    case GPUK_FLOAT32: return ((const float *)values)[at];
-    case GPUK_FLOAT64: return ((const double *)values)[at];
-    case GPUK_FLOAT16: return gpuk_impl_short_float(((const uint16_t *)values)[at], 10);
-    case GPUK_BFLOAT16: return gpuk_impl_short_float(((const uint16_t *)values)[at], 7);
-    case GPUK_INT8: return ((const signed char *)values)[at];
-    case GPUK_UINT8: return ((const uint8_t *)values)[at];
-    case GPUK_INT16: return ((const short *)values)[at];
-    case GPUK_UINT16: return ((const uint16_t *)values)[at];
-    case GPUK_INT32: return ((const int32_t *)values)[at];
-    case GPUK_UINT32: return ((const uint32_t *)values)[at];
-    case GPUK_INT64: return (double)((const int64_t *)values)[at];
-    default: return (double)((const uint64_t *)values)[at];
-    }
+    if (type == GPUK_FLOAT32) return ((const float *)values)[at];
+    if (type == GPUK_FLOAT64) return ((const double *)values)[at];
+    if (type == GPUK_INT32) return ((const int32_t *)values)[at];
+    if (type == GPUK_INT64) return (double)((const int64_t *)values)[at];
+    return type == GPUK_UINT16 ? ((const uint16_t *)values)[at]
+                               : gpuk_impl_rarer_element(values, type, at);
 }
 
 GPUK_IMPL_INLINE int64_t gpuk_impl_sparse_index(const gpuk_impl_slice *slice, int64_t at) {
@@ -4281,9 +4275,9 @@ GPUK_IMPL_INLINE double gpuk_impl_gamma_gap(double score, double mean) {
 
 GPUK_IMPL_INLINE void gpuk_impl_add_second(const gpuk_impl_weighing *job,
                                            gpuk_impl_second_pass *pass, const gpuk_impl_fit *means,
-                                           double score) {
+                                           double score, double gap) {
     pass->squares += (score - means->mean) * (score - means->mean);
-    if (gpuk_impl_is_fitted(job, score)) pass->gap += gpuk_impl_gamma_gap(score, means->gamma_mean);
+    if (gpuk_impl_is_fitted(job, score)) pass->gap += gap;
 }
 
 GPUK_IMPL_INLINE gpuk_impl_fit gpuk_impl_fit_means(gpuk_impl_first_pass first) {
@@ -4787,12 +4781,17 @@ GPUK_IMPL_INLINE double gpuk_impl_block_cells(gpuk_impl_boundary start, gpuk_imp
     return fabs(end.before - start.before) + 1e-30;
 }
 
-GPUK_IMPL_INLINE double gpuk_impl_log_rate(gpuk_impl_boundary start, gpuk_impl_boundary end) {
+GPUK_IMPL_INLINE gpuk_impl_reduced_ratio gpuk_impl_reduced_rate(gpuk_impl_boundary start,
+                                                                gpuk_impl_boundary end) {
     const double width = fabs(start.length - end.length);
     const uint64_t subnormal = (gpuk_impl_bits(width) - (1ULL << 52)) >> 63;
     const double lift = gpuk_impl_from_bits((1023 + (subnormal << 6)) << 52);
-    return gpuk_impl_log_ratio(gpuk_impl_mul(gpuk_impl_block_cells(start, end), lift),
-                               gpuk_impl_mul(width, lift));
+    return gpuk_impl_reduce_ratio(gpuk_impl_mul(gpuk_impl_block_cells(start, end), lift),
+                                  gpuk_impl_mul(width, lift));
+}
+
+GPUK_IMPL_INLINE double gpuk_impl_log_rate(gpuk_impl_boundary start, gpuk_impl_boundary end) {
+    return gpuk_impl_log_reduced(gpuk_impl_reduced_rate(start, end));
 }
 
 /* The total of a partition whose last block runs from `start` to `end`. */
@@ -4807,15 +4806,11 @@ GPUK_IMPL_INLINE double gpuk_impl_block_total(gpuk_impl_boundary start, gpuk_imp
 }
 
 GPUK_IMPL_INLINE int32_t gpuk_impl_float_bits(float value) {
-    int32_t bits;
-    memcpy(&bits, &value, sizeof bits);
-    return bits;
+    return (int32_t)gpuk_impl_bits_of_float(value);
 }
 
 GPUK_IMPL_INLINE float gpuk_impl_float_from(int32_t bits) {
-    float value;
-    memcpy(&value, &bits, sizeof value);
-    return value;
+    return gpuk_impl_float_of_bits((uint32_t)bits);
 }
 
 /* To [low, high], both positive. gcc would make branches of the same comparisons on floats. */
@@ -5012,23 +5007,29 @@ GPUK_IMPL_INLINE void gpuk_impl_set_lane(gpuk_impl_end_group *group, int lane,
     group->best[lane] = boundary.best;
 }
 
-/* The logarithm is most of the work, so a start's are kept from its offer for its challenge. A
- * start among the group's own ends meets only the later ones, and may skip the first half. */
+/* Offers a start to the lanes from `first` on. The logarithm is most of the work, so it is kept for
+ * the start's challenge. It goes in short steps, which the processor can overlap across the lanes.
+ */
 GPUK_IMPL_INLINE void gpuk_impl_offer_start(gpuk_impl_end_group *group, gpuk_impl_boundary start,
-                                            int32_t k, int first_half,
-                                            double *__restrict log_rates) {
-    for (int half = first_half; half < 2; half++) {
-        const int first = half * GPUK_IMPL_HALF;
-        for (int lane = first; lane < first + GPUK_IMPL_HALF; lane++) {
-            const gpuk_impl_boundary end = gpuk_impl_lane_end(group, lane);
-            log_rates[lane] = gpuk_impl_log_rate(start, end);
-            const double total =
-                gpuk_impl_total_at_rate(start, end, log_rates[lane], group->prior[lane]);
-            const double offer = end.before > start.before ? total : end.best;
-            const double from = group->from[lane];
-            group->from[lane] = offer > end.best ? k : from;
-            group->best[lane] = offer > end.best ? offer : end.best;
-        }
+                                            int32_t k, int first, double *__restrict log_rates) {
+    double exponents[GPUK_IMPL_ENDS], rests[GPUK_IMPL_ENDS];
+    for (int lane = first; lane < GPUK_IMPL_ENDS; lane++) {
+        const gpuk_impl_reduced_ratio rate =
+            gpuk_impl_reduced_rate(start, gpuk_impl_lane_end(group, lane));
+        exponents[lane] = rate.exponent;
+        rests[lane] = rate.s;
+    }
+    for (int lane = first; lane < GPUK_IMPL_ENDS; lane++) {
+        const gpuk_impl_reduced_ratio rate = {exponents[lane], rests[lane]};
+        log_rates[lane] = gpuk_impl_log_reduced(rate);
+    }
+    for (int lane = first; lane < GPUK_IMPL_ENDS; lane++) {
+        const gpuk_impl_boundary end = gpuk_impl_lane_end(group, lane);
+        const double total =
+            gpuk_impl_total_at_rate(start, end, log_rates[lane], group->prior[lane]);
+        const double offer = end.before > start.before ? total : end.best, from = group->from[lane];
+        group->from[lane] = offer > end.best ? k : from;
+        group->best[lane] = offer > end.best ? offer : end.best;
     }
 }
 
@@ -5205,8 +5206,11 @@ GPUK_IMPL_INLINE void gpuk_impl_best_partition(const gpuk_impl_partition *p, int
             }
             const int32_t place =
                 i >= rivals ? i - rivals : GPUK_IMPL_ENDS + (awake.crowded ? 0 : i);
-            gpuk_impl_offer_start(&group, gpuk_impl_boundary_at(p, k), k,
-                                  i - rivals >= GPUK_IMPL_HALF - 1, p->log_rates[place]);
+            const gpuk_impl_boundary start = gpuk_impl_boundary_at(p, k);
+            if (i - rivals < GPUK_IMPL_HALF - 1)
+                gpuk_impl_offer_start(&group, start, k, 0, p->log_rates[place]);
+            else /* One of the later ends, which only those after it can use. */
+                gpuk_impl_offer_start(&group, start, k, GPUK_IMPL_HALF, p->log_rates[place]);
         }
         if (first + GPUK_IMPL_ENDS <= values)
             starts = gpuk_impl_prune_starts(p, &group, awake.crowded ? starts : 0, starts, margin);
@@ -5728,6 +5732,21 @@ GPUK_IMPL_INLINE void gpuk_impl_convert(const void *from, gpuk_type type, int64_
     for (int32_t i = 0; i < count; i++) to[i] = gpuk_impl_typed_value(from, type, first + i);
 }
 
+/* A dense row is mostly zeros, so only the others are converted. */
+static inline void gpuk_impl_fill_dense_batch(gpuk_impl_reader *reader, const float *values,
+                                              int32_t count) {
+    int32_t *columns = reader->columns, kept = 0;
+    for (int32_t i = 0; i < count; i++) {
+        columns[kept] = i;
+        kept += gpuk_impl_bits_of_float(values[i]) << 1 != 0;
+    }
+    for (int32_t i = 0, done = (int32_t)reader->done; i < kept; i++) {
+        reader->values[i] = values[columns[i]];
+        columns[i] += done;
+    }
+    reader->count = kept;
+}
+
 /* Adds `count` stored values from `first` on to an empty batch. */
 static inline void gpuk_impl_fill_batch(gpuk_impl_reader *reader, int64_t first, int32_t count) {
     const gpuk_impl_slice slice = *reader->slice;
@@ -5765,7 +5784,11 @@ static inline bool gpuk_impl_next_batch(gpuk_impl_reader *reader) {
         const int64_t left = gpuk_impl_stored(slice, reader->row, reader->row + 1) - reader->done;
         if (left == 0 || gpuk_impl_place_of(places, slice->first_row + reader->row) < 0) continue;
         const int32_t count = (int32_t)GPUK_IMPL_MIN(left, GPUK_IMPL_BATCH);
-        gpuk_impl_fill_batch(reader, gpuk_impl_row_start(slice, reader->row) + reader->done, count);
+        const int64_t first = gpuk_impl_row_start(slice, reader->row) + reader->done;
+        if (!slice->offsets && slice->type == GPUK_FLOAT32)
+            gpuk_impl_fill_dense_batch(reader, (const float *)slice->values + first, count);
+        else
+            gpuk_impl_fill_batch(reader, first, count);
         reader->done += count;
         return true;
     }
@@ -5997,16 +6020,12 @@ typedef struct gpuk_impl_sorting {
 
 /* An integer that sorts as a float does, and back. */
 static inline uint32_t gpuk_impl_float_key(float value) {
-    uint32_t bits;
-    memcpy(&bits, &value, sizeof bits);
+    const uint32_t bits = gpuk_impl_bits_of_float(value);
     return bits >> 31 ? 0 - bits : bits | 1U << 31;
 }
 
 static inline float gpuk_impl_from_float_key(uint32_t key) {
-    const uint32_t bits = key >> 31 ? key ^ 1U << 31 : 0 - key;
-    float value;
-    memcpy(&value, &bits, sizeof value);
-    return value;
+    return gpuk_impl_float_of_bits(key >> 31 ? key ^ 1U << 31 : 0 - key);
 }
 
 /* A record is a key and a cell: one word for a float, and two for a double. */
@@ -6097,7 +6116,7 @@ static inline bool gpuk_impl_filter_on_cpu(gpuk_impl_run *run, const gpuk_impl_l
 
 #endif
 /* ======== src/network/score/cpu_scores.h ======== */
-/* Scoring on the CPU: each thread counts for a batch of targets, and then scores them in turn. */
+/* Scoring on the CPU: each thread takes a batch of targets, from their counts to their scores. */
 #ifndef GPUK_NETWORK_SCORE_CPU_SCORES_H
 #define GPUK_NETWORK_SCORE_CPU_SCORES_H
 
@@ -6411,20 +6430,24 @@ GPUK_IMPL_INLINE void gpuk_impl_add_eight(const gpuk_impl_bit_block *of_cell, co
     *carry = eight;
 }
 
-/* Eight planes hold this many cells, in whole steps of 16. */
-#define GPUK_IMPL_CELLS_AT_ONCE 240
+/* A row is counted in parts, of as many cells as eight planes hold in whole steps of 16. */
+#define GPUK_IMPL_PART_CELLS 240
 
-/* Sets 256 counts to those of some cells, or adds them. `padding` is the cell without bits. */
-GPUK_IMPL_INLINE void gpuk_impl_count_block(const gpuk_impl_bit_block *of_cell,
-                                            const int32_t *cells, int32_t count, int32_t padding,
-                                            bool adds, gpuk_impl_bit_block *counts) {
-    const gpuk_impl_bit_block none = {0};
+typedef struct gpuk_impl_row_part {
+    const int32_t *cells;
+    int32_t count;
+} gpuk_impl_row_part;
+
+/* Writes a part's eight planes for one block. `padding` is the cell without bits. */
+GPUK_IMPL_INLINE void gpuk_impl_add_part(const gpuk_impl_bit_block *of_cell,
+                                         gpuk_impl_row_part part, int32_t padding,
+                                         gpuk_impl_bit_block *sums) {
     gpuk_impl_bit_block planes[8] = {{0}}, eights[2];
     int32_t last[16];
-    for (int32_t done = 0; done < count; done += 16) {
-        const int32_t *next = cells + done;
-        if (count - done < 16) {
-            for (int32_t i = 0; i < 16; i++) last[i] = done + i < count ? next[i] : padding;
+    for (int32_t done = 0; done < part.count; done += 16) {
+        const int32_t *next = part.cells + done;
+        if (part.count - done < 16) {
+            for (int32_t i = 0; i < 16; i++) last[i] = done + i < part.count ? next[i] : padding;
             next = last;
         }
         gpuk_impl_add_eight(of_cell, next, planes, &eights[0]);
@@ -6436,6 +6459,15 @@ GPUK_IMPL_INLINE void gpuk_impl_count_block(const gpuk_impl_bit_block *of_cell,
             carry &= ~planes[plane];
         }
     }
+    for (int plane = 0; plane < 8; plane++) sums[plane] = planes[plane];
+}
+
+/* Sets 256 counts to what eight planes hold, or adds that. */
+GPUK_IMPL_INLINE void gpuk_impl_unpack_planes(const gpuk_impl_bit_block *sums, bool adds,
+                                              gpuk_impl_bit_block *counts) {
+    const gpuk_impl_bit_block none = {0};
+    gpuk_impl_bit_block planes[8];
+    for (int plane = 0; plane < 8; plane++) planes[plane] = sums[plane];
     /* Three rounds of swaps transpose each byte's 8 x 8 bits, after which a byte is a count. */
     for (int round = 0; round < 3; round++) {
         const int distance = 1 << round;
@@ -6453,28 +6485,59 @@ GPUK_IMPL_INLINE void gpuk_impl_count_block(const gpuk_impl_bit_block *of_cell,
             *counts = (adds ? *counts : none) + (planes[bit] >> 8 * byte & 0xFFU);
 }
 
-GPUK_IMPL_INLINE void gpuk_impl_count_dense(const gpuk_impl_bit_index *index,
-                                            const int32_t *columns, int32_t rows,
-                                            uint32_t *counts) {
+/* The planes of many parts are made at once, which reuses each block of bits, and wait here. They
+ * take a byte a count, so they stay in the cache where whole counts would not. */
+typedef struct gpuk_impl_part_queue {
+    gpuk_impl_row_part *parts;   /* [capacity] */
+    gpuk_impl_bit_block *planes; /* [capacity][stride / 256][8] */
+    int32_t capacity, made, taken;
+    const int32_t *column, *end; /* The rows whose parts are still to be made, */
+    int32_t done;                /* and the cells of the first that need not be. */
+} gpuk_impl_part_queue;
+
+GPUK_IMPL_INLINE void gpuk_impl_refill_parts(const gpuk_impl_bit_index *index,
+                                             gpuk_impl_part_queue *queue) {
     const gpuk_impl_table *table = index->table;
+    const int64_t blocks = table->stride / 256;
     int64_t members = 0;
-    for (int32_t row = 0; row < rows; row++) members += table->size[columns[row]];
-    for (int64_t block = 0; block < table->stride / 256; block++) {
+    for (queue->made = queue->taken = 0;
+         queue->made < queue->capacity && queue->column < queue->end;) {
+        const int32_t left = table->size[*queue->column] - queue->done;
+        const gpuk_impl_row_part part = {table->members[*queue->column] + queue->done,
+                                         GPUK_IMPL_MIN(left, GPUK_IMPL_PART_CELLS)};
+        queue->parts[queue->made++] = part;
+        members += part.count;
+        queue->column += part.count == left;
+        queue->done = part.count == left ? 0 : queue->done + part.count;
+    }
+    for (int64_t block = 0; block < blocks; block++) {
         const gpuk_impl_bit_block *of_cell = index->blocks + block * (table->cells + 1);
         /* Memory gives a block faster in order than as the cells ask for it. */
         for (int64_t cell = 0; members > table->cells && cell < table->cells; cell += 2)
             __builtin_prefetch(&of_cell[cell], 0, 2);
-        for (int32_t row = 0; row < rows; row++) {
-            const int32_t *cells = table->members[columns[row]], size = table->size[columns[row]];
-            uint32_t *own = counts + row * table->stride + 256 * block;
-            for (int32_t i = 0; row + 1 < rows && i < 256; i += 16)
-                __builtin_prefetch(own + table->stride + i, 1);
-            for (int32_t done = 0; done == 0 || done < size; done += GPUK_IMPL_CELLS_AT_ONCE)
-                gpuk_impl_count_block(of_cell, cells + done,
-                                      GPUK_IMPL_MIN(size - done, GPUK_IMPL_CELLS_AT_ONCE),
-                                      table->cells, done > 0, (gpuk_impl_bit_block *)(void *)own);
+        for (int64_t i = 0; i < queue->made; i++) {
+            gpuk_impl_bit_block *sums = queue->planes + (i * blocks + block) * 8;
+            for (int line = 0; line < 4; line++) __builtin_prefetch(sums + 2 * line, 1);
+            gpuk_impl_add_part(of_cell, queue->parts[i], table->cells, sums);
         }
     }
+}
+
+/* Counts the next `rows` rows of the queue, which are those of `columns`. */
+GPUK_IMPL_INLINE void gpuk_impl_count_dense(const gpuk_impl_bit_index *index,
+                                            gpuk_impl_part_queue *queue, const int32_t *columns,
+                                            int32_t rows, uint32_t *counts) {
+    const gpuk_impl_table *table = index->table;
+    const int64_t blocks = table->stride / 256;
+    for (int32_t row = 0; row < rows; row++, counts += table->stride)
+        for (int32_t done = 0; done == 0 || done < table->size[columns[row]];
+             done += GPUK_IMPL_PART_CELLS) {
+            if (queue->taken == queue->made) gpuk_impl_refill_parts(index, queue);
+            const gpuk_impl_bit_block *planes = queue->planes + 8 * blocks * queue->taken++;
+            for (int64_t block = 0; block < blocks; block++)
+                gpuk_impl_unpack_planes(planes + 8 * block, done > 0,
+                                        (gpuk_impl_bit_block *)(void *)counts + 32 * block);
+        }
 }
 
 #endif
@@ -6741,7 +6804,7 @@ GPUK_IMPL_INLINE void gpuk_impl_rank_products(const gpuk_impl_table *table, int3
 #endif
 
 typedef struct gpuk_impl_target_scratch {
-    const uint32_t *counts; /* The target's: [counted slots][stride]. */
+    uint32_t *counts; /* [counted slots][stride] */
     int32_t *rest; /* [columns + sources]: the cells of each slot that are in the target's last. */
     int32_t *left; /* [sources]: the cells of one target slot that are in each source's last. */
     double *specific;  /* [slots][sources] */
@@ -6753,6 +6816,7 @@ typedef struct gpuk_impl_target_scratch {
 static inline void gpuk_impl_lay_out_target(const gpuk_impl_table *table, int64_t slots,
                                             gpuk_impl_carver *carver,
                                             gpuk_impl_target_scratch *scratch) {
+    scratch->counts = GPUK_IMPL_CARVE(carver, uint32_t, (slots - 1) * table->stride);
     scratch->rest = GPUK_IMPL_CARVE(carver, int32_t, table->columns + table->sources);
     scratch->left = GPUK_IMPL_CARVE(carver, int32_t, table->sources);
     scratch->specific = GPUK_IMPL_CARVE(carver, double, slots * table->sources);
@@ -6880,12 +6944,12 @@ static inline void gpuk_impl_write_target(const gpuk_impl_table *table, const gp
 
 #endif
 
-/* The counts of one batch. More would reuse the bits better, but push the counts out of cache. */
-#define GPUK_IMPL_BATCH_BYTES (24 << 20)
+/* A worker's queue of parts. More would reuse the bits better, but fall out of the cache. */
+#define GPUK_IMPL_QUEUE_BYTES (12 << 20)
 #define GPUK_IMPL_WORKER_BYTES 1024 /* Beside its scratch: its struct, and alignment. */
 
 typedef struct gpuk_impl_scoring_worker {
-    uint32_t *counts; /* [the batch's rows][stride] */
+    gpuk_impl_part_queue queue;
     gpuk_impl_target_scratch target;
     double counting_seconds, information_seconds, puc_seconds;
 } gpuk_impl_scoring_worker;
@@ -6908,16 +6972,17 @@ GPUK_IMPL_INLINE void gpuk_impl_score_batch(void *argument, int64_t batch, int w
     gpuk_impl_target_scratch *scratch = &own->target;
     const int32_t first = job->batches[batch], end = job->batches[batch + 1];
     const int32_t *first_row = job->targets->first_row, *columns = job->targets->column;
-    const int32_t rows = first_row[end] - first_row[first];
+    own->queue.column = columns + first_row[first];
+    own->queue.end = columns + first_row[end];
     double clock = gpuk_impl_now();
-    if (job->bits.blocks)
-        gpuk_impl_count_dense(&job->bits, columns + first_row[first], rows, own->counts);
-    else
-        gpuk_impl_count_sparse(&job->lists, columns + first_row[first], rows, own->counts);
-
     for (int32_t target = first; target < end; target++) {
         const int32_t z = job->targets->source[target], slots = table->bins[z];
-        scratch->counts = own->counts + (first_row[target] - first_row[first]) * table->stride;
+        if (job->bits.blocks)
+            gpuk_impl_count_dense(&job->bits, &own->queue, columns + first_row[target], slots - 1,
+                                  scratch->counts);
+        else
+            gpuk_impl_count_sparse(&job->lists, columns + first_row[target], slots - 1,
+                                   scratch->counts);
         const int32_t *counts = (const int32_t *)scratch->counts;
         if (table->strata)
             gpuk_impl_expect_counts(table, columns + first_row[target], slots - 1,
@@ -6945,12 +7010,15 @@ static inline int64_t gpuk_impl_most_rows(const gpuk_impl_targets *targets) {
     return targets->count ? targets->first_row[1] : 0;
 }
 
-/* Lays out from `memory` a worker's scratch for batches of `rows`, and returns what it takes. */
-static inline int64_t gpuk_impl_lay_out_worker(const gpuk_impl_plan *plan, int64_t rows,
+/* Lays out from `memory` a worker's scratch with a queue of `parts`, and returns what it takes. */
+static inline int64_t gpuk_impl_lay_out_worker(const gpuk_impl_plan *plan, int64_t parts,
                                                char *memory, gpuk_impl_scoring_worker *worker) {
     gpuk_impl_carver carver = {memory, 0};
     memset(worker, 0, sizeof *worker);
-    worker->counts = GPUK_IMPL_CARVE(&carver, uint32_t, rows * plan->table.stride);
+    worker->queue.capacity = (int32_t)parts;
+    worker->queue.parts = GPUK_IMPL_CARVE(&carver, gpuk_impl_row_part, parts);
+    worker->queue.planes =
+        GPUK_IMPL_CARVE(&carver, gpuk_impl_bit_block, parts * plan->table.stride / 32);
     gpuk_impl_lay_out_target(&plan->table, gpuk_impl_most_rows(&plan->targets) + 1, &carver,
                              &worker->target);
 
@@ -6964,20 +7032,21 @@ static inline gpuk_impl_scoring_costs gpuk_impl_measure_on_cpu(gpuk_impl_run *ru
     const gpuk_impl_table *table = &plan->table;
     gpuk_impl_scoring_costs costs;
     gpuk_impl_scoring_worker sizing;
-    costs.other_bytes =
-        gpuk_impl_lay_out_worker(plan, gpuk_impl_most_rows(&plan->targets), NULL, &sizing) +
-        4 * (table->stride * table->strata + table->sources) + 2 * GPUK_IMPL_WORKER_BYTES;
+    costs.other_bytes = gpuk_impl_lay_out_worker(plan, 1, NULL, &sizing) +
+                        4 * (table->stride * table->strata + table->sources) +
+                        2 * GPUK_IMPL_WORKER_BYTES;
     costs.dense = GPUK_COUNT_DENSE;
     costs.dense_bytes = gpuk_impl_bit_index_bytes(table);
     costs.sparse_bytes = gpuk_impl_slabs(table) * (table->cells + 2) * 8 + plan->members * 2;
     /* Seconds on an EPYC with AVX2: to add a block from the second-level cache or from beyond it,
-     * to fetch one for a batch, and to write a count; then for an increment, and for a list. */
+     * to fetch one for a queue, and to write a count; then for an increment, and for a list. */
     const double blocks = (double)table->stride / 256, columns = table->columns;
-    const double batches = 4 * columns * columns / GPUK_IMPL_BATCH_BYTES + 1;
-    const double fetched = GPUK_IMPL_MIN(batches * table->cells, 2 * (double)plan->members);
+    const double parts = columns + (double)plan->members / GPUK_IMPL_PART_CELLS;
+    const double refills = parts * columns / GPUK_IMPL_QUEUE_BYTES + 1;
+    const double fetched = GPUK_IMPL_MIN(refills * table->cells, 2 * (double)plan->members);
     costs.dense_seconds =
         blocks * ((double)plan->members * (table->cells < 30000 ? 1e-9 : 2.5e-9) + fetched * 2e-9) +
-        columns * columns * 0.3e-9;
+        parts * columns * 0.2e-9;
     costs.sparse_seconds = gpuk_impl_sparse_seconds(plan, gpuk_impl_slabs(table), 0.7e-9, 12e-9);
     return costs;
 }
@@ -7026,20 +7095,20 @@ static inline bool gpuk_impl_run_batches(gpuk_impl_run *run, const gpuk_impl_pla
     gpuk_impl_call *call = run->call;
     const gpuk_impl_targets *targets = &plan->targets;
     gpuk_impl_scoring_worker sizing;
-    const int64_t least_rows = gpuk_impl_most_rows(targets), row_bytes = 4 * plan->table.stride + 1;
-    const int64_t least =
-        gpuk_impl_lay_out_worker(plan, least_rows, NULL, &sizing) + GPUK_IMPL_WORKER_BYTES;
+    const int64_t part_bytes = plan->table.stride + (int64_t)sizeof(gpuk_impl_row_part);
+    const int64_t least = gpuk_impl_lay_out_worker(plan, 1, NULL, &sizing) + GPUK_IMPL_WORKER_BYTES;
     const int64_t available = gpuk_impl_available(run->budget);
     const int64_t useful =
         GPUK_IMPL_MIN((int64_t)targets->count * plan->table.columns / 4096, targets->count);
     const int workers = gpuk_impl_workers(call, GPUK_IMPL_MIN(available / least, useful));
 
-    /* Lists gain nothing from a batch. Each worker should get several, so that none idles. */
-    const int64_t affordable = least_rows + (available / workers - least) / 2 / row_bytes;
-    const int64_t wanted = GPUK_IMPL_MIN(GPUK_IMPL_BATCH_BYTES / row_bytes,
-                                         targets->first_row[targets->count] / (8 * workers));
-    const int64_t rows = job->bits.blocks ? GPUK_IMPL_MIN(wanted, affordable) : 0;
-    const int64_t room = GPUK_IMPL_MAX(rows, least_rows);
+    /* A batch should fill the queue a few times, and each worker get several, so none idles. */
+    const int64_t spare = GPUK_IMPL_MIN((available / workers - least) / 2, GPUK_IMPL_QUEUE_BYTES);
+    const int64_t all_parts = plan->table.columns + plan->members / GPUK_IMPL_PART_CELLS;
+    const int64_t room =
+        job->bits.blocks ? gpuk_impl_clamp(spare / part_bytes, 1, all_parts + 1) : 1;
+    const int64_t rows =
+        GPUK_IMPL_MIN(4 * room, targets->first_row[targets->count] / (8 * workers));
     const int64_t bytes = gpuk_impl_lay_out_worker(plan, room, NULL, &sizing);
     job->workers = GPUK_IMPL_NEW(call, gpuk_impl_scoring_worker, workers);
     char *memory = GPUK_IMPL_NEW(call, char, workers *bytes);
@@ -7096,7 +7165,7 @@ static inline bool gpuk_impl_for_rows(gpuk_impl_run *run, const char *stage, int
     return gpuk_impl_parallel(run->call, stage, workers, items, task, (void *)job);
 }
 
-static inline void gpuk_impl_fit_gene(void *argument, int64_t own, int worker) {
+GPUK_IMPL_INLINE void gpuk_impl_fit_gene(void *argument, int64_t own, int worker) {
     (void)worker;
     const gpuk_impl_weighing *job = (const gpuk_impl_weighing *)argument;
     const int64_t gene = job->kept_genes[own];
@@ -7107,13 +7176,23 @@ static inline void gpuk_impl_fit_gene(void *argument, int64_t own, int worker) {
             gpuk_impl_add_first(first, gpuk_impl_first_of(job, row[job->kept_genes[i]], i != own));
     const gpuk_impl_fit means = gpuk_impl_fit_means(first);
     gpuk_impl_second_pass second = {0, 0};
-    for (int32_t i = 0; i < job->kept; i++)
-        if (i != own) gpuk_impl_add_second(job, &second, &means, row[job->kept_genes[i]]);
+    /* The sums must be made in order, but their logarithms can be taken many at a time. */
+    enum { LANES = 32 };
+    for (int32_t base = 0; base < job->kept; base += LANES) {
+        double scores[LANES], gaps[LANES];
+        for (int32_t i = 0; i < LANES; i++)
+            scores[i] = row[job->kept_genes[GPUK_IMPL_MIN(base + i, job->kept - 1)]];
+        for (int32_t i = 0; i < LANES; i++)
+            gaps[i] = gpuk_impl_gamma_gap(scores[i], means.gamma_mean);
+        for (int32_t i = 0; i < LANES && base + i < job->kept; i++)
+            if (base + i != own) gpuk_impl_add_second(job, &second, &means, scores[i], gaps[i]);
+    }
     job->fits[gene] = gpuk_impl_finish_fit(first, second);
 }
+GPUK_IMPL_SIMD_TASK(gpuk_impl_fit_gene)
 
 static inline bool gpuk_impl_fit_on_cpu(gpuk_impl_run *run, const gpuk_impl_weighing *job) {
-    return gpuk_impl_for_rows(run, NULL, job->kept, gpuk_impl_fit_gene, job);
+    return gpuk_impl_for_rows(run, NULL, job->kept, gpuk_impl_fit_gene_for(run->call), job);
 }
 
 /* F of each gene of a band for its score with gene b, then b's own for each. */

@@ -621,17 +621,24 @@ GPUK_IMPL_INLINE double gpuk_impl_mul(double a, double b) {
 #endif
 }
 
-/* ln(a / b) for positive normal numbers, to a few ulps even where a is close to b. It has no
- * branch or table, so loops over it vectorise. */
-GPUK_IMPL_INLINE double gpuk_impl_log_ratio(double a, double b) {
-    /* Scale b by the power of two that is nearest a / b; then ln(a / b) = 2 atanh(s), |s| < 0.21.
-     */
+/* A ratio whose logarithm is exponent ln 2 + 2 atanh(s), with |s| < 0.21. */
+typedef struct gpuk_impl_reduced_ratio {
+    double exponent, s;
+} gpuk_impl_reduced_ratio;
+
+/* It scales b by the power of two that is nearest a / b. */
+GPUK_IMPL_INLINE gpuk_impl_reduced_ratio gpuk_impl_reduce_ratio(double a, double b) {
     const uint64_t bias = 1ULL << 63, half = 1ULL << 51;
     const uint64_t biased = (gpuk_impl_bits(a) - gpuk_impl_bits(b) + bias + half) >> 52;
     const double exponent =
         gpuk_impl_from_bits(0x4330000000000000ULL | biased) - (4503599627370496.0 + 2048);
     const double scaled = gpuk_impl_from_bits(gpuk_impl_bits(b) + (biased << 52) - bias);
-    const double s = (a - scaled) / (a + scaled), z = gpuk_impl_mul(s, s);
+    const gpuk_impl_reduced_ratio reduced = {exponent, (a - scaled) / (a + scaled)};
+    return reduced;
+}
+
+GPUK_IMPL_INLINE double gpuk_impl_log_reduced(gpuk_impl_reduced_ratio ratio) {
+    const double s = ratio.s, z = gpuk_impl_mul(s, s);
     const double zz = gpuk_impl_mul(z, z);
     double even = gpuk_impl_mul(zz, 2.0 / 19) + 2.0 / 15;
     double odd = gpuk_impl_mul(zz, 2.0 / 21) + 2.0 / 17;
@@ -642,7 +649,13 @@ GPUK_IMPL_INLINE double gpuk_impl_log_ratio(double a, double b) {
     even = gpuk_impl_mul(zz, even) + 2.0 / 3;
     odd = gpuk_impl_mul(zz, odd) + 2.0 / 5;
     const double series = gpuk_impl_mul(z, even) + gpuk_impl_mul(zz, odd) + 2;
-    return gpuk_impl_mul(exponent, GPUK_IMPL_LN2) + gpuk_impl_mul(s, series);
+    return gpuk_impl_mul(ratio.exponent, GPUK_IMPL_LN2) + gpuk_impl_mul(s, series);
+}
+
+/* ln(a / b) for positive normal numbers, to a few ulps even where a is close to b. It has no
+ * branch or table, so loops over it vectorise. */
+GPUK_IMPL_INLINE double gpuk_impl_log_ratio(double a, double b) {
+    return gpuk_impl_log_reduced(gpuk_impl_reduce_ratio(a, b));
 }
 
 #endif
@@ -1000,6 +1013,10 @@ static inline bool gpuk_impl_parallel(gpuk_impl_call *call, const char *stage, i
 struct gpuk_impl_cuda_call : gpuk_impl_call {
     gpuk_impl_budget device = {};
 
+    /* The driver moves pageable memory through one pinned buffer on one thread, at a fifth of the
+     * bus's rate. Large copies go in pieces instead, each thread with a buffer of its own. */
+    static constexpr uint64_t worth_staging = 24 << 20;
+
     /* Starts CUDA on the current device, or with `select` on the context's until the call ends. */
     bool begin(const gpuk_context *given, bool select) {
         if (!gpuk_impl_begin(this, given) || !check(cudaGetDevice(&ordinal))) return false;
@@ -1131,6 +1148,31 @@ struct gpuk_impl_cuda_call : gpuk_impl_call {
                wait();
     }
 
+    /* Makes the buffers for a copy of that size, and returns the bytes of one piece. */
+    uint64_t prepare_pieces(uint64_t bytes) {
+        /* Larger pieces move faster, but take longer to pin. */
+        const uint64_t wanted = bytes < 1 << 29 ? 1 << 19 : 1 << 22;
+        if (piece_bytes >= wanted) return piece_bytes;
+        if (pinned) cudaFreeHost(pinned);
+        pinned = nullptr;
+        piece_bytes = wanted;
+        if (running())
+            check(cudaMallocHost(&pinned,
+                                 (uint64_t)gpuk_impl_workers(this, most_copiers) * piece_bytes));
+        return piece_bytes;
+    }
+
+    /* Fills a piece's buffer, and returns how many of its bytes are to be sent. */
+    using packer = uint64_t(const void *job, int64_t piece, char *buffer);
+
+    /* Sends prepared pieces to `to`, a whole piece apart. Like upload_rows, it can overlap kernels.
+     */
+    bool upload_pieces(char *to, int64_t pieces, packer *pack, const void *job) {
+        return stage(
+            {this, to, (const char *)job, (uint64_t)pieces * piece_bytes, 0, 0, true, pack},
+            pieces);
+    }
+
     /* Has other threads touch the pages of a host array while the GPU works. Faulting them in would
      * otherwise take longer than the copy that fills them. */
     void touch_ahead(void *array, uint64_t bytes) {
@@ -1175,12 +1217,11 @@ struct gpuk_impl_cuda_call : gpuk_impl_call {
         const char *from;
         uint64_t bytes, width, pitch;
         bool upload;
+        packer *pack = nullptr; /* With one, `from` is its job. */
     };
 
-    /* The driver moves pageable memory through one pinned buffer on one thread, at a fifth of the
-     * bus's rate. Large copies go in pieces instead, each thread with a buffer of its own. */
-    enum : uint64_t { worth_staging = 24 << 20, huge_page = 2 << 20 };
-    enum { most_copiers = 16, most_touchers = 4 };
+    static constexpr uint64_t huge_page = 2 << 20;
+    enum { most_copiers = 12, most_touchers = 4 };
 
     allocation *allocations = nullptr;
     int ordinal = 0, ordinal_to_restore = -1;
@@ -1225,13 +1266,14 @@ struct gpuk_impl_cuda_call : gpuk_impl_call {
         const transfer &t = *(const transfer *)job;
         gpuk_impl_cuda_call &call = *t.call;
         const uint64_t first = (uint64_t)piece * call.piece_bytes;
-        const uint64_t bytes = GPUK_IMPL_MIN(t.bytes - first, call.piece_bytes);
+        uint64_t bytes = GPUK_IMPL_MIN(t.bytes - first, call.piece_bytes);
         char *buffer = call.pinned + (uint64_t)worker * call.piece_bytes;
         cudaStream_t &stream = call.copy_streams[worker];
         if (!call.check(cudaSetDevice(call.ordinal))) return;
         if (!stream && !call.check(cudaStreamCreateWithFlags(&stream, cudaStreamNonBlocking)))
             return;
-        for (uint64_t done = 0, run; t.upload && done < bytes; done += run) {
+        if (t.pack) bytes = t.pack(t.from, piece, buffer);
+        for (uint64_t done = 0, run; t.upload && !t.pack && done < bytes; done += run) {
             const uint64_t row = (first + done) / t.width, column = (first + done) % t.width;
             run = GPUK_IMPL_MIN(bytes - done, t.width - column);
             memcpy(buffer + done, t.from + row * t.pitch + column, run);
@@ -1243,19 +1285,14 @@ struct gpuk_impl_cuda_call : gpuk_impl_call {
             memcpy(t.to + first, buffer, bytes);
     }
 
+    bool stage(transfer job, int64_t pieces) {
+        return gpuk_impl_parallel(this, nullptr, gpuk_impl_workers(this, most_copiers), pieces,
+                                  copy_piece, &job);
+    }
+
     bool stage(transfer job) {
-        const int workers = gpuk_impl_workers(this, most_copiers);
-        /* Larger pieces move faster, but take longer to pin. */
-        const uint64_t wanted = job.bytes < 1 << 29 ? 1 << 19 : 1 << 22;
-        if (running() && piece_bytes < wanted) {
-            if (pinned) cudaFreeHost(pinned);
-            pinned = nullptr;
-            piece_bytes = wanted;
-            check(cudaMallocHost(&pinned, (uint64_t)workers * piece_bytes));
-        }
-        const int64_t pieces =
-            running() ? gpuk_impl_ceil_div((int64_t)job.bytes, (int64_t)piece_bytes) : 0;
-        return gpuk_impl_parallel(this, nullptr, workers, pieces, copy_piece, &job);
+        return stage(job,
+                     gpuk_impl_ceil_div((int64_t)job.bytes, (int64_t)prepare_pieces(job.bytes)));
     }
 };
 
@@ -2681,12 +2718,17 @@ GPUK_IMPL_INLINE double gpuk_impl_block_cells(gpuk_impl_boundary start, gpuk_imp
     return fabs(end.before - start.before) + 1e-30;
 }
 
-GPUK_IMPL_INLINE double gpuk_impl_log_rate(gpuk_impl_boundary start, gpuk_impl_boundary end) {
+GPUK_IMPL_INLINE gpuk_impl_reduced_ratio gpuk_impl_reduced_rate(gpuk_impl_boundary start,
+                                                                gpuk_impl_boundary end) {
     const double width = fabs(start.length - end.length);
     const uint64_t subnormal = (gpuk_impl_bits(width) - (1ULL << 52)) >> 63;
     const double lift = gpuk_impl_from_bits((1023 + (subnormal << 6)) << 52);
-    return gpuk_impl_log_ratio(gpuk_impl_mul(gpuk_impl_block_cells(start, end), lift),
-                               gpuk_impl_mul(width, lift));
+    return gpuk_impl_reduce_ratio(gpuk_impl_mul(gpuk_impl_block_cells(start, end), lift),
+                                  gpuk_impl_mul(width, lift));
+}
+
+GPUK_IMPL_INLINE double gpuk_impl_log_rate(gpuk_impl_boundary start, gpuk_impl_boundary end) {
+    return gpuk_impl_log_reduced(gpuk_impl_reduced_rate(start, end));
 }
 
 /* The total of a partition whose last block runs from `start` to `end`. */
@@ -2701,15 +2743,11 @@ GPUK_IMPL_INLINE double gpuk_impl_block_total(gpuk_impl_boundary start, gpuk_imp
 }
 
 GPUK_IMPL_INLINE int32_t gpuk_impl_float_bits(float value) {
-    int32_t bits;
-    memcpy(&bits, &value, sizeof bits);
-    return bits;
+    return (int32_t)gpuk_impl_bits_of_float(value);
 }
 
 GPUK_IMPL_INLINE float gpuk_impl_float_from(int32_t bits) {
-    float value;
-    memcpy(&value, &bits, sizeof value);
-    return value;
+    return gpuk_impl_float_of_bits((uint32_t)bits);
 }
 
 /* To [low, high], both positive. gcc would make branches of the same comparisons on floats. */
@@ -3563,33 +3601,14 @@ GPUK_IMPL_INLINE int64_t gpuk_impl_stored(const gpuk_impl_slice *slice, int64_t 
                           : (end - first) * slice->columns;
 }
 
-/* A 16-bit float with `fraction` bits after the point: 10 for float16 and 7 for bfloat16. */
-GPUK_IMPL_INLINE double gpuk_impl_short_float(uint16_t bits, int fraction) {
-    const uint64_t size = bits & 0x7FFFU, top = 0x7FFFU >> fraction;
-    const uint64_t exponent = size >> fraction, bias = top / 2;
-    /* A subnormal is read as if it had the leading 1 of the least exponent, and then loses it. */
-    const uint64_t lifted = size + ((uint64_t)(exponent == 0) << fraction);
-    double value = gpuk_impl_from_bits((lifted << (52 - fraction)) + ((1023 - bias) << 52));
-    if (exponent == 0) value -= gpuk_impl_from_bits((1024 - bias) << 52);
-    if (exponent == top) value = gpuk_impl_nan(); /* Infinity is refused just the same. */
-    return bits >> 15 ? -value : value;
-}
-
+/* The usual types are read in line, so that a loop over one of them can vectorise. */
 GPUK_IMPL_INLINE double gpuk_impl_typed_value(const void *values, gpuk_type type, int64_t at) {
-    switch (type) {
-    case GPUK_FLOAT32: return ((const float *)values)[at];
-    case GPUK_FLOAT64: return ((const double *)values)[at];
-    case GPUK_FLOAT16: return gpuk_impl_short_float(((const uint16_t *)values)[at], 10);
-    case GPUK_BFLOAT16: return gpuk_impl_short_float(((const uint16_t *)values)[at], 7);
-    case GPUK_INT8: return ((const signed char *)values)[at];
-    case GPUK_UINT8: return ((const uint8_t *)values)[at];
-    case GPUK_INT16: return ((const short *)values)[at];
-    case GPUK_UINT16: return ((const uint16_t *)values)[at];
-    case GPUK_INT32: return ((const int32_t *)values)[at];
-    case GPUK_UINT32: return ((const uint32_t *)values)[at];
-    case GPUK_INT64: return (double)((const int64_t *)values)[at];
-    default: return (double)((const uint64_t *)values)[at];
-    }
+    if (type == GPUK_FLOAT32) return ((const float *)values)[at];
+    if (type == GPUK_FLOAT64) return ((const double *)values)[at];
+    if (type == GPUK_INT32) return ((const int32_t *)values)[at];
+    if (type == GPUK_INT64) return (double)((const int64_t *)values)[at];
+    return type == GPUK_UINT16 ? ((const uint16_t *)values)[at]
+                               : gpuk_impl_rarer_element(values, type, at);
 }
 
 GPUK_IMPL_INLINE int64_t gpuk_impl_sparse_index(const gpuk_impl_slice *slice, int64_t at) {
@@ -4217,9 +4236,9 @@ GPUK_IMPL_INLINE double gpuk_impl_gamma_gap(double score, double mean) {
 
 GPUK_IMPL_INLINE void gpuk_impl_add_second(const gpuk_impl_weighing *job,
                                            gpuk_impl_second_pass *pass, const gpuk_impl_fit *means,
-                                           double score) {
+                                           double score, double gap) {
     pass->squares += (score - means->mean) * (score - means->mean);
-    if (gpuk_impl_is_fitted(job, score)) pass->gap += gpuk_impl_gamma_gap(score, means->gamma_mean);
+    if (gpuk_impl_is_fitted(job, score)) pass->gap += gap;
 }
 
 GPUK_IMPL_INLINE gpuk_impl_fit gpuk_impl_fit_means(gpuk_impl_first_pass first) {
@@ -5580,6 +5599,106 @@ GPUK_IMPL_ON_DEMAND struct gpuk_impl_cutter {
 #ifndef GPUK_NETWORK_GENES_ADD_CUH
 #define GPUK_NETWORK_GENES_ADD_CUH
 
+/* ======== src/network/genes/squeeze.cuh ======== */
+/* Sending a dense matrix that is mostly zeros: the host leaves those out, since it reads faster
+ * than the bus carries, and the GPU puts them back. */
+#ifndef GPUK_NETWORK_GENES_SQUEEZE_CUH
+#define GPUK_NETWORK_GENES_SQUEEZE_CUH
+
+
+/* The input goes in pieces of 32-bit words. A piece is a header for each run of 32 words, and then
+ * its words that are not zero. */
+struct gpuk_impl_squeezed {
+    struct header {
+        uint32_t present; /* A bit for each word, from the top. */
+        uint32_t first;   /* Where the first of them is among the piece's. */
+    };
+
+    const char *from;
+    int64_t runs, piece_bytes;
+    int64_t runs_in_piece = piece_bytes / (32 * 4 + sizeof(header));
+
+    int64_t pieces() const { return gpuk_impl_ceil_div(runs, runs_in_piece); }
+
+    static uint64_t pack(const void *job, int64_t piece, char *buffer) {
+        const gpuk_impl_squeezed s = *(const gpuk_impl_squeezed *)job;
+        const int64_t first = piece * s.runs_in_piece;
+        const char *next = s.from + 128 * first;
+        header *headers = (header *)buffer;
+        uint32_t *words = (uint32_t *)(headers + s.runs_in_piece);
+        uint64_t count = 0;
+        for (int64_t run = 0; run < s.runs_in_piece && first + run < s.runs; run++) {
+            header own = {0, (uint32_t)count};
+            __builtin_prefetch(next + 2048);
+            __builtin_prefetch(next + 2048 + 64);
+            for (int i = 0; i < 4; i++, next += 32) {
+                const auto take = [&](int place) {
+                    uint32_t word;
+                    memcpy(&word, next + 4 * place, sizeof word);
+                    words[count] = word;
+                    count += word != 0;
+                    own.present += own.present + (word != 0);
+                };
+                take(0), take(1), take(2), take(3), take(4), take(5), take(6), take(7);
+            }
+            headers[run] = own;
+        }
+        return (uint64_t)((char *)(words + count) - buffer);
+    }
+
+    /* Whether most of a sample of the words are zero. */
+    static bool is_worth_it(const char *from, int64_t bytes) {
+        constexpr int64_t samples = 512;
+        int64_t zeros = 0;
+        for (int64_t i = 0; i < samples; i++) {
+            const int64_t word = (int64_t)((uint64_t)i * 0x9E3779B97F4A7C15ULL >> 16) % (bytes / 4);
+            zeros += gpuk_impl_all_zero(from + 4 * word, 4);
+        }
+        return 3 * zeros > 2 * samples;
+    }
+};
+
+/* A warp for each run. */
+GPUK_IMPL_ON_DEMAND __global__ void gpuk_impl_unsqueeze_kernel(gpuk_impl_squeezed sent,
+                                                               uint32_t *to) {
+    const int64_t blocks_in_piece = (sent.runs_in_piece + 63) / 64;
+    const uint32_t piece = blockIdx.x / (uint32_t)blocks_in_piece, lane = gpuk_impl_lane();
+    const auto *headers =
+        (const gpuk_impl_squeezed::header *)(sent.from + piece * sent.piece_bytes);
+    const uint32_t *words = (const uint32_t *)(headers + sent.runs_in_piece);
+#pragma unroll
+    for (int turn = 0; turn < 8; turn++) {
+        const int64_t own =
+            (blockIdx.x - piece * blocks_in_piece) * 64 + 8 * turn + threadIdx.x / 32;
+        const int64_t run = piece * sent.runs_in_piece + own;
+        if (own >= sent.runs_in_piece || run >= sent.runs) continue;
+        const uint32_t up_to_own = headers[own].present >> (31 - lane);
+        to[32 * run + lane] = up_to_own & 1 ? words[headers[own].first + __popc(up_to_own) - 1] : 0;
+    }
+}
+
+/* Copies from pageable host memory as upload_rows does. Returns false, with nothing done, where
+ * that would be as fast or there is no room for the pieces. */
+GPUK_IMPL_ON_DEMAND static bool gpuk_impl_upload_squeezed(gpuk_impl_cuda_call &call, char *to,
+                                                          const char *from, int64_t bytes) {
+    if (bytes < (int64_t)call.worth_staging || call.on_device(from) ||
+        2 * bytes > gpuk_impl_available(&call.device) ||
+        !gpuk_impl_squeezed::is_worth_it(from, bytes))
+        return false;
+    gpuk_impl_squeezed job = {from, bytes / 128, (int64_t)call.prepare_pieces((uint64_t)bytes)};
+    char *pieces = call.allocate<char>(job.pieces() * job.piece_bytes);
+    call.upload_pieces(pieces, job.pieces(), job.pack, &job);
+    job.from = pieces;
+    call.launch(gpuk_impl_unsqueeze_kernel<>,
+                {job.pieces() * gpuk_impl_ceil_div(job.runs_in_piece, 64), 256}, job,
+                (uint32_t *)to);
+    call.copy(to + 128 * job.runs, from + 128 * job.runs, (uint64_t)(bytes % 128));
+    call.wait();
+    call.release(pieces);
+    return true;
+}
+
+#endif
 
 /* What the first pass finds. It lies just before the genes' counts. */
 struct gpuk_impl_findings {
@@ -5703,7 +5822,8 @@ GPUK_IMPL_ON_DEMAND static bool gpuk_impl_upload_on_cuda(gpuk_impl_run *run,
         call.upload_rows(copy, slice->values, 1, stored * size, stored * size);
         call.upload_rows(copy + value_bytes, slice->indices, 1, index_bytes, index_bytes);
         slice->indices = copy + value_bytes;
-    } else {
+    } else if (slice->stride != slice->columns ||
+               !gpuk_impl_upload_squeezed(call, copy, (const char *)slice->values, stored * size)) {
         call.upload_rows(copy, slice->values, slice->rows, slice->columns * size,
                          slice->stride * size);
         slice->stride = slice->columns;
@@ -6459,7 +6579,7 @@ struct gpuk_impl_thread_pair : gpuk_impl_pair {
  * leave of a column is the count of its last slot. Mirrored, it does the same sums with the chunk's
  * genes as the sources, and those from `first_source` on as the targets. */
 template <class Count, bool mirrored>
-__global__ void __launch_bounds__(128, mirrored ? 4 : 5)
+__global__ void __launch_bounds__(128, 5)
     gpuk_impl_specific_kernel(gpuk_impl_table table, gpuk_impl_chunk chunk, gpuk_impl_mirror mirror,
                               int32_t first_source) {
     const gpuk_impl_thread_pair own(table, chunk, first_source);
@@ -7574,8 +7694,12 @@ GPUK_IMPL_ON_DEMAND __global__ void gpuk_impl_fit_kernel(gpuk_impl_weighing job)
     });
     const gpuk_impl_fit means = gpuk_impl_fit_means(first);
     gpuk_impl_second_pass second = {0, 0};
-    for (int32_t i = (int32_t)threadIdx.x; i < job.kept; i += step)
-        if (i != own) gpuk_impl_add_second(&job, &second, &means, row[job.kept_genes[i]]);
+    for (int32_t i = (int32_t)threadIdx.x; i < job.kept; i += step) {
+        const double score = row[job.kept_genes[i]];
+        if (i != own)
+            gpuk_impl_add_second(&job, &second, &means, score,
+                                 gpuk_impl_gamma_gap(score, means.gamma_mean));
+    }
     second = {gpuk_impl_block_reduce(second.squares), gpuk_impl_block_reduce(second.gap)};
     if (threadIdx.x == 0) job.fits[gene] = gpuk_impl_finish_fit(first, second);
 }
@@ -8718,7 +8842,7 @@ gpuk_impl_run_on_cuda(const gpuk_context *context, bool select_device, gpuk_impl
 /* ======== src/survival/model_narrow.cuh ======== */
 /* A model whose designs have at most 8 columns each, in one kernel that reads them once. A warp
  * takes a slab, 32 rows at a time: a lane finds a row's weights, and then the warp adds the
- * weighted outer products of the rows, which are still in shared memory. */
+ * weighted outer products of the rows. Meanwhile the next 32 are on their way to shared memory. */
 #ifndef GPUK_SURVIVAL_MODEL_NARROW_CUH
 #define GPUK_SURVIVAL_MODEL_NARROW_CUH
 
@@ -9458,7 +9582,7 @@ GPUK_IMPL_INLINE void gpuk_impl_survival_write_model(const gpuk_impl_survival_pl
 
 #endif
 
-/* The blocks of every survival kernel but that of products.cuh. */
+/* The blocks of the survival kernels, unless they have a size of their own. */
 enum { GPUK_IMPL_SURVIVAL_THREADS = 128, GPUK_IMPL_SURVIVAL_WARPS = 4 };
 
 static __device__ __forceinline__ double gpuk_impl_survival_read(gpuk_impl_survival_source source,
@@ -9599,10 +9723,9 @@ __device__ __forceinline__ void gpuk_impl_survival_await_copies() {
 #endif
 }
 
-static __device__ __forceinline__ void gpuk_impl_survival_prefetch(const double *value) {
-#ifdef __CUDA_ARCH__
-    asm volatile("prefetch.global.L2 [%0];" ::"l"(value));
-#endif
+/* The warp's number in its block. Through a shuffle, the compiler knows that its lanes agree. */
+static __device__ __forceinline__ int gpuk_impl_survival_warp() {
+    return gpuk_impl_from_lane((int)threadIdx.x / 32, 0);
 }
 
 /* A warp adds an 8 x 4 by 4 x 8 product. Lane 4 i + k holds a[i][k] and b[k][i], and entries
@@ -9649,65 +9772,42 @@ static __device__ __forceinline__ void gpuk_impl_survival_store_piece(const doub
         if (y < height && x + k < width) matrix[y * width + x + k] = sum[k];
 }
 
-/* The offsets and other inputs of a row. One past the end gets no weight. */
-static __device__ __forceinline__ void
-gpuk_impl_survival_read_offsets(const gpuk_impl_survival_plan &plan, int64_t row, double *in) {
-    const int64_t count = plan.args.rows.count;
-#pragma unroll
-    for (int i = 0; i < GPUK_IMPL_SURVIVAL_SCALARS; i++)
-        in[i] = gpuk_impl_survival_read(gpuk_impl_survival_offset(&plan, i),
-                                        GPUK_IMPL_MIN(row, count - 1));
-    if (row >= count) in[GPUK_IMPL_SURVIVAL_W] = 0;
-}
-
 #endif
 
 #define GPUK_IMPL_SURVIVAL_NARROW 8
+#define GPUK_IMPL_SURVIVAL_NARROW_THREADS 64 /* With four designs, their 52 KB fit any card. */
 
-/* A warp's rows. Their odd length spreads the lanes over the banks. */
-struct gpuk_impl_survival_narrow_rows {
-    static constexpr int pitch = GPUK_IMPL_SURVIVAL_NARROW + 1;
-    double designs[4][32][pitch];
-    double weights[GPUK_IMPL_SURVIVAL_TERMS - 1][32]; /* Of the terms after the loss. */
+/* What a warp keeps of one design. Its sums are here too, since a row's jet needs the registers. */
+struct gpuk_impl_survival_narrow_design {
+    static constexpr int pitch = GPUK_IMPL_SURVIVAL_NARROW + 1; /* Odd, to spread over the banks. */
+    double rows[2][32][pitch];                                  /* The two halves take turns. */
+    double gradient[32], with_itself[2][32], with_g[2][32];     /* By lane. */
 
-    /* Starts to copy the designs' rows from `first` on, and has L2 fetch the next 32. */
-    __device__ __forceinline__ void stage(const gpuk_impl_survival_plan &plan, int64_t first) {
-        const int lane = gpuk_impl_lane(), column = lane % 8;
-        const int last = (int)GPUK_IMPL_MIN(plan.args.rows.count - first - 1, 63);
-        const int64_t ahead = first + GPUK_IMPL_MIN(lane + 32, last);
+    /* Starts to copy `count` rows from `first` on. */
+    __device__ __forceinline__ void stage(const gpuk_survival_design &design, int64_t first,
+                                          int count, int half) {
+        const int row = gpuk_impl_lane() / 8, column = gpuk_impl_lane() % 8;
+        const double *from = design.matrix + (first + row) * design.stride + column;
+        double *to = &rows[half][row][column];
+        if (column >= (int)design.columns) return;
+        if (count == 32) {
 #pragma unroll
-        for (int a = 0; a < 4; a++) {
-            const gpuk_survival_design &design = plan.designs[a];
-            if (!design.columns) continue;
-            const double *from = design.matrix + (first + lane / 8) * design.stride + column;
-            double *to = &designs[a][lane / 8][column];
-            const int64_t step = 4 * design.stride;
-            const int copies = column < design.columns ? (last - lane / 8 + 4) / 4 : 0;
-            if (copies >= 8) {
-#pragma unroll
-                for (int i = 0; i < 8; i++, from += step)
-                    gpuk_impl_survival_stage(to + 4 * i * pitch, from);
-            } else {
+            for (int i = 0; i < 32; i += 4, from += 4 * design.stride)
+                gpuk_impl_survival_stage(to + i * pitch, from);
+        } else {
 #pragma unroll 1
-                for (int i = 0; i < copies; i++, from += step)
-                    gpuk_impl_survival_stage(to + 4 * i * pitch, from);
-            }
-            gpuk_impl_survival_prefetch(design.matrix + ahead * design.stride);
-            gpuk_impl_survival_prefetch(design.matrix + ahead * design.stride + design.columns - 1);
+            for (int i = 0; row + i < count; i += 4, from += 4 * design.stride)
+                gpuk_impl_survival_stage(to + i * pitch, from);
         }
-#pragma unroll
-        for (int i = 0; i < GPUK_IMPL_SURVIVAL_SCALARS; i++)
-            if (const double *array = gpuk_impl_survival_column(&plan.args.rows, i))
-                gpuk_impl_survival_prefetch(array + ahead);
     }
 
-    /* The product of this lane's row of a design with the coefficients. */
-    __device__ __forceinline__ double product(const gpuk_impl_survival_plan &plan, int a) {
-        double *row = designs[a][gpuk_impl_lane()], sum = 0;
-        const double *coefficients = plan.args.coefficients + plan.designs[a].first;
+    /* The product of this lane's row with the coefficients, which are 0 past the last column. */
+    __device__ __forceinline__ double product(const double *coefficients, int half) {
+        double *row = rows[half][gpuk_impl_lane()], parts[2] = {};
 #pragma unroll
         for (int j = 0; j < GPUK_IMPL_SURVIVAL_NARROW; j++)
-            if (j < (int)plan.designs[a].columns) sum = fma(row[j], __ldg(coefficients + j), sum);
+            parts[j % 2] = fma(row[j], coefficients[j], parts[j % 2]);
+        const double sum = parts[0] + parts[1];
         /* Such a row is weighted by NaN, or by a 0 that must give 0. */
         if (!(fabs(sum) < gpuk_impl_infinity()))
             for (int j = 0; j < GPUK_IMPL_SURVIVAL_NARROW; j++) row[j] = 0;
@@ -9719,21 +9819,118 @@ struct gpuk_impl_survival_narrow_rows {
         return 4 * (gpuk_impl_lane() % 4) + step % 4 + step / 4 * 16;
     }
 
-    __device__ __forceinline__ void add_gradient(int a, double &sum) const {
+    __device__ __forceinline__ void read(int half, double (&entries)[8]) const {
 #pragma unroll
         for (int step = 0; step < 8; step++)
-            sum =
-                fma(designs[a][row_in(step)][gpuk_impl_lane() / 4], weights[a][row_in(step)], sum);
+            entries[step] = rows[half][row_in(step)][gpuk_impl_lane() / 4];
     }
 
-    __device__ __forceinline__ void add_hessian(int t, int left, int right,
-                                                double (&sum)[2]) const {
-        const int column = gpuk_impl_lane() / 4;
+    /* Each of these two runs two chains of sums, so that one need not wait for the other. */
+    __device__ __forceinline__ void add_gradient(const double (&entries)[8],
+                                                 const double *weights) {
+        double sums[2] = {gradient[gpuk_impl_lane()], 0};
 #pragma unroll
-        for (int step = 0; step < 8; step++) {
-            const int row = row_in(step);
-            gpuk_impl_survival_multiply(designs[left][row][column],
-                                        designs[right][row][column] * weights[t - 1][row], sum);
+        for (int step = 0; step < 8; step++)
+            sums[step % 2] = fma(entries[step], weights[row_in(step)], sums[step % 2]);
+        gradient[gpuk_impl_lane()] = sums[0] + sums[1];
+    }
+
+    static __device__ __forceinline__ void add_products(const double (&left)[8],
+                                                        const double (&right)[8],
+                                                        const double *weights,
+                                                        double (&to)[2][32]) {
+        const int lane = gpuk_impl_lane();
+        double sums[2][2] = {{to[0][lane], to[1][lane]}, {0, 0}};
+#pragma unroll
+        for (int step = 0; step < 8; step++)
+            gpuk_impl_survival_multiply(left[step], right[step] * weights[row_in(step)],
+                                        sums[step % 2]);
+        for (int k = 0; k < 2; k++) to[k][lane] = sums[0][k] + sums[1][k];
+    }
+};
+
+/* A warp's shared memory. It has room only for the designs that the model has. */
+struct gpuk_impl_survival_narrow_warp {
+    using Design = gpuk_impl_survival_narrow_design;
+    double coefficients[4][GPUK_IMPL_SURVIVAL_NARROW];
+    double scalars[GPUK_IMPL_SURVIVAL_SCALARS][32];
+    double weights[GPUK_IMPL_SURVIVAL_TERMS - 1][32]; /* Of the terms after the loss. */
+
+    /* Where design a starts, in bytes; for a = 4, the size of it all. */
+    GPUK_IMPL_INLINE int place(const gpuk_impl_survival_plan &plan, int a) {
+        int bytes = sizeof(gpuk_impl_survival_narrow_warp);
+        for (int before = 0; before < a; before++)
+            if (plan.designs[before].columns) bytes += (int)sizeof(Design);
+        return bytes;
+    }
+
+    __device__ __forceinline__ Design &design(const gpuk_impl_survival_plan &plan, int a) {
+        return *(Design *)((char *)this + place(plan, a));
+    }
+
+    __device__ __forceinline__ void start(const gpuk_impl_survival_plan &plan) {
+        const int lane = gpuk_impl_lane();
+        for (int i = lane; i < place(plan, 4) / 8; i += 32) ((double *)this)[i] = 0;
+        __syncwarp();
+#pragma unroll
+        for (int a = 0; a < 4; a++)
+            if (lane < plan.designs[a].columns)
+                coefficients[a][lane] = plan.args.coefficients[plan.designs[a].first + lane];
+#pragma unroll
+        for (int i = 0; i < GPUK_IMPL_SURVIVAL_SCALARS; i++)
+            scalars[i][lane] = gpuk_impl_survival_offset(&plan, i).otherwise;
+    }
+
+    /* Starts to copy the rows from `first` on, up to 32 of them before `end`. */
+    __device__ __forceinline__ void stage(const gpuk_impl_survival_plan &plan, int64_t first,
+                                          int64_t end, int half) {
+        const int lane = gpuk_impl_lane(), count = (int)GPUK_IMPL_MIN(end - first, 32);
+#pragma unroll
+        for (int i = 0; i < GPUK_IMPL_SURVIVAL_SCALARS; i++) {
+            const double *array = gpuk_impl_survival_column(&plan.args.rows, i);
+            if (array && lane < count)
+                gpuk_impl_survival_stage(&scalars[i][lane], array + first + lane);
+        }
+#pragma unroll
+        for (int a = 0; a < 4; a++)
+            if (plan.designs[a].columns) design(plan, a).stage(plan.designs[a], first, count, half);
+    }
+
+    /* The terms after the loss are each design's gradient, each design with itself, and then q0 and
+     * q1 with g. */
+    __device__ __forceinline__ void add_rows(const gpuk_impl_survival_plan &plan, int half) {
+#pragma unroll
+        for (int a = 0; a < 4; a++) {
+            if (!plan.designs[a].columns) continue;
+            Design &own = design(plan, a);
+            double entries[8], of_g[8];
+            own.read(half, entries);
+            Design::add_products(entries, entries, weights[4 + a], own.with_itself);
+            own.add_gradient(entries, weights[a]);
+            if (a >= 2 || !plan.designs[3].columns) continue;
+            design(plan, 3).read(half, of_g);
+            Design::add_products(entries, of_g, weights[8 + a], own.with_g);
+        }
+    }
+
+    __device__ __forceinline__ void store(const gpuk_impl_survival_plan &plan, double *partial) {
+        const int lane = gpuk_impl_lane();
+#pragma unroll
+        for (int a = 0; a < 4; a++) {
+            const int columns = (int)plan.designs[a].columns;
+            if (!columns) continue;
+            const Design &own = design(plan, a);
+            const double *parts = own.gradient + 4 * (lane % 8);
+            if (lane < columns)
+                partial[plan.terms[1 + a].start + lane] =
+                    (parts[0] + parts[1]) + (parts[2] + parts[3]);
+            if (!plan.args.hessian) continue;
+            gpuk_impl_survival_store_piece({own.with_itself[0][lane], own.with_itself[1][lane]}, 0,
+                                           0, columns, columns, partial + plan.terms[5 + a].start);
+            if (a < 2)
+                gpuk_impl_survival_store_piece({own.with_g[0][lane], own.with_g[1][lane]}, 0, 0,
+                                               columns, (int)plan.designs[3].columns,
+                                               partial + plan.terms[9 + a].start);
         }
     }
 };
@@ -9741,62 +9938,46 @@ struct gpuk_impl_survival_narrow_rows {
 /* Writes partial[slabs][plan.sums]. */
 GPUK_IMPL_ON_DEMAND __device__ __forceinline__ void
 gpuk_impl_survival_sum_narrow(const gpuk_impl_survival_plan &plan, double *partial) {
-    __shared__ gpuk_impl_survival_narrow_rows of_warp[GPUK_IMPL_SURVIVAL_WARPS];
-    gpuk_impl_survival_narrow_rows &rows = of_warp[threadIdx.x / 32];
-    const int lane = gpuk_impl_lane();
-    const int64_t slab = gpuk_impl_thread_index() / 32;
+    using Warp = gpuk_impl_survival_narrow_warp;
+    extern __shared__ double gpuk_impl_survival_staged[];
+    const int lane = gpuk_impl_lane(), index = gpuk_impl_survival_warp();
+    const int64_t slab = (int64_t)blockIdx.x * (GPUK_IMPL_SURVIVAL_NARROW_THREADS / 32) + index;
     if (slab >= plan.slabs) return;
-    const int64_t end = GPUK_IMPL_MIN((slab + 1) * plan.slab_rows, plan.args.rows.count);
-    for (auto &design : rows.designs) /* What is never copied must not be NaN. */
-        for (double &entry : design[lane]) entry = 0;
+    Warp &warp = *(Warp *)((char *)gpuk_impl_survival_staged + index * Warp::place(plan, 4));
+    int64_t first = slab * plan.slab_rows;
+    const int64_t end = GPUK_IMPL_MIN(first + plan.slab_rows, plan.args.rows.count);
+    warp.start(plan);
+    warp.stage(plan, first, end, 0);
 
-    /* The Hessian's terms are each design with itself, and then q0 and q1 with g. */
-    const auto is_summed = [&](int k) {
-        return plan.args.hessian && plan.designs[k % 4].columns &&
-               (k < 4 || plan.designs[3].columns);
-    };
-    double loss = 0, gradients[4] = {}, hessians[6][2] = {};
-    for (int64_t first = slab * plan.slab_rows; first < end; first += 32) {
+    double loss = 0;
+    for (int half = 0; first < end; first += 32, half ^= 1) {
         double in[GPUK_IMPL_SURVIVAL_INPUTS] = {}, jet[GPUK_IMPL_SURVIVAL_SLOTS];
-        __syncwarp();
-        rows.stage(plan, first);
-        gpuk_impl_survival_read_offsets(plan, first + lane, in);
         gpuk_impl_survival_await_copies<0>();
         __syncwarp();
 #pragma unroll
+        for (int i = 0; i < GPUK_IMPL_SURVIVAL_SCALARS; i++) in[i] = warp.scalars[i][lane];
+        if (first + lane >= end) in[GPUK_IMPL_SURVIVAL_W] = 0;
+#pragma unroll
         for (int a = 0; a < 4; a++)
             if (plan.designs[a].columns)
-                in[a] = gpuk_impl_survival_primary(in[a], rows.product(plan, a));
+                in[a] = gpuk_impl_survival_primary(
+                    in[a], warp.design(plan, a).product(warp.coefficients[a], half));
+        __syncwarp();
+        if (first + 32 < end) warp.stage(plan, first + 32, end, half ^ 1);
         gpuk_impl_survival_any_row<2>(in, gpuk_impl_survival_scale(&plan.args.rows), jet);
         gpuk_impl_survival_count(plan.args.invalid, jet, first + lane);
         loss += jet[GPUK_IMPL_SURVIVAL_VALUE];
 #pragma unroll
         for (int t = 1; t < GPUK_IMPL_SURVIVAL_TERMS; t++)
-            rows.weights[t - 1][lane] = jet[GPUK_IMPL_SURVIVAL_VALUE + t];
+            warp.weights[t - 1][lane] = jet[GPUK_IMPL_SURVIVAL_VALUE + t];
         __syncwarp();
-#pragma unroll
-        for (int k = 0; k < 6; k++) {
-            if (k < 4 && plan.designs[k].columns) rows.add_gradient(k, gradients[k]);
-            if (is_summed(k)) rows.add_hessian(5 + k, k % 4, k < 4 ? k : 3, hessians[k]);
-        }
+        if (plan.term_count > 1) warp.add_rows(plan, half);
     }
 
-    partial += slab * plan.sums;
+    __syncwarp();
     loss = gpuk_impl_warp_reduce(loss);
-    if (lane == 0) partial[0] = loss;
-#pragma unroll
-    for (int a = 0; a < 4; a++) {
-        double sum = gradients[a] + gpuk_impl_from_lane(gradients[a], lane ^ 1);
-        sum += gpuk_impl_from_lane(sum, lane ^ 2);
-        if (plan.term_count > 1 && lane % 4 == 0 && lane / 4 < plan.designs[a].columns)
-            partial[plan.terms[1 + a].start + lane / 4] = sum;
-    }
-#pragma unroll
-    for (int k = 0; k < 6; k++)
-        if (is_summed(k))
-            gpuk_impl_survival_store_piece(hessians[k], 0, 0, (int)plan.designs[k % 4].columns,
-                                           (int)plan.designs[k < 4 ? k : 3].columns,
-                                           partial + plan.terms[5 + k].start);
+    if (lane == 0) partial[slab * plan.sums] = loss;
+    if (plan.term_count > 1) warp.store(plan, partial + slab * plan.sums);
 }
 
 #endif
@@ -9805,15 +9986,23 @@ gpuk_impl_survival_sum_narrow(const gpuk_impl_survival_plan &plan, double *parti
  *
  * The sums are cut into parts: triangles of 128 x 128 along a design's own diagonal, and rectangles
  * of 128 x 64 elsewhere. A block takes a part over one slab, whose rows pass through shared memory
- * eight at a time, and each of its warps keeps a tile of 32 x 32 sums in registers. */
+ * in stages of eight. A warp keeps a tile of 32 x 32 sums in registers, and copies the rows of at
+ * most one panel of 32 columns. */
 #ifndef GPUK_SURVIVAL_PRODUCTS_CUH
 #define GPUK_SURVIVAL_PRODUCTS_CUH
 
 
 #define GPUK_IMPL_SURVIVAL_PRODUCT_THREADS 320 /* A triangle has ten tiles. */
 
+/* A panel's stages in shared memory. The padding of a row puts four rows in different banks, and in
+ * the first panel it holds the row's two weights. */
+struct gpuk_impl_survival_panel {
+    static constexpr int pitch = 36, stage_rows = 8, stages = 4;
+    static constexpr int stage_size = stage_rows * pitch, size = stages * stage_size;
+};
+
 struct gpuk_impl_survival_products {
-    static constexpr int height = 128, width = 64, stage_rows = 8, stages = 4;
+    static constexpr int height = 128, width = 64;
 
     gpuk_survival_design left, right;
     bool symmetric, triangles;
@@ -9821,98 +10010,66 @@ struct gpuk_impl_survival_products {
     /* Either kind of weights may be absent. Only triangles sum a gradient. */
     const double *weights, *gradient_weights;
     double *partial, *gradient_partial; /* Of the first slab; the next is `sums` further on. */
+    int parts_across, parts, left_panels, panels, tiles;
 
-    __host__ __device__ int tiles_down() const {
-        return ((int)GPUK_IMPL_MIN(left.columns, +height) + 31) / 32;
-    }
-    __host__ __device__ int tiles_across() const {
-        return triangles ? 0 : ((int)GPUK_IMPL_MIN(right.columns, +width) + 31) / 32;
-    }
-    __host__ __device__ int parts_across() const {
-        return triangles ? 1 : ((int)right.columns + width - 1) / width;
-    }
-    __host__ __device__ int parts() const {
-        return ((int)left.columns + height - 1) / height * parts_across();
-    }
-    __host__ __device__ int warps() const {
-        const int down = tiles_down();
-        return !triangles ? down * tiles_across() : weights ? down * (down + 1) / 2 : down;
+    /* Fills in those five. */
+    __host__ __device__ void cut() {
+        const int down = ((int)GPUK_IMPL_MIN(left.columns, +height) + 31) / 32;
+        const int across = triangles ? 0 : ((int)GPUK_IMPL_MIN(right.columns, +width) + 31) / 32;
+        parts_across = triangles ? 1 : ((int)right.columns + width - 1) / width;
+        parts = ((int)left.columns + height - 1) / height * parts_across;
+        left_panels = down;
+        panels = down + across;
+        tiles = !triangles ? down * across : weights ? down * (down + 1) / 2 : down;
     }
 
-    /* A staged row has the left columns, the right ones and the two weights. Its length puts four
-     * rows in different banks. */
-    __host__ __device__ int pitch() const { return 32 * (tiles_down() + tiles_across()) + 4; }
-    __host__ __device__ int64_t shared_bytes() const { return 8 * stages * stage_rows * pitch(); }
+    __host__ __device__ int warps() const { return GPUK_IMPL_MAX(tiles, panels); }
 };
 
-/* A block's part, and the copies of its rows. */
-struct gpuk_impl_survival_part {
-    using Job = gpuk_impl_survival_products;
-    const Job &job;
-    int top, side; /* Its first column of each design. */
-    int64_t first;
-    int rows;
-    double *staged;
+/* The column of a design that a thread copies. */
+struct gpuk_impl_survival_feed : gpuk_impl_survival_panel {
+    const double *from; /* NULL if there is nothing. */
+    int64_t stride;
+    double *to;
 
-    static __device__ __forceinline__ void stage_columns(double *to,
-                                                         const gpuk_survival_design &design,
-                                                         int64_t row, int first_column, int most) {
-        const double *from = design.matrix + row * design.stride + first_column + gpuk_impl_lane();
-        const int left = (int)design.columns - first_column - gpuk_impl_lane();
+    /* Starts the copies of a stage. The slab has `rows` more rows. */
+    __device__ __forceinline__ void stage(int offset, int rows) {
+        if (!from) return;
 #pragma unroll
-        for (int j = 0; j < most; j += 32)
-            if (j < left) gpuk_impl_survival_stage(to + gpuk_impl_lane() + j, from + j);
-    }
-
-    /* The first row of the stage that starts at this row of the slab. */
-    __device__ __forceinline__ double *stage_of(int row) const {
-        return staged + row % (Job::stages * Job::stage_rows) * job.pitch();
-    }
-
-    /* Starts a stage's copies, and waits for those of the oldest. The weights go on past the last
-     * row, as zeros. */
-    __device__ __forceinline__ void stage(int from_row) const {
-        const double *weights = gpuk_impl_lane() == 0 ? job.weights : job.gradient_weights;
-#pragma unroll 1
-        for (int i = (int)threadIdx.x / 32; from_row < rows && i < Job::stage_rows;
-             i += (int)blockDim.x / 32) {
-            double *to = stage_of(from_row) + i * job.pitch();
-            const int64_t row = first + from_row + i, real_row = GPUK_IMPL_MIN(row, job.count - 1);
-            stage_columns(to, job.left, real_row, top, Job::height);
-            if (!job.triangles)
-                stage_columns(to + 32 * job.tiles_down(), job.right, real_row, side, Job::width);
-            if (gpuk_impl_lane() < 2 && weights)
-                gpuk_impl_survival_stage(to + job.pitch() - 4 + gpuk_impl_lane(), weights + row);
-        }
-        gpuk_impl_survival_await_copies<Job::stages - 2>();
+        for (int row = 0; row < stage_rows; row++, from += stride)
+            if (row < rows) gpuk_impl_survival_stage(to + offset + row * pitch, from);
     }
 };
 
 /* A warp's sums, as pieces of 16 x 8. On a diagonal two of those lie below it, and hold the
  * gradient instead. */
-struct gpuk_impl_survival_tile {
+struct gpuk_impl_survival_tile : gpuk_impl_survival_panel {
     double sums[2][4][2][2];
 
-    /* Adds four rows. `left` and `right` point to this lane's entries, and `weights` to its row's.
-     */
-    template <bool diagonal>
+    /* Adds a stage's rows to the first `pieces` pieces of each row of them. `left` and `right`
+     * point to this lane's first entries, and `weights` to those of its first row. */
+    template <bool diagonal, int pieces>
     __device__ __forceinline__ void add(const double *left, const double *right,
-                                        const double *weights, int columns) {
-        const double weight = weights[0], gradient_weight = weights[1];
-        const bool counts = weight != 0 || gradient_weight != 0; /* Or it may hold anything. */
-        double a[2][2];
+                                        const double *weights) {
 #pragma unroll
-        for (int i = 0; i < 4; i++) a[i / 2][i % 2] = counts ? left[8 * i] : 0;
+        for (int at = 0; at < stage_size; at += 4 * pitch) {
+            const double weight = weights[at], gradient_weight = diagonal ? weights[at + 1] : 0;
+            const bool counts = weight != 0 || gradient_weight != 0; /* Or it may hold anything. */
+            double a[2][2];
 #pragma unroll
-        for (int j = 0; j < 4; j++) {
-            if (j == 1 && columns <= 8) break;
-            const double b = weight * (diagonal ? a[j / 2][j % 2] : counts ? right[8 * j] : 0);
-            gpuk_impl_survival_multiply(a[0], b, sums[0][j]);
-            if (!diagonal || j >= 2) gpuk_impl_survival_multiply(a[1], b, sums[1][j]);
+            for (int i = 0; i < 4; i++) a[i / 2][i % 2] = counts ? left[at + 8 * i] : 0;
+#pragma unroll
+            for (int j = 0; j < pieces; j++) {
+                const double b = weight * (diagonal ? a[j / 2][j % 2]
+                                           : counts ? right[at + 8 * j]
+                                                    : 0);
+                gpuk_impl_survival_multiply(a[0], b, sums[0][j]);
+                if (!diagonal || j >= 2) gpuk_impl_survival_multiply(a[1], b, sums[1][j]);
+            }
+            if (diagonal) gpuk_impl_survival_multiply(a[0], gradient_weight, sums[1][0]);
+            if (diagonal && pieces > 2)
+                gpuk_impl_survival_multiply(a[1], gradient_weight, sums[1][1]);
         }
-        if (!diagonal) return;
-        gpuk_impl_survival_multiply(a[0], gradient_weight, sums[1][0]);
-        if (columns > 16) gpuk_impl_survival_multiply(a[1], gradient_weight, sums[1][1]);
     }
 
     __device__ __forceinline__ void store(const gpuk_impl_survival_products &job, int64_t slab,
@@ -9932,77 +10089,105 @@ struct gpuk_impl_survival_tile {
     }
 };
 
+/* The feed of a panel, in the part whose first columns are `top` and `side`. */
+static __device__ __forceinline__ gpuk_impl_survival_feed
+gpuk_impl_survival_feed_of(const gpuk_impl_survival_products &job, int panel, int top, int side,
+                           int64_t first_row, double *staged) {
+    const bool on_left = panel < job.left_panels;
+    const gpuk_survival_design design = on_left ? job.left : job.right;
+    const int column =
+        (on_left ? top : side - 32 * job.left_panels) + 32 * panel + gpuk_impl_lane();
+    gpuk_impl_survival_feed feed = {};
+    if (panel < job.panels && column < design.columns)
+        feed.from = design.matrix + first_row * design.stride + column;
+    feed.stride = design.stride;
+    feed.to = staged + panel * feed.size + gpuk_impl_lane();
+    return feed;
+}
+
 GPUK_IMPL_ON_DEMAND __device__ __forceinline__ void
 gpuk_impl_survival_sum_products(const gpuk_impl_survival_products &job) {
-    using Job = gpuk_impl_survival_products;
+    using Panel = gpuk_impl_survival_panel;
     extern __shared__ double gpuk_impl_survival_staged[];
-    const int index = (int)(blockIdx.x % (unsigned)job.parts());
-    const int64_t slab = blockIdx.x / (unsigned)job.parts(), first = slab * job.slab_rows;
-    const int top = index / job.parts_across() * Job::height;
-    const int side = job.triangles ? top : index % job.parts_across() * Job::width;
-    if (job.symmetric && !job.triangles && side < top + Job::height) return;
-    const gpuk_impl_survival_part part = {job,
-                                          top,
-                                          side,
-                                          first,
-                                          (int)GPUK_IMPL_MIN(job.slab_rows, job.count - first),
-                                          gpuk_impl_survival_staged};
-    for (int i = (int)threadIdx.x; i < job.shared_bytes() / 8; i += (int)blockDim.x)
-        part.staged[i] = 0; /* An absent weight is 0. */
+    double *const staged = gpuk_impl_survival_staged;
+    const int lane = gpuk_impl_lane(), warp = gpuk_impl_survival_warp();
+    const int part = (int)(blockIdx.x % (unsigned)job.parts);
+    const int64_t slab = blockIdx.x / (unsigned)job.parts, first = slab * job.slab_rows;
+    const int top = part / job.parts_across * job.height;
+    const int side = job.triangles ? top : part % job.parts_across * job.width;
+    if (job.symmetric && !job.triangles && side < top + job.height) return;
+    for (int i = (int)threadIdx.x; i < job.panels * Panel::size; i += (int)blockDim.x)
+        staged[i] = 0; /* An absent weight is 0. */
     __syncthreads();
 
     /* A triangle's tiles are numbered along its diagonal, then along the one above, and so on. */
-    int down = (int)threadIdx.x / 32, across = 0;
-    while (down >= job.tiles_down() - (job.triangles ? across : 0))
-        down -= job.tiles_down() - (job.triangles ? across : 0), across++;
-    const bool diagonal = job.triangles && across == 0;
+    int down = warp, across = 0;
+    while (down >= job.left_panels - (job.triangles ? across : 0))
+        down -= job.left_panels - (job.triangles ? across : 0), across++;
+    const bool diagonal = job.triangles && across == 0, idle = warp >= job.tiles;
     if (job.triangles) across += down;
-    const int columns = (int)job.right.columns - side - 32 * across;
-    const int own_row = gpuk_impl_lane() % 4 * job.pitch(), own = own_row + gpuk_impl_lane() / 4;
-    const int left = own + 32 * down;
-    const int right = own + 32 * (job.triangles ? across : job.tiles_down() + across);
+    const bool thin = (int)job.right.columns - side - 32 * across <= 8;
+    const double *own_row = staged + lane % 4 * Panel::pitch, *own = own_row + lane / 4;
+    const double *left = own + down * Panel::size, *weights = own_row + 32;
+    const double *right = own + (job.triangles ? across : job.left_panels + across) * Panel::size;
 
+    gpuk_impl_survival_feed feed = gpuk_impl_survival_feed_of(job, warp, top, side, first, staged);
+    const double *weight_source = lane < Panel::stage_rows ? job.weights : job.gradient_weights;
+    const bool feeds_weight =
+        warp == job.warps() - 1 && lane < 2 * Panel::stage_rows && weight_source;
+    const int rows = (int)GPUK_IMPL_MIN(job.slab_rows, job.count - first);
+    const int lead = (Panel::stages - 1) * Panel::stage_rows;
+
+    /* Rows from `row` on are copied to one stage while the oldest, which is the next, is summed. */
     gpuk_impl_survival_tile tile = {};
-    for (int row = (1 - Job::stages) * Job::stage_rows; row < part.rows; row += Job::stage_rows) {
-#pragma unroll
-        for (int step = 0; step < Job::stage_rows && row >= 0; step += 4) {
-            const double *rows = part.stage_of(row) + step * job.pitch();
-            const double *weights = rows + own_row + job.pitch() - 4;
-            diagonal ? tile.add<true>(rows + left, rows + right, weights, columns)
-                     : tile.add<false>(rows + left, rows + right, weights, columns);
+    for (int row = 0, offset = 0; row < rows + lead; row += Panel::stage_rows) {
+        feed.stage(offset, rows - row);
+        if (feeds_weight && row < rows) /* The weights go on past the last row, as zeros. */
+            gpuk_impl_survival_stage(staged + offset + lane % 8 * Panel::pitch + 32 + lane / 8,
+                                     weight_source + first + row + lane % 8);
+        offset = offset == Panel::size - Panel::stage_size ? 0 : offset + Panel::stage_size;
+        if (row >= lead && !idle) {
+            const double *a = left + offset, *b = right + offset, *w = weights + offset;
+            if (diagonal)
+                thin ? tile.add<true, 1>(a, b, w) : tile.add<true, 4>(a, b, w);
+            else
+                thin ? tile.add<false, 1>(a, b, w) : tile.add<false, 4>(a, b, w);
         }
-        part.stage(row + (Job::stages - 1) * Job::stage_rows);
+        gpuk_impl_survival_await_copies<Panel::stages - 2>();
         __syncthreads();
     }
-    tile.store(job, slab, top + 32 * down, side + 32 * across, diagonal);
+    if (!idle) tile.store(job, slab, top + 32 * down, side + 32 * across, diagonal);
 }
 
 #endif
 
-/* The product of this lane's design row with the coefficients. Four lanes read each row, so that
- * a load uses whole sectors, and they take their four rows together. */
+/* The product of this lane's design row with the coefficients. Each half of the warp reads its 16
+ * rows together, a cache line of each at a time. */
 static __device__ __forceinline__ double
 gpuk_impl_survival_product(const gpuk_survival_design &design, const double *coefficients,
                            int64_t row, int64_t count) {
-    const int part = gpuk_impl_lane() % 4;
-    const double *rows[4];
-    double sums[4] = {}, own = 0;
-#pragma unroll
-    for (int k = 0; k < 4; k++)
-        rows[k] = design.matrix + GPUK_IMPL_MIN(row - part + k, count - 1) * design.stride;
-#pragma unroll 8
-    for (int j = part; j < (int)design.columns; j += 4) {
+    const int part = gpuk_impl_lane() % 16, rows = (int)GPUK_IMPL_MIN(count - (row - part), 16);
+    double sums[16] = {};
+#pragma unroll 2
+    for (int j = part; j < (int)design.columns; j += 16) {
         const double coefficient = __ldg(coefficients + design.first + j);
+        const double *from = design.matrix + (row - part) * design.stride + j;
 #pragma unroll
-        for (int k = 0; k < 4; k++) sums[k] = fma(__ldg(rows[k] + j), coefficient, sums[k]);
+        for (int k = 0; k < 16; k++, from += design.stride)
+            sums[k] = fma(k < rows ? __ldg(from) : 0, coefficient, sums[k]);
     }
+    /* In each round a lane keeps the half of its rows that its own is in, and sends the rest. */
 #pragma unroll
-    for (int k = 0; k < 4; k++) {
-        sums[k] += gpuk_impl_from_lane(sums[k], gpuk_impl_lane() ^ 1);
-        sums[k] += gpuk_impl_from_lane(sums[k], gpuk_impl_lane() ^ 2);
-        if (k == part) own = sums[k];
-    }
-    return own;
+    for (int kept = 8; kept > 0; kept /= 2)
+#pragma unroll
+        for (int k = 0; k < 8; k++) {
+            if (k >= kept) continue;
+            const bool upper = part & kept;
+            const double low = sums[k], high = sums[k + kept];
+            sums[k] = (upper ? high : low) +
+                      gpuk_impl_from_lane(upper ? low : high, gpuk_impl_lane() ^ kept);
+        }
+    return sums[0];
 }
 
 /* The weights of a term are padded with zeros to whole blocks. */
@@ -10015,13 +10200,17 @@ GPUK_IMPL_ON_DEMAND __device__ __forceinline__ void
 gpuk_impl_survival_weigh(const gpuk_impl_survival_plan &plan, double *weights) {
     const int64_t row = gpuk_impl_thread_index(), count = plan.args.rows.count;
     double in[GPUK_IMPL_SURVIVAL_INPUTS] = {}, jet[GPUK_IMPL_SURVIVAL_SLOTS];
-    gpuk_impl_survival_read_offsets(plan, row, in);
+#pragma unroll
+    for (int i = 0; i < GPUK_IMPL_SURVIVAL_SCALARS; i++)
+        in[i] = gpuk_impl_survival_read(gpuk_impl_survival_offset(&plan, i),
+                                        GPUK_IMPL_MIN(row, count - 1));
 #pragma unroll
     for (int a = 0; a < 4; a++)
         if (plan.designs[a].columns)
             in[a] = gpuk_impl_survival_primary(
                 in[a],
                 gpuk_impl_survival_product(plan.designs[a], plan.args.coefficients, row, count));
+    if (row >= count) in[GPUK_IMPL_SURVIVAL_W] = 0;
     gpuk_impl_survival_any_row<2>(in, gpuk_impl_survival_scale(&plan.args.rows), jet);
     gpuk_impl_survival_count(plan.args.invalid, jet, row);
 #pragma unroll
@@ -10475,6 +10664,12 @@ static inline bool gpuk_impl_survival_is_narrow(const gpuk_impl_survival_plan &p
     return true;
 }
 
+static inline gpuk_impl_grid gpuk_impl_survival_narrow_grid(const gpuk_impl_survival_plan &plan) {
+    const int warps = GPUK_IMPL_SURVIVAL_NARROW_THREADS / 32;
+    return {gpuk_impl_ceil_div(plan.slabs, warps), 32 * warps,
+            warps * gpuk_impl_survival_narrow_warp::place(plan, 4)};
+}
+
 static inline gpuk_impl_survival_scratch
 gpuk_impl_survival_model_scratch(const gpuk_context *context, const gpuk_impl_survival_plan &plan) {
     const int64_t stored_terms = gpuk_impl_survival_is_narrow(plan) ? 0 : plan.term_count;
@@ -10499,8 +10694,10 @@ static inline gpuk_status gpuk_impl_survival_launch_term(const gpuk_impl_surviva
         job.partial = scratch.partial + term.start;
     }
     const auto launch = [&] {
+        job.cut();
         return gpuk_impl_launch(context, kernels.products,
-                                {plan.slabs * job.parts(), 32 * job.warps(), job.shared_bytes()},
+                                {plan.slabs * job.parts, 32 * job.warps(),
+                                 8 * job.panels * gpuk_impl_survival_panel::size},
                                 job);
     };
     if (job.weights && (!job.symmetric || job.left.columns > job.height)) GPUK_IMPL_TRY(launch());
@@ -10549,7 +10746,7 @@ static inline gpuk_status gpuk_impl_survival_launch_model(const gpuk_impl_surviv
     GPUK_IMPL_TRY(gpuk_impl_survival_reset(context, args->invalid));
     GPUK_IMPL_TRY(gpuk_impl_survival_is_narrow(plan)
                       ? gpuk_impl_launch(context, kernels.sum_narrow,
-                                         gpuk_impl_survival_grid(32 * plan.slabs), plan,
+                                         gpuk_impl_survival_narrow_grid(plan), plan,
                                          scratch.partial)
                       : gpuk_impl_survival_launch_wide(kernels, context, plan, scratch));
     GPUK_IMPL_TRY(scratch.add_up(kernels, context));
