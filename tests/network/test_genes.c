@@ -357,3 +357,18 @@ BACKEND_TEST(genes, every_failure_is_a_status) {
     const sample data = simulate_counts(5, 60, 1, 1, 0.5, 8);
     expect_survives_failures((gpuk_context){.backend = backend}, whole_life, &data);
 }
+
+/* Large enough for the zeros to be left off the bus, and of a size that ends inside a run. */
+Test(genes, huge_dense_blocks_of_mostly_zeros_cuda) {
+    need_gpu();
+    enum { GENES = 7, CELLS = 1000003 };
+    float *values = NEW(float, GENES *CELLS);
+    uint64_t seed = 9;
+    for (int at = 0; at < GENES * CELLS; at++) /* One stretch has no zeros at all. */
+        values[at] = at / 300000 == 5 || at % CELLS > CELLS - 9 || random_below(&seed, 50) == 0
+                         ? (float)(1 + random_below(&seed, 3))
+                         : 0;
+    const gpuk_matrix matrix = {.f32 = values, .genes = GENES, .cells = CELLS};
+    EXPECT_SAME(discretize(GPUK_CUDA, matrix, 0, 0).bins.ids,
+                discretize(GPUK_CPU, matrix, 0, 0).bins.ids, GENES * CELLS);
+}
