@@ -99,7 +99,7 @@ typedef struct gpuk_impl_bce_lanes {
     double prediction[GPUK_IMPL_BCE_LANES], label[GPUK_IMPL_BCE_LANES], factor[GPUK_IMPL_BCE_LANES];
     double loss[GPUK_IMPL_BCE_LANES], gradient[GPUK_IMPL_BCE_LANES];
     float float_loss[GPUK_IMPL_BCE_LANES], float_gradient[GPUK_IMPL_BCE_LANES];
-    float float_scale[GPUK_IMPL_BCE_LANES];
+    float float_scale[GPUK_IMPL_BCE_LANES], odds[GPUK_IMPL_BCE_LANES];
 } __attribute__((aligned(64))) gpuk_impl_bce_lanes;
 
 GPUK_IMPL_INLINE void gpuk_impl_bce_formula(gpuk_impl_bce_lanes *lanes, int64_t count,
@@ -154,24 +154,35 @@ GPUK_IMPL_INLINE void gpuk_impl_bce_float_formula(const float *__restrict p,
                                                   int64_t count, bool logits) {
     for (int64_t i = 0; i < count; i++) {
         const gpuk_impl_bce_float_entry entry =
-            logits ? gpuk_impl_bce_of_float_logit(p[i], y[i])
+            logits ? gpuk_impl_bce_of_float_logit(p[i], lanes->odds[i], y[i])
                    : gpuk_impl_bce_of_float_probability(p[i], y[i]);
         lanes->float_loss[i] = entry.loss;
         lanes->float_gradient[i] = entry.slope;
     }
 }
 
-GPUK_IMPL_INLINE void gpuk_impl_bce_float_line(const gpuk_impl_bce_job *job, int64_t at,
-                                               int64_t count,
-                                               gpuk_impl_bce_lanes *__restrict lanes) {
-    const float *p = (const float *)job->args.predictions.values + at;
-    const float *y = (const float *)job->args.labels.values + at;
+/* The usual line, whose labels are 0, 1 or masked and whose predictions are numbers. */
+GPUK_IMPL_INLINE void gpuk_impl_bce_hard_line(const float *__restrict p, const float *__restrict y,
+                                              gpuk_impl_bce_lanes *__restrict lanes, int64_t count,
+                                              bool logits) {
+    for (int64_t i = 0; i < count; i++) {
+        const gpuk_impl_bce_float_entry entry =
+            logits ? gpuk_impl_bce_of_float_logit(p[i], lanes->odds[i], y[i])
+                   : gpuk_impl_bce_of_hard_probability(p[i], y[i]);
+        const uint32_t known = 0U - (y[i] == y[i]); /* As a mask, since compilers would branch. */
+        lanes->float_gradient[i] = gpuk_impl_float_of_bits(
+            gpuk_impl_bits_of_float(lanes->float_scale[i] * entry.slope) & known);
+        lanes->loss_sum[i] += gpuk_impl_float_of_bits(gpuk_impl_bits_of_float(entry.loss) & known);
+    }
+}
+
+GPUK_IMPL_INLINE void gpuk_impl_bce_soft_line(const gpuk_impl_bce_job *job, const float *p,
+                                              const float *y, gpuk_impl_bce_lanes *__restrict lanes,
+                                              int64_t count) {
     if (job->args.logits) {
         gpuk_impl_bce_float_formula(p, y, lanes, count, true);
-        int soft = 0;
-        for (int64_t i = 0; i < count; i++) soft |= (y[i] > 0) & (y[i] < 1);
-        const int64_t careful = soft && job->args.gradient ? count : 0;
-        for (int64_t i = 0; i < careful; i++)
+        const int64_t slopes = job->args.gradient ? count : 0;
+        for (int64_t i = 0; i < slopes; i++)
             lanes->float_gradient[i] = (float)gpuk_impl_bce_of_logit(p[i], y[i]).slope;
     } else {
         gpuk_impl_bce_float_formula(p, y, lanes, count, false);
@@ -185,6 +196,30 @@ GPUK_IMPL_INLINE void gpuk_impl_bce_float_line(const gpuk_impl_bce_job *job, int
         lanes->loss_sum[i] += loss;
         lanes->invalid[i] += loss != loss;
     }
+}
+
+GPUK_IMPL_INLINE void gpuk_impl_bce_float_line(const gpuk_impl_bce_job *job, int64_t at,
+                                               int64_t count, gpuk_impl_bce_lanes *lanes) {
+    const float *p = (const float *)job->args.predictions.values + at;
+    const float *y = (const float *)job->args.labels.values + at;
+    int unusual = 0;
+    for (int64_t i = 0; i < count; i++)
+        unusual |= (y[i] == y[i]) & (((y[i] != 0) & (y[i] != 1)) | (p[i] != p[i]));
+    /* The hardware stops prefetching while a line is worked on, so ask for the next. */
+    for (int64_t i = job->line; i < job->line + count && at + i < job->entries; i += 16) {
+        __builtin_prefetch(p + i);
+        __builtin_prefetch(y + i);
+        if (job->args.gradient) __builtin_prefetch((float *)job->args.gradient + at + i, 1);
+    }
+    /* A loop of its own shortens each entry's chain of steps, so that more of them overlap. */
+    for (int64_t i = 0, end = job->args.logits ? count : 0; i < end; i++)
+        lanes->odds[i] = gpuk_impl_bce_float_odds(p[i]);
+    if (unusual)
+        gpuk_impl_bce_soft_line(job, p, y, lanes, count);
+    else if (job->args.logits)
+        gpuk_impl_bce_hard_line(p, y, lanes, count, true);
+    else
+        gpuk_impl_bce_hard_line(p, y, lanes, count, false);
     if (job->args.gradient)
         memcpy((float *)job->args.gradient + at, lanes->float_gradient,
                GPUK_IMPL_BYTES(float, count));

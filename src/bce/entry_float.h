@@ -36,24 +36,43 @@ GPUK_IMPL_INLINE gpuk_impl_bce_float_entry gpuk_impl_bce_of_float_probability(fl
     return entry;
 }
 
-/* The slope holds only for a label of 0 or 1: a soft one can cancel the probability. */
-GPUK_IMPL_INLINE gpuk_impl_bce_float_entry gpuk_impl_bce_of_float_logit(float z, float y) {
-    const float size = fabsf(z), bounded = GPUK_IMPL_MIN(size, 110.0F), shift = 12582912.0F;
+/* A label of 0 or 1 leaves one logarithm. No float is 1 - 1e-6, so that bound goes on the results.
+ */
+GPUK_IMPL_INLINE gpuk_impl_bce_float_entry gpuk_impl_bce_of_hard_probability(float p, float y) {
+    const double least = GPUK_IMPL_BCE_FLOOR;
+    const float above = GPUK_IMPL_MAX(0.0F, p), bounded = GPUK_IMPL_MIN(1.0F, above);
+    const float sign = 2 * y - 1, rounded = (1 - y) + sign * bounded;
+    const float lost = ((1 - y) - rounded) + sign * bounded;
+    const float of_label = GPUK_IMPL_MAX((float)least, rounded), reciprocal = 1 / of_label;
+    const float loss = 0 - gpuk_impl_bce_float_log(of_label) - lost * reciprocal;
+    const gpuk_impl_bce_float_entry entry = {
+        GPUK_IMPL_MAX((float)(least + least * least / 2), loss),
+        -sign * GPUK_IMPL_MAX((float)(1 + least), reciprocal)};
+    return entry;
+}
+
+/* The odds e^-|z|, as 2^-k e^r. Adding 1.5 * 2^23 rounds k and leaves it in the low bits. */
+GPUK_IMPL_INLINE float gpuk_impl_bce_float_odds(float z) {
+    const float bounded = GPUK_IMPL_MIN(110.0F, fabsf(z)), shift = 12582912.0F;
     const float shifted = bounded * (float)(1 / GPUK_IMPL_LN2) + shift, k = shifted - shift;
     const float r = (k * 0.693359375F - bounded) - k * 2.12194440e-4F, rr = r * r;
     const float even = (rr * (1.0F / 720) + 1.0F / 24) * rr + 0.5F;
     const float odd = (rr * (1.0F / 5040) + 1.0F / 120) * rr + 1.0F / 6;
     const float power =
         gpuk_impl_float_of_bits((127 + 64 - gpuk_impl_bits_of_float(shifted)) << 23);
-    const float odds =
-        (1 + (r + rr * (even + r * odd))) * power * gpuk_impl_float_of_bits((127U - 64) << 23);
+    return ((1 + r) + rr * (even + r * odd)) * power * gpuk_impl_float_of_bits((127U - 64) << 23);
+}
 
-    const float sum = 1 + odds, common = 1 / sum, y_rare = z > 0 ? 1 - y : y;
-    const float gap = odds * common - y_rare;
-    const gpuk_impl_bce_float_entry entry = {gpuk_impl_bce_float_log(sum) +
-                                                 (odds - (sum - 1)) * common +
-                                                 y_rare * (y_rare > 0 ? size : 0),
-                                             z > 0 ? 0 - gap : gap};
+/* The slope holds only for a label of 0 or 1: a soft one can cancel the probability. */
+GPUK_IMPL_INLINE gpuk_impl_bce_float_entry gpuk_impl_bce_of_float_logit(float z, float odds,
+                                                                        float y) {
+    /* ln(1 + odds) = 2 atanh(s), by its series. */
+    const float s = odds / (2 + odds), ss = s * s, s4 = ss * ss;
+    const float even = ((s4 * (2.0F / 13) + 2.0F / 9) * s4 + 2.0F / 5) * s4;
+    const float odd = ((s4 * (2.0F / 11) + 2.0F / 7) * s4 + 2.0F / 3) * ss;
+    const float y_rare = z > 0 ? 1 - y : y, gap = odds / (1 + odds) - y_rare;
+    const gpuk_impl_bce_float_entry entry = {
+        s * (2 + (even + odd)) + y_rare * (y_rare > 0 ? fabsf(z) : 0), z > 0 ? 0 - gap : gap};
     return entry;
 }
 
