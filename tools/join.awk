@@ -1,5 +1,8 @@
 # Inlines the quoted includes of one umbrella header of src/, each file once.
-# Declarations (api.h) go into gpuk.h alone, which gpuk_kernels.cuh includes.
+# A switch can leave a family out, so a core file that the umbrella has not included comes once for
+# each family that needs it.
+# Declarations (api.h) go into gpuk.h alone, which gpuk_kernels.cuh includes, unless they are such a
+# core file.
 function join(path,    file, line, name, read) {
     file = "src/" path
     while ((read = getline line < file) > 0) {
@@ -9,8 +12,10 @@ function join(path,    file, line, name, read) {
         }
         name = line
         gsub(/^#include "|".*$/, "", name)
-        if (name in joined || (umbrella != "gpuk.h" && name ~ /api\.h$/)) continue
-        joined[name] = 1
+        if (path == umbrella) family = substr(name, 1, index(name, "/") - 1)
+        if (("core", name) in joined || (family, name) in joined) continue
+        if (umbrella != "gpuk.h" && name ~ /api\.h$/ && name !~ /^core\/.+_api/) continue
+        joined[family, name] = 1
         print "/* ======== src/" name " ======== */"
         join(name)
     }

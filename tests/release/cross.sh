@@ -10,7 +10,7 @@ mkdir libraries
 for name in m pthread; do ar rc libraries/lib$name.a; done
 make -C "$GPUK" shared "$PWD/mac/tests/core" BUILD="$PWD/mac" CUDA=0 STANDIN=1 AR=llvm-ar \
     CC='clang -target arm64-apple-macos11' CFLAGS=-O0 \
-    CPPFLAGS='-isystem /usr/aarch64-linux-gnu/include -U__nonnull -fno-blocks' \
+    CPPFLAGS='-nostdlibinc -isystem /usr/aarch64-linux-gnu/include -U__nonnull -fno-blocks' \
     LDFLAGS="-fuse-ld=lld -nostdlib -L$PWD/libraries -Wl,-undefined,dynamic_lookup,-fatal_warnings"
 llvm-objdump --macho --dylib-id mac/libgpuk.dylib | grep -x @rpath/libgpuk.0.dylib
 llvm-nm -g --defined-only mac/libgpuk.dylib > exported
