@@ -4,9 +4,11 @@
 #define GPUK_METRICS_KERNELS_CUH
 
 #include "metrics/confusion.cuh"
-#include "metrics/evaluation/kernels.cuh"
 #include "metrics/ranking.cuh"
 #include "metrics/regression.cuh"
+
+/* Last, or joining would put the files above inside its part that NVRTC skips. */
+#include "metrics/evaluation/kernels.cuh"
 
 /* Defines gpuk_regression_NAME_cuda and its _workspace. */
 #define GPUK_REGRESSION_KERNELS(NAME, PREDICTION, LABEL)                                           \
