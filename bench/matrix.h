@@ -54,9 +54,29 @@ static inline gpuk_matrix simulate(long genes, long cells) {
     return (gpuk_matrix){.f32 = values, .genes = genes, .cells = cells};
 }
 
-/* A .npy file, or GENESxCELLS to simulate one. */
+/* Each gene is the quantiles of a normal distribution, shuffled: values without any noise. */
+static inline gpuk_matrix normal_scores(long genes, long cells) {
+    float *values = allocate((size_t)(genes * cells) * sizeof *values);
+    for (long cell = 0; cell < cells; cell++) {
+        double low = -9, high = 9;
+        while (high - low > 1e-9) {
+            const double middle = (low + high) / 2;
+            *(erfc(-middle / sqrt(2)) / 2 * (double)cells < (double)cell + 0.5 ? &low : &high) =
+                middle;
+        }
+        for (float *row = values; row < values + genes * cells; row += cells) {
+            const long other = lrand48() % (cell + 1);
+            row[cell] = row[other];
+            row[other] = (float)low;
+        }
+    }
+    return (gpuk_matrix){.f32 = values, .genes = genes, .cells = cells};
+}
+
+/* A .npy file, or GENESxCELLS or normal:GENESxCELLS to simulate one. */
 static inline gpuk_matrix load_matrix(const char *name) {
     long genes = 0, cells = 0;
+    if (sscanf(name, "normal:%ldx%ld", &genes, &cells) == 2) return normal_scores(genes, cells);
     return sscanf(name, "%ldx%ld", &genes, &cells) == 2 ? simulate(genes, cells) : read_npy(name);
 }
 

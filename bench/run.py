@@ -3,8 +3,8 @@
 usage: run.py BUILD SHARED [PART...]
 
 SHARED is a folder with tools/workloads.py and tools/fastpidc_gpu.py. Without it, the networks are
-timed on matrices of the benchmark's own, and with no peer. The parts are the names in WORKLOADS and
-FAMILIES; by default all run that suit the machine. Every line measured goes to BUILD/bench.jsonl;
+timed on matrices of the benchmark's own, and with no peer. The parts are the names in WORKLOADS,
+FAMILIES and TOOL_SCRIPTS; by default all run that suit the machine. Every line measured goes to BUILD/bench.jsonl;
 a peer's line is compared with the one of the same job and back end.
 """
 
@@ -23,9 +23,13 @@ WORKLOADS = {
     "small": ("1000x2000", ["cuda,runs=5", "cpu,threads=1"]),
     "medium": ("5000x10000", ["cuda,runs=5", "cpu"]),
     "smooth": ("12000x20000", ["cuda", "blocks"]),
-    "atlas": ("20000x100000", ["cuda", "cuda,limit=8,runs=1"]),
+    "atlas": ("20000x100000", ["cuda", "cuda,limit=8,runs=1", "cuda,shared=48,runs=1"]),
+    "lognorm:2000:10000": ("2000x10000", ["cpu,threads=1"]),
+    "normal": ("normal:4x40000", ["cpu,threads=1"]),
 }
-FAMILIES = ["survival", "metrics", "metrics_portable", "bce", "aggregate", "files"]
+PEER_WORKLOADS = "small", "medium", "smooth", "atlas"
+FAMILIES = ["survival", "metrics", "evaluation", "metrics_portable", "bce", "aggregate", "files"]
+TOOL_SCRIPTS = ["tool_runs", "adjusted_runs"]  # Their figures are ratios and sizes, not times.
 LATENCY_BOUND_BYTES = 10_000_000  # No rate limits a job that moves less.
 HAS_GPU = any(Path("/dev").glob("nvidia[0-9]*"))
 
@@ -45,10 +49,10 @@ def time_network(build: Path, shared: Path, name: str) -> Iterator[Row]:
         print(f"skipped {name}: no GPU", file=sys.stderr)
         return
     with tempfile.TemporaryDirectory() as folder:
-        if (tools / "workloads.py").is_file():
+        if (tools / "workloads.py").is_file() and name != "normal":
             matrix = f"{folder}/{name}.npy"
             rows_of(sys.executable, tools / "workloads.py", name, matrix)
-            if HAS_GPU:
+            if HAS_GPU and name in PEER_WORKLOADS:
                 chunks = "1" if name == "atlas" else "2"
                 [peer] = rows_of(sys.executable, tools / "fastpidc_gpu.py", matrix, chunks)
         else:
@@ -73,6 +77,10 @@ def time_family(build: Path, shared: Path, name: str) -> Iterator[Row]:
         yield from rows_of(sys.executable, peers, shared)
 
 
+def run_tool(build: Path, _shared: Path, name: str) -> Iterator[Row]:
+    yield from rows_of(sys.executable, Path(__file__).with_name(f"{name}.py"), build / "gpuk-pidc")
+
+
 def rounded(number: float) -> str:
     return f"{number:,.{2 if number < 10 else 1 if number < 100 else 0}f}"
 
@@ -87,7 +95,7 @@ def print_table(rows: list[Row]) -> None:
     print("| Job | Back end | Time | Times faster than | Share of the limit |")
     print("| --- | --- | --- | --- | --- |")
     for row in rows:
-        if "peer" in row or row["job"] in rates:
+        if "peer" in row or row["job"] in rates or "tool" in row:
             continue
         peers = {
             peer["peer"]: peer["seconds"]
@@ -112,6 +120,9 @@ def print_table(rows: list[Row]) -> None:
             "".join(shares),
         ]
         print("| " + " | ".join(cells) + " |")
+    for row in rows:
+        for unit in row.keys() - {"job", "tool"} if "tool" in row else ():
+            print(f"| {row['job']} | cpu | | {row[unit]} {unit.replace('_', ' ')} | |")
     for limit, rate in rates.items():
         print(f"\nThe {limit} rate was {rate / 1e9:,.0f} GB/s.")
 
@@ -122,9 +133,10 @@ def main() -> None:
     build, shared = Path(sys.argv[1]), Path(sys.argv[2])
     rows: list[Row] = []
     with (build / "bench.jsonl").open("w", buffering=1) as log:
-        for part in sys.argv[3:] or [*WORKLOADS, *FAMILIES]:
+        for part in sys.argv[3:] or [*WORKLOADS, *FAMILIES, *TOOL_SCRIPTS]:
             print(f"timing {part}", file=sys.stderr)
-            for row in (time_network if part in WORKLOADS else time_family)(build, shared, part):
+            timer = run_tool if part in TOOL_SCRIPTS else time_family
+            for row in (time_network if part in WORKLOADS else timer)(build, shared, part):
                 rows.append(row)
                 print(json.dumps(row), file=log)
     print_table(rows)

@@ -11,8 +11,8 @@ bench-programs: $(BENCHES)
 # SHARED holds the workloads and the peers, if there is such a folder. ONLY names the parts to run.
 SHARED ?= $(dir $(DATA))
 .PHONY: bench
-bench: bench-programs
-	@python3 bench/run.py $(BUILD) $(SHARED) $(ONLY)
+bench: bench-programs python
+	@PYTHONPATH=python $(PYTHON) bench/run.py $(BUILD) $(SHARED) $(ONLY)
 
 # gpuk.network against the C calls that it makes. SIZE is genes x cells.
 .PHONY: bench-python

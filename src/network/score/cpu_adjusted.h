@@ -6,10 +6,15 @@
 
 #include "network/score/plan.h"
 
+/* E is made for this many rows at once, since each time all of by_stratum passes the cache. */
+#define GPUK_IMPL_ROWS_AHEAD 32
+
 typedef struct gpuk_impl_adjusted_scratch {
-    int32_t *present; /* [counted slots][strata + 1]: how many strata a slot is in, and which. */
-    double *weights;  /* [counted slots][strata]: n_s(v) / n_s for those. */
-    double *expected; /* [counted slots][stride] */
+    int32_t *present; /* [rows][strata + 1]: how many strata a slot is in, and which. */
+    double *weights;  /* [rows][strata]: n_s(v) / n_s for those. */
+    double *ahead;    /* [rows][stride]: E, from row first_ahead to end_ahead of the targets. */
+    int32_t first_ahead, end_ahead;
+    const double *expected; /* The current target's rows of it. */
     /* What is left of each slot for the target's last, and of one target slot for each source's. */
     double *rest_observed, *rest_expected; /* [columns + sources] */
     double *left_observed, *left_expected; /* [sources] */
@@ -18,9 +23,10 @@ typedef struct gpuk_impl_adjusted_scratch {
 static inline void gpuk_impl_lay_out_adjusted(const gpuk_impl_table *table, int64_t rows,
                                               gpuk_impl_carver *carver,
                                               gpuk_impl_adjusted_scratch *scratch) {
+    rows = GPUK_IMPL_MAX(rows, GPUK_IMPL_ROWS_AHEAD);
     scratch->present = GPUK_IMPL_CARVE(carver, int32_t, rows * (table->strata + 1));
     scratch->weights = GPUK_IMPL_CARVE(carver, double, rows * table->strata);
-    scratch->expected = GPUK_IMPL_CARVE(carver, double, rows * table->stride);
+    scratch->ahead = GPUK_IMPL_CARVE(carver, double, rows * table->stride);
     scratch->rest_observed = GPUK_IMPL_CARVE(carver, double, table->columns + table->sources);
     scratch->rest_expected = GPUK_IMPL_CARVE(carver, double, table->columns + table->sources);
     scratch->left_observed = GPUK_IMPL_CARVE(carver, double, table->sources);
@@ -64,6 +70,9 @@ static inline bool gpuk_impl_stratify_on_cpu(gpuk_impl_run *run, gpuk_impl_table
                               gpuk_impl_find_moments, &job);
 }
 
+/* Spelt out, since gcc would otherwise take two strata at a time and not vectorise. */
+typedef double gpuk_impl_four_doubles __attribute__((vector_size(32)));
+
 /* A rare slot is in few strata, so each row goes through a list of its own. */
 GPUK_IMPL_INLINE void gpuk_impl_expect_counts(const gpuk_impl_table *table, const int32_t *columns,
                                               int32_t rows,
@@ -85,13 +94,37 @@ GPUK_IMPL_INLINE void gpuk_impl_expect_counts(const gpuk_impl_table *table, cons
             const int32_t *present = scratch->present + row * (strata + 1);
             const int32_t *bundle = gpuk_impl_in_stratum(table, first, 0);
             const double *weights = scratch->weights + row * strata;
-            double sums[LANES] = {0};
+            const gpuk_impl_four_doubles zeros = {0, 0, 0, 0};
+            gpuk_impl_four_doubles sums[LANES / 4];
+            for (int four = 0; four < LANES / 4; four++) sums[four] = zeros;
             for (int32_t i = 0; i < present[0]; i++) {
                 const int32_t *cells = bundle + (int64_t)present[i + 1] * LANES;
-                for (int lane = 0; lane < LANES; lane++) sums[lane] += weights[i] * cells[lane];
+                for (int four = 0; four < LANES / 4; four++, cells += 4) {
+                    const gpuk_impl_four_doubles wide = {(double)cells[0], (double)cells[1],
+                                                         (double)cells[2], (double)cells[3]};
+                    sums[four] += weights[i] * wide;
+                }
             }
-            memcpy(scratch->expected + row * table->stride + first, sums, sizeof sums);
+            for (int64_t four = 0; four < LANES / 4; four++)
+                memcpy(scratch->ahead + row * table->stride + first + 4 * four, &sums[four],
+                       sizeof zeros);
         }
+}
+
+/* Points `expected` at a target's rows. If they are not made yet, it makes them with those of the
+ * next targets before `end`. */
+GPUK_IMPL_INLINE void gpuk_impl_expect_target(const gpuk_impl_table *table,
+                                              const gpuk_impl_targets *targets, int32_t target,
+                                              int32_t end, gpuk_impl_adjusted_scratch *scratch) {
+    const int32_t *first_row = targets->first_row, first = first_row[target];
+    if (first < scratch->first_ahead || first_row[target + 1] > scratch->end_ahead) {
+        int32_t stop = target + 1;
+        while (stop < end && first_row[stop + 1] - first <= GPUK_IMPL_ROWS_AHEAD) stop++;
+        scratch->first_ahead = first;
+        scratch->end_ahead = first_row[stop];
+        gpuk_impl_expect_counts(table, targets->column + first, first_row[stop] - first, scratch);
+    }
+    scratch->expected = scratch->ahead + (first - scratch->first_ahead) * table->stride;
 }
 
 /* Adds the terms of `count` neighbouring slots. */

@@ -48,8 +48,7 @@ GPUK_IMPL_INLINE void gpuk_impl_score_batch(void *argument, int64_t batch, int w
                                    scratch->counts);
         const int32_t *counts = (const int32_t *)scratch->counts;
         if (table->strata)
-            gpuk_impl_expect_counts(table, columns + first_row[target], slots - 1,
-                                    &scratch->adjusted);
+            gpuk_impl_expect_target(table, job->targets, target, end, &scratch->adjusted);
         gpuk_impl_lap(&clock, &own->counting_seconds);
         if (out->products) gpuk_impl_rank_products(table, z, counts, &scratch->adjusted, out);
         if (gpuk_impl_needs_specific(out) && table->strata > 1)
