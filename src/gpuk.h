@@ -31,6 +31,7 @@
  *                                   add the metrics for that API
  */
 #include "core/api.h"
+#include "core/array_api.h"
 #include "core/types.h"
 
 GPUK_IMPL_BEGIN_C
@@ -90,6 +91,7 @@ GPUK_IMPL_END_C
 #endif
 #endif
 
+#include "core/array.h"
 #include "core/choose.h"
 #include "core/math.h"
 #include "core/simd.h"

@@ -9,6 +9,7 @@
 
 #include "gpuk.h"
 
+#include "core/array.h"
 #include "core/columns.cuh"
 #include "core/grid.cuh"
 #include "core/math.h"
