@@ -49,7 +49,7 @@ typedef long long int64_t;
 #include <stdint.h>
 #endif
 
-#define GPUK_VERSION "0.1.0"
+#define GPUK_VERSION "0.2.0"
 
 /* GPUK_API marks what GPUK_IMPLEMENTATION defines, GPUK_EXTERN what a file of cuda/ does. A user's
  * own GPUK_API, such as a visibility, goes on both. */
@@ -150,6 +150,11 @@ typedef struct gpuk_context {
 } gpuk_context;
 
 #endif
+/* ======== src/core/array_api.h ======== */
+/* An array whose type is known only at run time. */
+#ifndef GPUK_CORE_ARRAY_API_H
+#define GPUK_CORE_ARRAY_API_H
+
 /* ======== src/core/types.h ======== */
 /* Number types: their names, the 16-bit floats that C lacks, and how kernels read those. */
 #ifndef GPUK_CORE_TYPES_H
@@ -199,6 +204,14 @@ static __device__ __forceinline__ float gpuk_impl_widen(gpuk_bfloat16 value) {
     return __uint_as_float((unsigned)value.bits << 16);
 }
 #endif
+
+#endif
+
+/* Packed values, aligned as their type needs. Each is read as the nearest double. */
+typedef struct gpuk_array {
+    const void *values;
+    gpuk_type type; /* Default: GPUK_FLOAT32. */
+} gpuk_array;
 
 #endif
 
@@ -333,19 +346,6 @@ GPUK_EXTERN gpuk_status gpuk_moving_averages_cuda(const gpuk_context *context,
 #ifndef GPUK_BCE_API_H
 #define GPUK_BCE_API_H
 
-/* ======== src/core/array_api.h ======== */
-/* An array whose type is known only at run time. */
-#ifndef GPUK_CORE_ARRAY_API_H
-#define GPUK_CORE_ARRAY_API_H
-
-
-/* Packed values, aligned as their type needs. Each is read as the nearest double. */
-typedef struct gpuk_array {
-    const void *values;
-    gpuk_type type; /* Default: GPUK_FLOAT32. */
-} gpuk_array;
-
-#endif
 
 #define GPUK_MAX_HORIZONS (1 << 30)
 
@@ -1671,104 +1671,11 @@ GPUK_IMPL_INLINE void *gpuk_impl_carve(gpuk_impl_carver *carver, int64_t bytes) 
 #endif
 #endif
 
-/* ======== src/core/choose.h ======== */
-/* Choosing between the CPU and the GPU, for calls that take host pointers. */
-#ifndef GPUK_CORE_CHOOSE_H
-#define GPUK_CORE_CHOOSE_H
+/* ======== src/core/array.h ======== */
+/* Reading a gpuk_array on either back end, and the checks that the calls which take one share. */
+#ifndef GPUK_CORE_ARRAY_H
+#define GPUK_CORE_ARRAY_H
 
-/* ======== src/core/status.h ======== */
-/* Making a status. */
-#ifndef GPUK_CORE_STATUS_H
-#define GPUK_CORE_STATUS_H
-
-
-static inline gpuk_status gpuk_impl_ok(void) {
-    const gpuk_status status = {GPUK_OK, 0, -1, -1, ""};
-    return status;
-}
-
-__attribute__((format(printf, 1, 2))) static inline gpuk_status
-gpuk_impl_message(const char *format, ...) {
-    gpuk_status status = gpuk_impl_ok();
-    va_list arguments;
-    va_start(arguments, format);
-    vsnprintf(status.message, sizeof status.message, format, arguments);
-    va_end(arguments);
-    return status;
-}
-
-static inline gpuk_status gpuk_impl_with_code(gpuk_code code, gpuk_status status) {
-    status.code = code;
-    return status;
-}
-
-/* In two steps, since compilers and analysers cannot follow the code through a variadic call. */
-#define gpuk_impl_error(code, ...) gpuk_impl_with_code(code, gpuk_impl_message(__VA_ARGS__))
-
-/* Returns GPUK_BAD_ARGUMENT from the enclosing function unless the condition holds. */
-#define GPUK_IMPL_REQUIRE(condition, ...)                                                          \
-    do {                                                                                           \
-        if (!(condition)) return gpuk_impl_error(GPUK_BAD_ARGUMENT, __VA_ARGS__);                  \
-    } while (0)
-
-/* Returns a failed status from the enclosing function. */
-#define GPUK_IMPL_TRY(expression)                                                                  \
-    do {                                                                                           \
-        const gpuk_status gpuk_impl_tried = (expression);                                          \
-        if (gpuk_impl_tried.code != GPUK_OK) return gpuk_impl_tried;                               \
-    } while (0)
-
-/* Says that `what`, a limit or a buffer, must grow to `needed` bytes. */
-static inline gpuk_status gpuk_impl_too_small(const char *what, uint64_t given, uint64_t needed) {
-    gpuk_status status = gpuk_impl_error(
-        GPUK_NO_MEMORY, "%s is %llu bytes, but %llu (%.1f MB) are needed", what,
-        (unsigned long long)given, (unsigned long long)needed, (double)needed / 1e6);
-    status.bytes_needed = needed;
-    return status;
-}
-
-#endif
-
-typedef gpuk_status gpuk_impl_path(const gpuk_context *context, const void *args);
-
-static inline void gpuk_impl_explain(gpuk_choice *choice, gpuk_backend backend, const char *reason,
-                                     const char *detail) {
-    if (!choice) return;
-    choice->backend = backend;
-    snprintf(choice->reason, sizeof choice->reason, "%s%.200s", reason, detail);
-}
-
-/* Runs one of two paths, and says which and why. `cuda` is NULL unless the program was built with
- * the macro named by `cuda_switch`. */
-static inline gpuk_status gpuk_impl_choose(const gpuk_context *context, const void *args,
-                                           gpuk_impl_path *cpu, gpuk_impl_path *cuda,
-                                           const char *cuda_switch, bool cuda_is_faster,
-                                           gpuk_choice *choice) {
-    const gpuk_backend asked = context ? context->backend : GPUK_AUTO;
-    GPUK_IMPL_REQUIRE((unsigned)asked <= GPUK_CUDA, "backend is not a gpuk_backend");
-    if (asked == GPUK_CUDA) {
-        gpuk_impl_explain(choice, GPUK_CUDA, "it was asked for", "");
-        if (cuda) return cuda(context, args);
-        return gpuk_impl_error(GPUK_NO_DEVICE, "built without CUDA (%s)", cuda_switch);
-    }
-    if (asked == GPUK_CPU) {
-        gpuk_impl_explain(choice, GPUK_CPU, "it was asked for", "");
-    } else if (!cuda) {
-        gpuk_impl_explain(choice, GPUK_CPU, "built without CUDA", "");
-    } else if (!cuda_is_faster) {
-        gpuk_impl_explain(choice, GPUK_CPU, "the CPU is faster at this size", "");
-    } else {
-        gpuk_impl_explain(choice, GPUK_CUDA, "the GPU is faster at this size", "");
-        const gpuk_status status = cuda(context, args);
-        if (status.code != GPUK_NO_DEVICE && status.code != GPUK_DEVICE_ERROR &&
-            status.code != GPUK_NO_MEMORY)
-            return status;
-        gpuk_impl_explain(choice, GPUK_CPU, "fell back from the GPU: ", status.message);
-    }
-    return cpu(context, args);
-}
-
-#endif
 /* ======== src/core/math.h ======== */
 /* Floating-point helpers that give the same bits on the CPU and the GPU. */
 #ifndef GPUK_CORE_MATH_H
@@ -1854,6 +1761,185 @@ GPUK_IMPL_INLINE double gpuk_impl_log_reduced(gpuk_impl_reduced_ratio ratio) {
  * branch or table, so loops over it vectorise. */
 GPUK_IMPL_INLINE double gpuk_impl_log_ratio(double a, double b) {
     return gpuk_impl_log_reduced(gpuk_impl_reduce_ratio(a, b));
+}
+
+#endif
+
+GPUK_IMPL_INLINE uint32_t gpuk_impl_bits_of_float(float value) {
+    uint32_t bits;
+    memcpy(&bits, &value, sizeof bits);
+    return bits;
+}
+
+GPUK_IMPL_INLINE float gpuk_impl_float_of_bits(uint32_t bits) {
+    float value;
+    memcpy(&value, &bits, sizeof value);
+    return value;
+}
+
+/* A half's bits, moved to a float's places, are its value over 2^112, even if it is subnormal. */
+GPUK_IMPL_INLINE float gpuk_impl_float_of_half(uint32_t bits) {
+    const uint32_t moved = (bits & 0x8000) << 16 | (bits & 0x7FFF) << 13;
+    if ((bits & 0x7C00) == 0x7C00) return gpuk_impl_float_of_bits(moved | 0x7F800000);
+    return gpuk_impl_float_of_bits(moved) * gpuk_impl_float_of_bits((127U + 112) << 23);
+}
+
+/* Each call would otherwise carry its own copy of a switch over twelve types. */
+#ifdef __CUDACC__
+#define GPUK_IMPL_OUT_OF_LINE static inline __host__ __device__ __noinline__
+#else
+#define GPUK_IMPL_OUT_OF_LINE static __attribute__((noinline, unused))
+#endif
+
+GPUK_IMPL_OUT_OF_LINE double gpuk_impl_rarer_element(const void *values, gpuk_type type,
+                                                     int64_t i) {
+    switch (type) {
+    case GPUK_FLOAT16: return gpuk_impl_float_of_half(((const uint16_t *)values)[i]);
+    case GPUK_BFLOAT16:
+        return gpuk_impl_float_of_bits((uint32_t)((const uint16_t *)values)[i] << 16);
+    case GPUK_INT8: return ((const signed char *)values)[i];
+    case GPUK_UINT8: return ((const uint8_t *)values)[i];
+    case GPUK_INT16: return ((const short *)values)[i];
+    case GPUK_UINT16: return ((const uint16_t *)values)[i];
+    case GPUK_INT32: return ((const int32_t *)values)[i];
+    case GPUK_UINT32: return ((const uint32_t *)values)[i];
+    case GPUK_UINT64: return (double)((const uint64_t *)values)[i];
+    default: return ((const double *)values)[i];
+    }
+}
+
+GPUK_IMPL_INLINE double gpuk_impl_element(gpuk_array array, int64_t i) {
+    if (array.type == GPUK_FLOAT32) return ((const float *)array.values)[i];
+    if (array.type == GPUK_INT64) return (double)((const int64_t *)array.values)[i];
+    return gpuk_impl_rarer_element(array.values, array.type, i);
+}
+
+/* A label, or NaN if it is the one to ignore. */
+GPUK_IMPL_INLINE double gpuk_impl_unless_ignored(double label, bool ignore, int64_t index) {
+    return ignore && label == (double)index ? gpuk_impl_nan() : label;
+}
+
+GPUK_IMPL_INLINE bool gpuk_impl_is_weight(double weight) {
+    return weight >= 0 && weight < gpuk_impl_infinity();
+}
+
+#ifndef __CUDACC_RTC__
+/* ======== src/core/status.h ======== */
+/* Making a status. */
+#ifndef GPUK_CORE_STATUS_H
+#define GPUK_CORE_STATUS_H
+
+
+static inline gpuk_status gpuk_impl_ok(void) {
+    const gpuk_status status = {GPUK_OK, 0, -1, -1, ""};
+    return status;
+}
+
+__attribute__((format(printf, 1, 2))) static inline gpuk_status
+gpuk_impl_message(const char *format, ...) {
+    gpuk_status status = gpuk_impl_ok();
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(status.message, sizeof status.message, format, arguments);
+    va_end(arguments);
+    return status;
+}
+
+static inline gpuk_status gpuk_impl_with_code(gpuk_code code, gpuk_status status) {
+    status.code = code;
+    return status;
+}
+
+/* In two steps, since compilers and analysers cannot follow the code through a variadic call. */
+#define gpuk_impl_error(code, ...) gpuk_impl_with_code(code, gpuk_impl_message(__VA_ARGS__))
+
+/* Returns GPUK_BAD_ARGUMENT from the enclosing function unless the condition holds. */
+#define GPUK_IMPL_REQUIRE(condition, ...)                                                          \
+    do {                                                                                           \
+        if (!(condition)) return gpuk_impl_error(GPUK_BAD_ARGUMENT, __VA_ARGS__);                  \
+    } while (0)
+
+/* Returns a failed status from the enclosing function. */
+#define GPUK_IMPL_TRY(expression)                                                                  \
+    do {                                                                                           \
+        const gpuk_status gpuk_impl_tried = (expression);                                          \
+        if (gpuk_impl_tried.code != GPUK_OK) return gpuk_impl_tried;                               \
+    } while (0)
+
+/* Says that `what`, a limit or a buffer, must grow to `needed` bytes. */
+static inline gpuk_status gpuk_impl_too_small(const char *what, uint64_t given, uint64_t needed) {
+    gpuk_status status = gpuk_impl_error(
+        GPUK_NO_MEMORY, "%s is %llu bytes, but %llu (%.1f MB) are needed", what,
+        (unsigned long long)given, (unsigned long long)needed, (double)needed / 1e6);
+    status.bytes_needed = needed;
+    return status;
+}
+
+#endif
+
+static inline gpuk_status gpuk_impl_check_array(gpuk_array array, const char *name, bool needed) {
+    static const unsigned char bytes[] = {4, 8, 2, 2, 1, 1, 2, 2, 4, 4, 8, 8};
+    GPUK_IMPL_REQUIRE((unsigned)array.type < sizeof bytes, "%s.type is not a gpuk_type", name);
+    GPUK_IMPL_REQUIRE(array.values || !needed, "%s is NULL", name);
+    GPUK_IMPL_REQUIRE((uintptr_t)array.values % bytes[array.type] == 0,
+                      "%s is not aligned as its type needs", name);
+    return gpuk_impl_ok();
+}
+
+static inline gpuk_status gpuk_impl_check_unused(const uint64_t *reserved, size_t bytes) {
+    for (size_t i = 0; i < bytes / sizeof *reserved; i++)
+        GPUK_IMPL_REQUIRE(reserved[i] == 0, "the reserved words must be zero");
+    return gpuk_impl_ok();
+}
+
+#define GPUK_IMPL_REQUIRE_UNUSED(args)                                                             \
+    GPUK_IMPL_TRY(gpuk_impl_check_unused((args)->reserved, sizeof((args)->reserved)))
+#endif
+
+#endif
+/* ======== src/core/choose.h ======== */
+/* Choosing between the CPU and the GPU, for calls that take host pointers. */
+#ifndef GPUK_CORE_CHOOSE_H
+#define GPUK_CORE_CHOOSE_H
+
+
+typedef gpuk_status gpuk_impl_path(const gpuk_context *context, const void *args);
+
+static inline void gpuk_impl_explain(gpuk_choice *choice, gpuk_backend backend, const char *reason,
+                                     const char *detail) {
+    if (!choice) return;
+    choice->backend = backend;
+    snprintf(choice->reason, sizeof choice->reason, "%s%.200s", reason, detail);
+}
+
+/* Runs one of two paths, and says which and why. `cuda` is NULL unless the program was built with
+ * the macro named by `cuda_switch`. */
+static inline gpuk_status gpuk_impl_choose(const gpuk_context *context, const void *args,
+                                           gpuk_impl_path *cpu, gpuk_impl_path *cuda,
+                                           const char *cuda_switch, bool cuda_is_faster,
+                                           gpuk_choice *choice) {
+    const gpuk_backend asked = context ? context->backend : GPUK_AUTO;
+    GPUK_IMPL_REQUIRE((unsigned)asked <= GPUK_CUDA, "backend is not a gpuk_backend");
+    if (asked == GPUK_CUDA) {
+        gpuk_impl_explain(choice, GPUK_CUDA, "it was asked for", "");
+        if (cuda) return cuda(context, args);
+        return gpuk_impl_error(GPUK_NO_DEVICE, "built without CUDA (%s)", cuda_switch);
+    }
+    if (asked == GPUK_CPU) {
+        gpuk_impl_explain(choice, GPUK_CPU, "it was asked for", "");
+    } else if (!cuda) {
+        gpuk_impl_explain(choice, GPUK_CPU, "built without CUDA", "");
+    } else if (!cuda_is_faster) {
+        gpuk_impl_explain(choice, GPUK_CPU, "the CPU is faster at this size", "");
+    } else {
+        gpuk_impl_explain(choice, GPUK_CUDA, "the GPU is faster at this size", "");
+        const gpuk_status status = cuda(context, args);
+        if (status.code != GPUK_NO_DEVICE && status.code != GPUK_DEVICE_ERROR &&
+            status.code != GPUK_NO_MEMORY)
+            return status;
+        gpuk_impl_explain(choice, GPUK_CPU, "fell back from the GPU: ", status.message);
+    }
+    return cpu(context, args);
 }
 
 #endif
@@ -2387,92 +2473,6 @@ GPUK_IMPL_INLINE void gpuk_impl_update_average(const gpuk_moving_averages_args *
 }
 
 #endif
-/* ======== src/core/array.h ======== */
-/* Reading a gpuk_array on either back end, and the checks that the calls which take one share. */
-#ifndef GPUK_CORE_ARRAY_H
-#define GPUK_CORE_ARRAY_H
-
-
-GPUK_IMPL_INLINE uint32_t gpuk_impl_bits_of_float(float value) {
-    uint32_t bits;
-    memcpy(&bits, &value, sizeof bits);
-    return bits;
-}
-
-GPUK_IMPL_INLINE float gpuk_impl_float_of_bits(uint32_t bits) {
-    float value;
-    memcpy(&value, &bits, sizeof value);
-    return value;
-}
-
-/* A half's bits, moved to a float's places, are its value over 2^112, even if it is subnormal. */
-GPUK_IMPL_INLINE float gpuk_impl_float_of_half(uint32_t bits) {
-    const uint32_t moved = (bits & 0x8000) << 16 | (bits & 0x7FFF) << 13;
-    if ((bits & 0x7C00) == 0x7C00) return gpuk_impl_float_of_bits(moved | 0x7F800000);
-    return gpuk_impl_float_of_bits(moved) * gpuk_impl_float_of_bits((127U + 112) << 23);
-}
-
-/* Each call would otherwise carry its own copy of a switch over twelve types. */
-#ifdef __CUDACC__
-#define GPUK_IMPL_OUT_OF_LINE static inline __host__ __device__ __noinline__
-#else
-#define GPUK_IMPL_OUT_OF_LINE static __attribute__((noinline, unused))
-#endif
-
-GPUK_IMPL_OUT_OF_LINE double gpuk_impl_rarer_element(const void *values, gpuk_type type,
-                                                     int64_t i) {
-    switch (type) {
-    case GPUK_FLOAT16: return gpuk_impl_float_of_half(((const uint16_t *)values)[i]);
-    case GPUK_BFLOAT16:
-        return gpuk_impl_float_of_bits((uint32_t)((const uint16_t *)values)[i] << 16);
-    case GPUK_INT8: return ((const signed char *)values)[i];
-    case GPUK_UINT8: return ((const uint8_t *)values)[i];
-    case GPUK_INT16: return ((const short *)values)[i];
-    case GPUK_UINT16: return ((const uint16_t *)values)[i];
-    case GPUK_INT32: return ((const int32_t *)values)[i];
-    case GPUK_UINT32: return ((const uint32_t *)values)[i];
-    case GPUK_UINT64: return (double)((const uint64_t *)values)[i];
-    default: return ((const double *)values)[i];
-    }
-}
-
-GPUK_IMPL_INLINE double gpuk_impl_element(gpuk_array array, int64_t i) {
-    if (array.type == GPUK_FLOAT32) return ((const float *)array.values)[i];
-    if (array.type == GPUK_INT64) return (double)((const int64_t *)array.values)[i];
-    return gpuk_impl_rarer_element(array.values, array.type, i);
-}
-
-/* A label, or NaN if it is the one to ignore. */
-GPUK_IMPL_INLINE double gpuk_impl_unless_ignored(double label, bool ignore, int64_t index) {
-    return ignore && label == (double)index ? gpuk_impl_nan() : label;
-}
-
-GPUK_IMPL_INLINE bool gpuk_impl_is_weight(double weight) {
-    return weight >= 0 && weight < gpuk_impl_infinity();
-}
-
-#ifndef __CUDACC_RTC__
-
-static inline gpuk_status gpuk_impl_check_array(gpuk_array array, const char *name, bool needed) {
-    static const unsigned char bytes[] = {4, 8, 2, 2, 1, 1, 2, 2, 4, 4, 8, 8};
-    GPUK_IMPL_REQUIRE((unsigned)array.type < sizeof bytes, "%s.type is not a gpuk_type", name);
-    GPUK_IMPL_REQUIRE(array.values || !needed, "%s is NULL", name);
-    GPUK_IMPL_REQUIRE((uintptr_t)array.values % bytes[array.type] == 0,
-                      "%s is not aligned as its type needs", name);
-    return gpuk_impl_ok();
-}
-
-static inline gpuk_status gpuk_impl_check_unused(const uint64_t *reserved, size_t bytes) {
-    for (size_t i = 0; i < bytes / sizeof *reserved; i++)
-        GPUK_IMPL_REQUIRE(reserved[i] == 0, "the reserved words must be zero");
-    return gpuk_impl_ok();
-}
-
-#define GPUK_IMPL_REQUIRE_UNUSED(args)                                                             \
-    GPUK_IMPL_TRY(gpuk_impl_check_unused((args)->reserved, sizeof((args)->reserved)))
-#endif
-
-#endif
 
 #define GPUK_IMPL_CHECK_TOTALS(args)                                                               \
     do {                                                                                           \
@@ -2880,24 +2880,43 @@ GPUK_IMPL_INLINE gpuk_impl_bce_float_entry gpuk_impl_bce_of_float_probability(fl
     return entry;
 }
 
-/* The slope holds only for a label of 0 or 1: a soft one can cancel the probability. */
-GPUK_IMPL_INLINE gpuk_impl_bce_float_entry gpuk_impl_bce_of_float_logit(float z, float y) {
-    const float size = fabsf(z), bounded = GPUK_IMPL_MIN(size, 110.0F), shift = 12582912.0F;
+/* A label of 0 or 1 leaves one logarithm. No float is 1 - 1e-6, so that bound goes on the results.
+ */
+GPUK_IMPL_INLINE gpuk_impl_bce_float_entry gpuk_impl_bce_of_hard_probability(float p, float y) {
+    const double least = GPUK_IMPL_BCE_FLOOR;
+    const float above = GPUK_IMPL_MAX(0.0F, p), bounded = GPUK_IMPL_MIN(1.0F, above);
+    const float sign = 2 * y - 1, rounded = (1 - y) + sign * bounded;
+    const float lost = ((1 - y) - rounded) + sign * bounded;
+    const float of_label = GPUK_IMPL_MAX((float)least, rounded), reciprocal = 1 / of_label;
+    const float loss = 0 - gpuk_impl_bce_float_log(of_label) - lost * reciprocal;
+    const gpuk_impl_bce_float_entry entry = {
+        GPUK_IMPL_MAX((float)(least + least * least / 2), loss),
+        -sign * GPUK_IMPL_MAX((float)(1 + least), reciprocal)};
+    return entry;
+}
+
+/* The odds e^-|z|, as 2^-k e^r. Adding 1.5 * 2^23 rounds k and leaves it in the low bits. */
+GPUK_IMPL_INLINE float gpuk_impl_bce_float_odds(float z) {
+    const float bounded = GPUK_IMPL_MIN(110.0F, fabsf(z)), shift = 12582912.0F;
     const float shifted = bounded * (float)(1 / GPUK_IMPL_LN2) + shift, k = shifted - shift;
     const float r = (k * 0.693359375F - bounded) - k * 2.12194440e-4F, rr = r * r;
     const float even = (rr * (1.0F / 720) + 1.0F / 24) * rr + 0.5F;
     const float odd = (rr * (1.0F / 5040) + 1.0F / 120) * rr + 1.0F / 6;
     const float power =
         gpuk_impl_float_of_bits((127 + 64 - gpuk_impl_bits_of_float(shifted)) << 23);
-    const float odds =
-        (1 + (r + rr * (even + r * odd))) * power * gpuk_impl_float_of_bits((127U - 64) << 23);
+    return ((1 + r) + rr * (even + r * odd)) * power * gpuk_impl_float_of_bits((127U - 64) << 23);
+}
 
-    const float sum = 1 + odds, common = 1 / sum, y_rare = z > 0 ? 1 - y : y;
-    const float gap = odds * common - y_rare;
-    const gpuk_impl_bce_float_entry entry = {gpuk_impl_bce_float_log(sum) +
-                                                 (odds - (sum - 1)) * common +
-                                                 y_rare * (y_rare > 0 ? size : 0),
-                                             z > 0 ? 0 - gap : gap};
+/* The slope holds only for a label of 0 or 1: a soft one can cancel the probability. */
+GPUK_IMPL_INLINE gpuk_impl_bce_float_entry gpuk_impl_bce_of_float_logit(float z, float odds,
+                                                                        float y) {
+    /* ln(1 + odds) = 2 atanh(s), by its series. */
+    const float s = odds / (2 + odds), ss = s * s, s4 = ss * ss;
+    const float even = ((s4 * (2.0F / 13) + 2.0F / 9) * s4 + 2.0F / 5) * s4;
+    const float odd = ((s4 * (2.0F / 11) + 2.0F / 7) * s4 + 2.0F / 3) * ss;
+    const float y_rare = z > 0 ? 1 - y : y, gap = odds / (1 + odds) - y_rare;
+    const gpuk_impl_bce_float_entry entry = {
+        s * (2 + (even + odd)) + y_rare * (y_rare > 0 ? fabsf(z) : 0), z > 0 ? 0 - gap : gap};
     return entry;
 }
 
@@ -3070,7 +3089,7 @@ typedef struct gpuk_impl_bce_lanes {
     double prediction[GPUK_IMPL_BCE_LANES], label[GPUK_IMPL_BCE_LANES], factor[GPUK_IMPL_BCE_LANES];
     double loss[GPUK_IMPL_BCE_LANES], gradient[GPUK_IMPL_BCE_LANES];
     float float_loss[GPUK_IMPL_BCE_LANES], float_gradient[GPUK_IMPL_BCE_LANES];
-    float float_scale[GPUK_IMPL_BCE_LANES];
+    float float_scale[GPUK_IMPL_BCE_LANES], odds[GPUK_IMPL_BCE_LANES];
 } __attribute__((aligned(64))) gpuk_impl_bce_lanes;
 
 GPUK_IMPL_INLINE void gpuk_impl_bce_formula(gpuk_impl_bce_lanes *lanes, int64_t count,
@@ -3125,24 +3144,35 @@ GPUK_IMPL_INLINE void gpuk_impl_bce_float_formula(const float *__restrict p,
                                                   int64_t count, bool logits) {
     for (int64_t i = 0; i < count; i++) {
         const gpuk_impl_bce_float_entry entry =
-            logits ? gpuk_impl_bce_of_float_logit(p[i], y[i])
+            logits ? gpuk_impl_bce_of_float_logit(p[i], lanes->odds[i], y[i])
                    : gpuk_impl_bce_of_float_probability(p[i], y[i]);
         lanes->float_loss[i] = entry.loss;
         lanes->float_gradient[i] = entry.slope;
     }
 }
 
-GPUK_IMPL_INLINE void gpuk_impl_bce_float_line(const gpuk_impl_bce_job *job, int64_t at,
-                                               int64_t count,
-                                               gpuk_impl_bce_lanes *__restrict lanes) {
-    const float *p = (const float *)job->args.predictions.values + at;
-    const float *y = (const float *)job->args.labels.values + at;
+/* The usual line, whose labels are 0, 1 or masked and whose predictions are numbers. */
+GPUK_IMPL_INLINE void gpuk_impl_bce_hard_line(const float *__restrict p, const float *__restrict y,
+                                              gpuk_impl_bce_lanes *__restrict lanes, int64_t count,
+                                              bool logits) {
+    for (int64_t i = 0; i < count; i++) {
+        const gpuk_impl_bce_float_entry entry =
+            logits ? gpuk_impl_bce_of_float_logit(p[i], lanes->odds[i], y[i])
+                   : gpuk_impl_bce_of_hard_probability(p[i], y[i]);
+        const uint32_t known = 0U - (y[i] == y[i]); /* As a mask, since compilers would branch. */
+        lanes->float_gradient[i] = gpuk_impl_float_of_bits(
+            gpuk_impl_bits_of_float(lanes->float_scale[i] * entry.slope) & known);
+        lanes->loss_sum[i] += gpuk_impl_float_of_bits(gpuk_impl_bits_of_float(entry.loss) & known);
+    }
+}
+
+GPUK_IMPL_INLINE void gpuk_impl_bce_soft_line(const gpuk_impl_bce_job *job, const float *p,
+                                              const float *y, gpuk_impl_bce_lanes *__restrict lanes,
+                                              int64_t count) {
     if (job->args.logits) {
         gpuk_impl_bce_float_formula(p, y, lanes, count, true);
-        int soft = 0;
-        for (int64_t i = 0; i < count; i++) soft |= (y[i] > 0) & (y[i] < 1);
-        const int64_t careful = soft && job->args.gradient ? count : 0;
-        for (int64_t i = 0; i < careful; i++)
+        const int64_t slopes = job->args.gradient ? count : 0;
+        for (int64_t i = 0; i < slopes; i++)
             lanes->float_gradient[i] = (float)gpuk_impl_bce_of_logit(p[i], y[i]).slope;
     } else {
         gpuk_impl_bce_float_formula(p, y, lanes, count, false);
@@ -3156,6 +3186,30 @@ GPUK_IMPL_INLINE void gpuk_impl_bce_float_line(const gpuk_impl_bce_job *job, int
         lanes->loss_sum[i] += loss;
         lanes->invalid[i] += loss != loss;
     }
+}
+
+GPUK_IMPL_INLINE void gpuk_impl_bce_float_line(const gpuk_impl_bce_job *job, int64_t at,
+                                               int64_t count, gpuk_impl_bce_lanes *lanes) {
+    const float *p = (const float *)job->args.predictions.values + at;
+    const float *y = (const float *)job->args.labels.values + at;
+    int unusual = 0;
+    for (int64_t i = 0; i < count; i++)
+        unusual |= (y[i] == y[i]) & (((y[i] != 0) & (y[i] != 1)) | (p[i] != p[i]));
+    /* The hardware stops prefetching while a line is worked on, so ask for the next. */
+    for (int64_t i = job->line; i < job->line + count && at + i < job->entries; i += 16) {
+        __builtin_prefetch(p + i);
+        __builtin_prefetch(y + i);
+        if (job->args.gradient) __builtin_prefetch((float *)job->args.gradient + at + i, 1);
+    }
+    /* A loop of its own shortens each entry's chain of steps, so that more of them overlap. */
+    for (int64_t i = 0, end = job->args.logits ? count : 0; i < end; i++)
+        lanes->odds[i] = gpuk_impl_bce_float_odds(p[i]);
+    if (unusual)
+        gpuk_impl_bce_soft_line(job, p, y, lanes, count);
+    else if (job->args.logits)
+        gpuk_impl_bce_hard_line(p, y, lanes, count, true);
+    else
+        gpuk_impl_bce_hard_line(p, y, lanes, count, false);
     if (job->args.gradient)
         memcpy((float *)job->args.gradient + at, lanes->float_gradient,
                GPUK_IMPL_BYTES(float, count));
@@ -6630,10 +6684,15 @@ static inline void gpuk_impl_count_sparse(const gpuk_impl_list_index *index, con
 #define GPUK_NETWORK_SCORE_CPU_ADJUSTED_H
 
 
+/* E is made for this many rows at once, since each time all of by_stratum passes the cache. */
+#define GPUK_IMPL_ROWS_AHEAD 32
+
 typedef struct gpuk_impl_adjusted_scratch {
-    int32_t *present; /* [counted slots][strata + 1]: how many strata a slot is in, and which. */
-    double *weights;  /* [counted slots][strata]: n_s(v) / n_s for those. */
-    double *expected; /* [counted slots][stride] */
+    int32_t *present; /* [rows][strata + 1]: how many strata a slot is in, and which. */
+    double *weights;  /* [rows][strata]: n_s(v) / n_s for those. */
+    double *ahead;    /* [rows][stride]: E, from row first_ahead to end_ahead of the targets. */
+    int32_t first_ahead, end_ahead;
+    const double *expected; /* The current target's rows of it. */
     /* What is left of each slot for the target's last, and of one target slot for each source's. */
     double *rest_observed, *rest_expected; /* [columns + sources] */
     double *left_observed, *left_expected; /* [sources] */
@@ -6642,9 +6701,10 @@ typedef struct gpuk_impl_adjusted_scratch {
 static inline void gpuk_impl_lay_out_adjusted(const gpuk_impl_table *table, int64_t rows,
                                               gpuk_impl_carver *carver,
                                               gpuk_impl_adjusted_scratch *scratch) {
+    rows = GPUK_IMPL_MAX(rows, GPUK_IMPL_ROWS_AHEAD);
     scratch->present = GPUK_IMPL_CARVE(carver, int32_t, rows * (table->strata + 1));
     scratch->weights = GPUK_IMPL_CARVE(carver, double, rows * table->strata);
-    scratch->expected = GPUK_IMPL_CARVE(carver, double, rows * table->stride);
+    scratch->ahead = GPUK_IMPL_CARVE(carver, double, rows * table->stride);
     scratch->rest_observed = GPUK_IMPL_CARVE(carver, double, table->columns + table->sources);
     scratch->rest_expected = GPUK_IMPL_CARVE(carver, double, table->columns + table->sources);
     scratch->left_observed = GPUK_IMPL_CARVE(carver, double, table->sources);
@@ -6688,6 +6748,9 @@ static inline bool gpuk_impl_stratify_on_cpu(gpuk_impl_run *run, gpuk_impl_table
                               gpuk_impl_find_moments, &job);
 }
 
+/* Spelt out, since gcc would otherwise take two strata at a time and not vectorise. */
+typedef double gpuk_impl_four_doubles __attribute__((vector_size(32)));
+
 /* A rare slot is in few strata, so each row goes through a list of its own. */
 GPUK_IMPL_INLINE void gpuk_impl_expect_counts(const gpuk_impl_table *table, const int32_t *columns,
                                               int32_t rows,
@@ -6709,13 +6772,37 @@ GPUK_IMPL_INLINE void gpuk_impl_expect_counts(const gpuk_impl_table *table, cons
             const int32_t *present = scratch->present + row * (strata + 1);
             const int32_t *bundle = gpuk_impl_in_stratum(table, first, 0);
             const double *weights = scratch->weights + row * strata;
-            double sums[LANES] = {0};
+            const gpuk_impl_four_doubles zeros = {0, 0, 0, 0};
+            gpuk_impl_four_doubles sums[LANES / 4];
+            for (int four = 0; four < LANES / 4; four++) sums[four] = zeros;
             for (int32_t i = 0; i < present[0]; i++) {
                 const int32_t *cells = bundle + (int64_t)present[i + 1] * LANES;
-                for (int lane = 0; lane < LANES; lane++) sums[lane] += weights[i] * cells[lane];
+                for (int four = 0; four < LANES / 4; four++, cells += 4) {
+                    const gpuk_impl_four_doubles wide = {(double)cells[0], (double)cells[1],
+                                                         (double)cells[2], (double)cells[3]};
+                    sums[four] += weights[i] * wide;
+                }
             }
-            memcpy(scratch->expected + row * table->stride + first, sums, sizeof sums);
+            for (int64_t four = 0; four < LANES / 4; four++)
+                memcpy(scratch->ahead + row * table->stride + first + 4 * four, &sums[four],
+                       sizeof zeros);
         }
+}
+
+/* Points `expected` at a target's rows. If they are not made yet, it makes them with those of the
+ * next targets before `end`. */
+GPUK_IMPL_INLINE void gpuk_impl_expect_target(const gpuk_impl_table *table,
+                                              const gpuk_impl_targets *targets, int32_t target,
+                                              int32_t end, gpuk_impl_adjusted_scratch *scratch) {
+    const int32_t *first_row = targets->first_row, first = first_row[target];
+    if (first < scratch->first_ahead || first_row[target + 1] > scratch->end_ahead) {
+        int32_t stop = target + 1;
+        while (stop < end && first_row[stop + 1] - first <= GPUK_IMPL_ROWS_AHEAD) stop++;
+        scratch->first_ahead = first;
+        scratch->end_ahead = first_row[stop];
+        gpuk_impl_expect_counts(table, targets->column + first, first_row[stop] - first, scratch);
+    }
+    scratch->expected = scratch->ahead + (first - scratch->first_ahead) * table->stride;
 }
 
 /* Adds the terms of `count` neighbouring slots. */
@@ -6985,8 +7072,7 @@ GPUK_IMPL_INLINE void gpuk_impl_score_batch(void *argument, int64_t batch, int w
                                    scratch->counts);
         const int32_t *counts = (const int32_t *)scratch->counts;
         if (table->strata)
-            gpuk_impl_expect_counts(table, columns + first_row[target], slots - 1,
-                                    &scratch->adjusted);
+            gpuk_impl_expect_target(table, job->targets, target, end, &scratch->adjusted);
         gpuk_impl_lap(&clock, &own->counting_seconds);
         if (out->products) gpuk_impl_rank_products(table, z, counts, &scratch->adjusted, out);
         if (gpuk_impl_needs_specific(out) && table->strata > 1)

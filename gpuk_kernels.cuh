@@ -10,30 +10,79 @@
 
 #include "gpuk.h"
 
-/* ======== src/core/columns.cuh ======== */
-/* Sums down each column of a row-major table in one launch, in an order set by its shape alone.
- *
- * A block is folded into rows of `width` threads. So its loads are contiguous, and yet each thread
- * stays in one column and needs one accumulator, however many columns there are. */
-#ifndef GPUK_CORE_COLUMNS_CUH
-#define GPUK_CORE_COLUMNS_CUH
+/* ======== src/core/array.h ======== */
+/* Reading a gpuk_array on either back end, and the checks that the calls which take one share. */
+#ifndef GPUK_CORE_ARRAY_H
+#define GPUK_CORE_ARRAY_H
 
-/* ======== src/core/grid.cuh ======== */
-/* A reduction over a whole grid in one launch, whose order depends on the launch shape alone.
- *
- * Each block stores its part and takes a ticket, and the block with the last ticket combines the
- * parts by index. The ticket must be 0 when the kernel starts, and is 0 again when it ends.
- * gpuk_impl_launch_reduction clears it first, so a workspace may hold anything, and calls on one
- * stream may share one. Whoever launches such a kernel by hand clears it once. A grid of one block
- * touches no workspace. */
-#ifndef GPUK_CORE_GRID_CUH
-#define GPUK_CORE_GRID_CUH
+/* ======== src/core/array_api.h ======== */
+/* An array whose type is known only at run time. */
+#ifndef GPUK_CORE_ARRAY_API_H
+#define GPUK_CORE_ARRAY_API_H
 
-/* ======== src/core/reduce.cuh ======== */
-/* Warp shuffles, and the block's reduction and scan. Their order depends on the block size alone.
- */
-#ifndef GPUK_CORE_REDUCE_CUH
-#define GPUK_CORE_REDUCE_CUH
+/* ======== src/core/types.h ======== */
+/* Number types: their names, the 16-bit floats that C lacks, and how kernels read those. */
+#ifndef GPUK_CORE_TYPES_H
+#define GPUK_CORE_TYPES_H
+
+
+/* For arrays whose type is known only at run time. A bool is GPUK_UINT8. */
+typedef enum gpuk_type {
+    GPUK_FLOAT32 = 0,
+    GPUK_FLOAT64,
+    GPUK_FLOAT16,
+    GPUK_BFLOAT16,
+    GPUK_INT8,
+    GPUK_UINT8,
+    GPUK_INT16,
+    GPUK_UINT16,
+    GPUK_INT32,
+    GPUK_UINT32,
+    GPUK_INT64,
+    GPUK_UINT64
+} gpuk_type;
+
+/* IEEE binary16, for `_f16` calls. It is laid out as CUDA's __half is, so cast the pointer. */
+typedef struct gpuk_half {
+    uint16_t bits;
+} gpuk_half;
+
+/* The top half of a float, for `_bf16` calls. It is laid out as __nv_bfloat16 is. */
+typedef struct gpuk_bfloat16 {
+    uint16_t bits;
+} gpuk_bfloat16;
+
+#ifdef __CUDACC__
+/* The same value in a type that has arithmetic: float for those two, and any other type itself. */
+template <class T>
+static __device__ __forceinline__ T gpuk_impl_widen(T value) {
+    return value;
+}
+
+static __device__ __forceinline__ float gpuk_impl_widen(gpuk_half value) {
+    float wide;
+    asm("cvt.f32.f16 %0, %1;" : "=f"(wide) : "h"(value.bits));
+    return wide;
+}
+
+static __device__ __forceinline__ float gpuk_impl_widen(gpuk_bfloat16 value) {
+    return __uint_as_float((unsigned)value.bits << 16);
+}
+#endif
+
+#endif
+
+/* Packed values, aligned as their type needs. Each is read as the nearest double. */
+typedef struct gpuk_array {
+    const void *values;
+    gpuk_type type; /* Default: GPUK_FLOAT32. */
+} gpuk_array;
+
+#endif
+/* ======== src/core/math.h ======== */
+/* Floating-point helpers that give the same bits on the CPU and the GPU. */
+#ifndef GPUK_CORE_MATH_H
+#define GPUK_CORE_MATH_H
 
 /* ======== src/core/base.h ======== */
 /* System headers, and the attributes that let the CPU and the GPU share code. */
@@ -98,6 +147,247 @@ GPUK_IMPL_INLINE void *gpuk_impl_carve(gpuk_impl_carver *carver, int64_t bytes) 
     ((type *)gpuk_impl_carve(carver, (int64_t)(count) * (int64_t)sizeof(type)))
 
 #endif
+
+#define GPUK_IMPL_LN2 0.69314718055994531
+#define GPUK_IMPL_PI 3.14159265358979324
+#define GPUK_IMPL_SMALLEST_NORMAL 2.2250738585072014e-308
+
+GPUK_IMPL_INLINE uint64_t gpuk_impl_bits(double value) {
+    uint64_t bits;
+    memcpy(&bits, &value, sizeof bits);
+    return bits;
+}
+
+GPUK_IMPL_INLINE double gpuk_impl_from_bits(uint64_t bits) {
+    double value;
+    memcpy(&value, &bits, sizeof value);
+    return value;
+}
+
+GPUK_IMPL_INLINE double gpuk_impl_infinity(void) {
+    return gpuk_impl_from_bits(0x7FF0000000000000ULL);
+}
+
+GPUK_IMPL_INLINE double gpuk_impl_nan(void) {
+    return gpuk_impl_from_bits(0x7FF8000000000000ULL);
+}
+
+/* An integer that sorts as the value does, with -0 equal to 0. */
+GPUK_IMPL_INLINE uint64_t gpuk_impl_order_key(double value) {
+    const uint64_t sign = 1ULL << 63, bits = gpuk_impl_bits(value);
+    return bits & sign ? 0 - bits : bits | sign;
+}
+
+GPUK_IMPL_INLINE double gpuk_impl_from_order_key(uint64_t key) {
+    const uint64_t sign = 1ULL << 63;
+    return gpuk_impl_from_bits(key & sign ? key ^ sign : 0 - key);
+}
+
+/* A product that is never fused into a sum. On the CPU, the pragmas in gpuk.h see to that. */
+GPUK_IMPL_INLINE double gpuk_impl_mul(double a, double b) {
+#ifdef __CUDA_ARCH__
+    return __dmul_rn(a, b);
+#else
+    return a * b;
+#endif
+}
+
+/* A ratio whose logarithm is exponent ln 2 + 2 atanh(s), with |s| < 0.21. */
+typedef struct gpuk_impl_reduced_ratio {
+    double exponent, s;
+} gpuk_impl_reduced_ratio;
+
+/* It scales b by the power of two that is nearest a / b. */
+GPUK_IMPL_INLINE gpuk_impl_reduced_ratio gpuk_impl_reduce_ratio(double a, double b) {
+    const uint64_t bias = 1ULL << 63, half = 1ULL << 51;
+    const uint64_t biased = (gpuk_impl_bits(a) - gpuk_impl_bits(b) + bias + half) >> 52;
+    const double exponent =
+        gpuk_impl_from_bits(0x4330000000000000ULL | biased) - (4503599627370496.0 + 2048);
+    const double scaled = gpuk_impl_from_bits(gpuk_impl_bits(b) + (biased << 52) - bias);
+    const gpuk_impl_reduced_ratio reduced = {exponent, (a - scaled) / (a + scaled)};
+    return reduced;
+}
+
+GPUK_IMPL_INLINE double gpuk_impl_log_reduced(gpuk_impl_reduced_ratio ratio) {
+    const double s = ratio.s, z = gpuk_impl_mul(s, s);
+    const double zz = gpuk_impl_mul(z, z);
+    double even = gpuk_impl_mul(zz, 2.0 / 19) + 2.0 / 15;
+    double odd = gpuk_impl_mul(zz, 2.0 / 21) + 2.0 / 17;
+    even = gpuk_impl_mul(zz, even) + 2.0 / 11;
+    odd = gpuk_impl_mul(zz, odd) + 2.0 / 13;
+    even = gpuk_impl_mul(zz, even) + 2.0 / 7;
+    odd = gpuk_impl_mul(zz, odd) + 2.0 / 9;
+    even = gpuk_impl_mul(zz, even) + 2.0 / 3;
+    odd = gpuk_impl_mul(zz, odd) + 2.0 / 5;
+    const double series = gpuk_impl_mul(z, even) + gpuk_impl_mul(zz, odd) + 2;
+    return gpuk_impl_mul(ratio.exponent, GPUK_IMPL_LN2) + gpuk_impl_mul(s, series);
+}
+
+/* ln(a / b) for positive normal numbers, to a few ulps even where a is close to b. It has no
+ * branch or table, so loops over it vectorise. */
+GPUK_IMPL_INLINE double gpuk_impl_log_ratio(double a, double b) {
+    return gpuk_impl_log_reduced(gpuk_impl_reduce_ratio(a, b));
+}
+
+#endif
+
+GPUK_IMPL_INLINE uint32_t gpuk_impl_bits_of_float(float value) {
+    uint32_t bits;
+    memcpy(&bits, &value, sizeof bits);
+    return bits;
+}
+
+GPUK_IMPL_INLINE float gpuk_impl_float_of_bits(uint32_t bits) {
+    float value;
+    memcpy(&value, &bits, sizeof value);
+    return value;
+}
+
+/* A half's bits, moved to a float's places, are its value over 2^112, even if it is subnormal. */
+GPUK_IMPL_INLINE float gpuk_impl_float_of_half(uint32_t bits) {
+    const uint32_t moved = (bits & 0x8000) << 16 | (bits & 0x7FFF) << 13;
+    if ((bits & 0x7C00) == 0x7C00) return gpuk_impl_float_of_bits(moved | 0x7F800000);
+    return gpuk_impl_float_of_bits(moved) * gpuk_impl_float_of_bits((127U + 112) << 23);
+}
+
+/* Each call would otherwise carry its own copy of a switch over twelve types. */
+#ifdef __CUDACC__
+#define GPUK_IMPL_OUT_OF_LINE static inline __host__ __device__ __noinline__
+#else
+#define GPUK_IMPL_OUT_OF_LINE static __attribute__((noinline, unused))
+#endif
+
+GPUK_IMPL_OUT_OF_LINE double gpuk_impl_rarer_element(const void *values, gpuk_type type,
+                                                     int64_t i) {
+    switch (type) {
+    case GPUK_FLOAT16: return gpuk_impl_float_of_half(((const uint16_t *)values)[i]);
+    case GPUK_BFLOAT16:
+        return gpuk_impl_float_of_bits((uint32_t)((const uint16_t *)values)[i] << 16);
+    case GPUK_INT8: return ((const signed char *)values)[i];
+    case GPUK_UINT8: return ((const uint8_t *)values)[i];
+    case GPUK_INT16: return ((const short *)values)[i];
+    case GPUK_UINT16: return ((const uint16_t *)values)[i];
+    case GPUK_INT32: return ((const int32_t *)values)[i];
+    case GPUK_UINT32: return ((const uint32_t *)values)[i];
+    case GPUK_UINT64: return (double)((const uint64_t *)values)[i];
+    default: return ((const double *)values)[i];
+    }
+}
+
+GPUK_IMPL_INLINE double gpuk_impl_element(gpuk_array array, int64_t i) {
+    if (array.type == GPUK_FLOAT32) return ((const float *)array.values)[i];
+    if (array.type == GPUK_INT64) return (double)((const int64_t *)array.values)[i];
+    return gpuk_impl_rarer_element(array.values, array.type, i);
+}
+
+/* A label, or NaN if it is the one to ignore. */
+GPUK_IMPL_INLINE double gpuk_impl_unless_ignored(double label, bool ignore, int64_t index) {
+    return ignore && label == (double)index ? gpuk_impl_nan() : label;
+}
+
+GPUK_IMPL_INLINE bool gpuk_impl_is_weight(double weight) {
+    return weight >= 0 && weight < gpuk_impl_infinity();
+}
+
+#ifndef __CUDACC_RTC__
+/* ======== src/core/status.h ======== */
+/* Making a status. */
+#ifndef GPUK_CORE_STATUS_H
+#define GPUK_CORE_STATUS_H
+
+
+static inline gpuk_status gpuk_impl_ok(void) {
+    const gpuk_status status = {GPUK_OK, 0, -1, -1, ""};
+    return status;
+}
+
+__attribute__((format(printf, 1, 2))) static inline gpuk_status
+gpuk_impl_message(const char *format, ...) {
+    gpuk_status status = gpuk_impl_ok();
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(status.message, sizeof status.message, format, arguments);
+    va_end(arguments);
+    return status;
+}
+
+static inline gpuk_status gpuk_impl_with_code(gpuk_code code, gpuk_status status) {
+    status.code = code;
+    return status;
+}
+
+/* In two steps, since compilers and analysers cannot follow the code through a variadic call. */
+#define gpuk_impl_error(code, ...) gpuk_impl_with_code(code, gpuk_impl_message(__VA_ARGS__))
+
+/* Returns GPUK_BAD_ARGUMENT from the enclosing function unless the condition holds. */
+#define GPUK_IMPL_REQUIRE(condition, ...)                                                          \
+    do {                                                                                           \
+        if (!(condition)) return gpuk_impl_error(GPUK_BAD_ARGUMENT, __VA_ARGS__);                  \
+    } while (0)
+
+/* Returns a failed status from the enclosing function. */
+#define GPUK_IMPL_TRY(expression)                                                                  \
+    do {                                                                                           \
+        const gpuk_status gpuk_impl_tried = (expression);                                          \
+        if (gpuk_impl_tried.code != GPUK_OK) return gpuk_impl_tried;                               \
+    } while (0)
+
+/* Says that `what`, a limit or a buffer, must grow to `needed` bytes. */
+static inline gpuk_status gpuk_impl_too_small(const char *what, uint64_t given, uint64_t needed) {
+    gpuk_status status = gpuk_impl_error(
+        GPUK_NO_MEMORY, "%s is %llu bytes, but %llu (%.1f MB) are needed", what,
+        (unsigned long long)given, (unsigned long long)needed, (double)needed / 1e6);
+    status.bytes_needed = needed;
+    return status;
+}
+
+#endif
+
+static inline gpuk_status gpuk_impl_check_array(gpuk_array array, const char *name, bool needed) {
+    static const unsigned char bytes[] = {4, 8, 2, 2, 1, 1, 2, 2, 4, 4, 8, 8};
+    GPUK_IMPL_REQUIRE((unsigned)array.type < sizeof bytes, "%s.type is not a gpuk_type", name);
+    GPUK_IMPL_REQUIRE(array.values || !needed, "%s is NULL", name);
+    GPUK_IMPL_REQUIRE((uintptr_t)array.values % bytes[array.type] == 0,
+                      "%s is not aligned as its type needs", name);
+    return gpuk_impl_ok();
+}
+
+static inline gpuk_status gpuk_impl_check_unused(const uint64_t *reserved, size_t bytes) {
+    for (size_t i = 0; i < bytes / sizeof *reserved; i++)
+        GPUK_IMPL_REQUIRE(reserved[i] == 0, "the reserved words must be zero");
+    return gpuk_impl_ok();
+}
+
+#define GPUK_IMPL_REQUIRE_UNUSED(args)                                                             \
+    GPUK_IMPL_TRY(gpuk_impl_check_unused((args)->reserved, sizeof((args)->reserved)))
+#endif
+
+#endif
+/* ======== src/core/columns.cuh ======== */
+/* Sums down each column of a row-major table in one launch, in an order set by its shape alone.
+ *
+ * A block is folded into rows of `width` threads. So its loads are contiguous, and yet each thread
+ * stays in one column and needs one accumulator, however many columns there are. */
+#ifndef GPUK_CORE_COLUMNS_CUH
+#define GPUK_CORE_COLUMNS_CUH
+
+/* ======== src/core/grid.cuh ======== */
+/* A reduction over a whole grid in one launch, whose order depends on the launch shape alone.
+ *
+ * Each block stores its part and takes a ticket, and the block with the last ticket combines the
+ * parts by index. The ticket must be 0 when the kernel starts, and is 0 again when it ends.
+ * gpuk_impl_launch_reduction clears it first, so a workspace may hold anything, and calls on one
+ * stream may share one. Whoever launches such a kernel by hand clears it once. A grid of one block
+ * touches no workspace. */
+#ifndef GPUK_CORE_GRID_CUH
+#define GPUK_CORE_GRID_CUH
+
+/* ======== src/core/reduce.cuh ======== */
+/* Warp shuffles, and the block's reduction and scan. Their order depends on the block size alone.
+ */
+#ifndef GPUK_CORE_REDUCE_CUH
+#define GPUK_CORE_REDUCE_CUH
+
 
 /* Nothing is compiled until a file of cuda/ uses it, so what has no type to vary is a template
  * too. */
@@ -289,58 +579,6 @@ __device__ __forceinline__ bool gpuk_impl_grid_reduce(T &value, T nothing,
 #ifndef GPUK_CORE_LAUNCH_CUH
 #define GPUK_CORE_LAUNCH_CUH
 
-/* ======== src/core/status.h ======== */
-/* Making a status. */
-#ifndef GPUK_CORE_STATUS_H
-#define GPUK_CORE_STATUS_H
-
-
-static inline gpuk_status gpuk_impl_ok(void) {
-    const gpuk_status status = {GPUK_OK, 0, -1, -1, ""};
-    return status;
-}
-
-__attribute__((format(printf, 1, 2))) static inline gpuk_status
-gpuk_impl_message(const char *format, ...) {
-    gpuk_status status = gpuk_impl_ok();
-    va_list arguments;
-    va_start(arguments, format);
-    vsnprintf(status.message, sizeof status.message, format, arguments);
-    va_end(arguments);
-    return status;
-}
-
-static inline gpuk_status gpuk_impl_with_code(gpuk_code code, gpuk_status status) {
-    status.code = code;
-    return status;
-}
-
-/* In two steps, since compilers and analysers cannot follow the code through a variadic call. */
-#define gpuk_impl_error(code, ...) gpuk_impl_with_code(code, gpuk_impl_message(__VA_ARGS__))
-
-/* Returns GPUK_BAD_ARGUMENT from the enclosing function unless the condition holds. */
-#define GPUK_IMPL_REQUIRE(condition, ...)                                                          \
-    do {                                                                                           \
-        if (!(condition)) return gpuk_impl_error(GPUK_BAD_ARGUMENT, __VA_ARGS__);                  \
-    } while (0)
-
-/* Returns a failed status from the enclosing function. */
-#define GPUK_IMPL_TRY(expression)                                                                  \
-    do {                                                                                           \
-        const gpuk_status gpuk_impl_tried = (expression);                                          \
-        if (gpuk_impl_tried.code != GPUK_OK) return gpuk_impl_tried;                               \
-    } while (0)
-
-/* Says that `what`, a limit or a buffer, must grow to `needed` bytes. */
-static inline gpuk_status gpuk_impl_too_small(const char *what, uint64_t given, uint64_t needed) {
-    gpuk_status status = gpuk_impl_error(
-        GPUK_NO_MEMORY, "%s is %llu bytes, but %llu (%.1f MB) are needed", what,
-        (unsigned long long)given, (unsigned long long)needed, (double)needed / 1e6);
-    status.bytes_needed = needed;
-    return status;
-}
-
-#endif
 
 #include <cuda_runtime.h>
 
@@ -568,94 +806,6 @@ __device__ __forceinline__ bool gpuk_impl_grid_columns(const gpuk_impl_column_pl
     };
     gpuk_impl_block_columns(plan.columns, gather, finish);
     return true;
-}
-
-#endif
-/* ======== src/core/math.h ======== */
-/* Floating-point helpers that give the same bits on the CPU and the GPU. */
-#ifndef GPUK_CORE_MATH_H
-#define GPUK_CORE_MATH_H
-
-
-#define GPUK_IMPL_LN2 0.69314718055994531
-#define GPUK_IMPL_PI 3.14159265358979324
-#define GPUK_IMPL_SMALLEST_NORMAL 2.2250738585072014e-308
-
-GPUK_IMPL_INLINE uint64_t gpuk_impl_bits(double value) {
-    uint64_t bits;
-    memcpy(&bits, &value, sizeof bits);
-    return bits;
-}
-
-GPUK_IMPL_INLINE double gpuk_impl_from_bits(uint64_t bits) {
-    double value;
-    memcpy(&value, &bits, sizeof value);
-    return value;
-}
-
-GPUK_IMPL_INLINE double gpuk_impl_infinity(void) {
-    return gpuk_impl_from_bits(0x7FF0000000000000ULL);
-}
-
-GPUK_IMPL_INLINE double gpuk_impl_nan(void) {
-    return gpuk_impl_from_bits(0x7FF8000000000000ULL);
-}
-
-/* An integer that sorts as the value does, with -0 equal to 0. */
-GPUK_IMPL_INLINE uint64_t gpuk_impl_order_key(double value) {
-    const uint64_t sign = 1ULL << 63, bits = gpuk_impl_bits(value);
-    return bits & sign ? 0 - bits : bits | sign;
-}
-
-GPUK_IMPL_INLINE double gpuk_impl_from_order_key(uint64_t key) {
-    const uint64_t sign = 1ULL << 63;
-    return gpuk_impl_from_bits(key & sign ? key ^ sign : 0 - key);
-}
-
-/* A product that is never fused into a sum. On the CPU, the pragmas in gpuk.h see to that. */
-GPUK_IMPL_INLINE double gpuk_impl_mul(double a, double b) {
-#ifdef __CUDA_ARCH__
-    return __dmul_rn(a, b);
-#else
-    return a * b;
-#endif
-}
-
-/* A ratio whose logarithm is exponent ln 2 + 2 atanh(s), with |s| < 0.21. */
-typedef struct gpuk_impl_reduced_ratio {
-    double exponent, s;
-} gpuk_impl_reduced_ratio;
-
-/* It scales b by the power of two that is nearest a / b. */
-GPUK_IMPL_INLINE gpuk_impl_reduced_ratio gpuk_impl_reduce_ratio(double a, double b) {
-    const uint64_t bias = 1ULL << 63, half = 1ULL << 51;
-    const uint64_t biased = (gpuk_impl_bits(a) - gpuk_impl_bits(b) + bias + half) >> 52;
-    const double exponent =
-        gpuk_impl_from_bits(0x4330000000000000ULL | biased) - (4503599627370496.0 + 2048);
-    const double scaled = gpuk_impl_from_bits(gpuk_impl_bits(b) + (biased << 52) - bias);
-    const gpuk_impl_reduced_ratio reduced = {exponent, (a - scaled) / (a + scaled)};
-    return reduced;
-}
-
-GPUK_IMPL_INLINE double gpuk_impl_log_reduced(gpuk_impl_reduced_ratio ratio) {
-    const double s = ratio.s, z = gpuk_impl_mul(s, s);
-    const double zz = gpuk_impl_mul(z, z);
-    double even = gpuk_impl_mul(zz, 2.0 / 19) + 2.0 / 15;
-    double odd = gpuk_impl_mul(zz, 2.0 / 21) + 2.0 / 17;
-    even = gpuk_impl_mul(zz, even) + 2.0 / 11;
-    odd = gpuk_impl_mul(zz, odd) + 2.0 / 13;
-    even = gpuk_impl_mul(zz, even) + 2.0 / 7;
-    odd = gpuk_impl_mul(zz, odd) + 2.0 / 9;
-    even = gpuk_impl_mul(zz, even) + 2.0 / 3;
-    odd = gpuk_impl_mul(zz, odd) + 2.0 / 5;
-    const double series = gpuk_impl_mul(z, even) + gpuk_impl_mul(zz, odd) + 2;
-    return gpuk_impl_mul(ratio.exponent, GPUK_IMPL_LN2) + gpuk_impl_mul(s, series);
-}
-
-/* ln(a / b) for positive normal numbers, to a few ulps even where a is close to b. It has no
- * branch or table, so loops over it vectorise. */
-GPUK_IMPL_INLINE double gpuk_impl_log_ratio(double a, double b) {
-    return gpuk_impl_log_reduced(gpuk_impl_reduce_ratio(a, b));
 }
 
 #endif
@@ -1546,92 +1696,6 @@ gpuk_impl_aggregate_in_grid(const gpuk_impl_aggregate_args &args, gpuk_trade_tot
 #ifndef GPUK_AGGREGATE_CHECK_H
 #define GPUK_AGGREGATE_CHECK_H
 
-/* ======== src/core/array.h ======== */
-/* Reading a gpuk_array on either back end, and the checks that the calls which take one share. */
-#ifndef GPUK_CORE_ARRAY_H
-#define GPUK_CORE_ARRAY_H
-
-
-GPUK_IMPL_INLINE uint32_t gpuk_impl_bits_of_float(float value) {
-    uint32_t bits;
-    memcpy(&bits, &value, sizeof bits);
-    return bits;
-}
-
-GPUK_IMPL_INLINE float gpuk_impl_float_of_bits(uint32_t bits) {
-    float value;
-    memcpy(&value, &bits, sizeof value);
-    return value;
-}
-
-/* A half's bits, moved to a float's places, are its value over 2^112, even if it is subnormal. */
-GPUK_IMPL_INLINE float gpuk_impl_float_of_half(uint32_t bits) {
-    const uint32_t moved = (bits & 0x8000) << 16 | (bits & 0x7FFF) << 13;
-    if ((bits & 0x7C00) == 0x7C00) return gpuk_impl_float_of_bits(moved | 0x7F800000);
-    return gpuk_impl_float_of_bits(moved) * gpuk_impl_float_of_bits((127U + 112) << 23);
-}
-
-/* Each call would otherwise carry its own copy of a switch over twelve types. */
-#ifdef __CUDACC__
-#define GPUK_IMPL_OUT_OF_LINE static inline __host__ __device__ __noinline__
-#else
-#define GPUK_IMPL_OUT_OF_LINE static __attribute__((noinline, unused))
-#endif
-
-GPUK_IMPL_OUT_OF_LINE double gpuk_impl_rarer_element(const void *values, gpuk_type type,
-                                                     int64_t i) {
-    switch (type) {
-    case GPUK_FLOAT16: return gpuk_impl_float_of_half(((const uint16_t *)values)[i]);
-    case GPUK_BFLOAT16:
-        return gpuk_impl_float_of_bits((uint32_t)((const uint16_t *)values)[i] << 16);
-    case GPUK_INT8: return ((const signed char *)values)[i];
-    case GPUK_UINT8: return ((const uint8_t *)values)[i];
-    case GPUK_INT16: return ((const short *)values)[i];
-    case GPUK_UINT16: return ((const uint16_t *)values)[i];
-    case GPUK_INT32: return ((const int32_t *)values)[i];
-    case GPUK_UINT32: return ((const uint32_t *)values)[i];
-    case GPUK_UINT64: return (double)((const uint64_t *)values)[i];
-    default: return ((const double *)values)[i];
-    }
-}
-
-GPUK_IMPL_INLINE double gpuk_impl_element(gpuk_array array, int64_t i) {
-    if (array.type == GPUK_FLOAT32) return ((const float *)array.values)[i];
-    if (array.type == GPUK_INT64) return (double)((const int64_t *)array.values)[i];
-    return gpuk_impl_rarer_element(array.values, array.type, i);
-}
-
-/* A label, or NaN if it is the one to ignore. */
-GPUK_IMPL_INLINE double gpuk_impl_unless_ignored(double label, bool ignore, int64_t index) {
-    return ignore && label == (double)index ? gpuk_impl_nan() : label;
-}
-
-GPUK_IMPL_INLINE bool gpuk_impl_is_weight(double weight) {
-    return weight >= 0 && weight < gpuk_impl_infinity();
-}
-
-#ifndef __CUDACC_RTC__
-
-static inline gpuk_status gpuk_impl_check_array(gpuk_array array, const char *name, bool needed) {
-    static const unsigned char bytes[] = {4, 8, 2, 2, 1, 1, 2, 2, 4, 4, 8, 8};
-    GPUK_IMPL_REQUIRE((unsigned)array.type < sizeof bytes, "%s.type is not a gpuk_type", name);
-    GPUK_IMPL_REQUIRE(array.values || !needed, "%s is NULL", name);
-    GPUK_IMPL_REQUIRE((uintptr_t)array.values % bytes[array.type] == 0,
-                      "%s is not aligned as its type needs", name);
-    return gpuk_impl_ok();
-}
-
-static inline gpuk_status gpuk_impl_check_unused(const uint64_t *reserved, size_t bytes) {
-    for (size_t i = 0; i < bytes / sizeof *reserved; i++)
-        GPUK_IMPL_REQUIRE(reserved[i] == 0, "the reserved words must be zero");
-    return gpuk_impl_ok();
-}
-
-#define GPUK_IMPL_REQUIRE_UNUSED(args)                                                             \
-    GPUK_IMPL_TRY(gpuk_impl_check_unused((args)->reserved, sizeof((args)->reserved)))
-#endif
-
-#endif
 
 #define GPUK_IMPL_CHECK_TOTALS(args)                                                               \
     do {                                                                                           \
@@ -11498,6 +11562,583 @@ struct gpuk_impl_confusion_plan {
 #endif
 
 #endif
+/* ======== src/metrics/ranking.cuh ======== */
+/* ROC AUC and average precision on the GPU. One radix sort puts the highest score first and the
+ * samples that do not count last. Each 32 sorted samples then shrink to a few bit masks, a scan
+ * gives the counts before them, and a thread adds the steps of the curves that end among them. */
+#ifndef GPUK_METRICS_RANKING_CUH
+#define GPUK_METRICS_RANKING_CUH
+
+
+#ifndef __CUDACC_RTC__
+#include <cub/device/device_radix_sort.cuh>
+#include <cub/device/device_scan.cuh>
+#endif
+
+#define GPUK_IMPL_KEYS_EACH 4 /* Keys that a thread makes. */
+
+static __device__ __forceinline__ uint32_t gpuk_impl_rank_key(float score) {
+    const uint32_t sign = 1U << 31, bits = __float_as_uint(score) ^ sign;
+    return bits & sign ? 0 - bits : bits | sign;
+}
+
+static __device__ __forceinline__ uint64_t gpuk_impl_rank_key(double score) {
+    return gpuk_impl_order_key(-score);
+}
+
+template <class Real>
+struct gpuk_impl_rank_key_for {
+    using type = uint64_t;
+};
+template <>
+struct gpuk_impl_rank_key_for<float> {
+    using type = uint32_t;
+};
+
+template <class Score>
+using gpuk_impl_key_of = typename gpuk_impl_rank_key_for<gpuk_impl_real<Score>>::type;
+
+/* Low bits that are 0 in every key, and need no sorting. */
+template <class Score>
+constexpr int gpuk_impl_idle_key_bits = 0;
+template <>
+constexpr int gpuk_impl_idle_key_bits<gpuk_half> = 13;
+template <>
+constexpr int gpuk_impl_idle_key_bits<gpuk_bfloat16> = 16;
+
+/* A bit for each of 32 sorted samples. */
+struct gpuk_impl_rank_marks {
+    unsigned of[3]; /* By class. */
+    unsigned last;  /* The last sample of its score. */
+};
+
+/* A stretch of sorted samples. */
+struct gpuk_impl_rank_span {
+    int64_t positives;
+    int64_t step_end,
+        step_positives; /* Where its last whole step ends, or 0; positives until then. */
+};
+
+struct gpuk_impl_rank_joiner {
+    __device__ gpuk_impl_rank_span operator()(gpuk_impl_rank_span a, gpuk_impl_rank_span b) const {
+        return {a.positives + b.positives, b.step_end ? b.step_end : a.step_end,
+                b.step_end ? a.positives + b.step_positives : a.step_positives};
+    }
+};
+
+struct gpuk_impl_rank_sums {
+    gpuk_impl_areas areas;
+    gpuk_impl_census census;
+};
+
+template <class Score, class Label>
+__device__ __forceinline__ void
+gpuk_impl_make_rank_keys(const Score *scores, const Label *labels, int64_t count,
+                         gpuk_impl_key_of<Score> *keys, uint8_t *kinds) {
+    const int64_t first =
+        (int64_t)blockIdx.x * GPUK_IMPL_KEYS_EACH * GPUK_IMPL_METRIC_THREADS + threadIdx.x;
+    const auto place = [&](int i) { return first + i * GPUK_IMPL_METRIC_THREADS; };
+    gpuk_impl_real<Score> score[GPUK_IMPL_KEYS_EACH];
+    gpuk_impl_class_real<Label> label[GPUK_IMPL_KEYS_EACH];
+    gpuk_impl_gather_run(scores, count, place, score);
+    gpuk_impl_gather_run(labels, count, place, label);
+#pragma unroll
+    for (int i = 0; i < GPUK_IMPL_KEYS_EACH; i++) {
+        if (place(i) >= count) return;
+        const int kind = GPUK_IMPL_CLASS_OF(score[i], label[i]);
+        keys[place(i)] =
+            kind <= GPUK_IMPL_CLASS_1 ? gpuk_impl_rank_key(score[i]) : ~gpuk_impl_key_of<Score>{};
+        kinds[place(i)] = (uint8_t)kind;
+    }
+}
+
+static __device__ __forceinline__ int gpuk_impl_marks_through(unsigned marks, int bit) {
+    return __popc(marks << (31 - bit));
+}
+
+/* A thread for each 32 samples. Its warp reads them together, for coalesced loads. */
+template <class Key>
+__device__ __forceinline__ void
+gpuk_impl_mark_ranks(const Key *__restrict__ keys, const uint8_t *__restrict__ kinds, int64_t count,
+                     gpuk_impl_rank_marks *all_marks, gpuk_impl_rank_span *spans) {
+    const int batch = 8, lane = gpuk_impl_lane();
+    const int64_t word = gpuk_impl_thread_index(), first = 32 * (word - lane) + lane;
+    gpuk_impl_rank_marks marks = {};
+#pragma unroll 1
+    for (int owners = 0; owners < 32; owners += batch) {
+        Key key[batch], next[batch];
+        int kind[batch];
+#pragma unroll
+        for (int i = 0; i < batch; i++) {
+            const int64_t at = first + 32 * (owners + i);
+            key[i] = at < count ? keys[at] : ~Key{};
+            next[i] = at + 1 < count ? keys[at + 1] : ~Key{};
+            kind[i] = at < count ? kinds[at] : (int)GPUK_IMPL_CLASS_MASKED;
+        }
+#pragma unroll
+        for (int i = 0; i < batch; i++) {
+            const gpuk_impl_rank_marks votes = {
+                {__ballot_sync(GPUK_IMPL_WHOLE_WARP, kind[i] == 0),
+                 __ballot_sync(GPUK_IMPL_WHOLE_WARP, kind[i] == 1),
+                 __ballot_sync(GPUK_IMPL_WHOLE_WARP, kind[i] == 2)},
+                __ballot_sync(GPUK_IMPL_WHOLE_WARP, key[i] != next[i])};
+            if (lane == owners + i) marks = votes;
+        }
+    }
+    if (32 * word >= count) return;
+    const int bit = 31 - __clz((int)(marks.last | 1));
+    all_marks[word] = marks;
+    spans[word] = {__popc(marks.of[1]), marks.last ? 32 * word + bit + 1 : 0,
+                   gpuk_impl_marks_through(marks.of[1], bit)};
+}
+
+/* `before[word]` spans all the samples before that word. */
+GPUK_IMPL_ON_DEMAND __device__ __forceinline__ void
+gpuk_impl_sum_rank_steps(const gpuk_impl_rank_marks *all_marks, const gpuk_impl_rank_span *before,
+                         int64_t words, gpuk_impl_grid_scratch<gpuk_impl_rank_sums> scratch,
+                         gpuk_ranking_metrics *metrics) {
+    const auto add = [](gpuk_impl_rank_sums a, gpuk_impl_rank_sums b) -> gpuk_impl_rank_sums {
+        return {gpuk_impl_add_areas(a.areas, b.areas), gpuk_impl_add_censuses(a.census, b.census)};
+    };
+    gpuk_impl_rank_sums sums = {};
+    for (int64_t word = gpuk_impl_thread_index(); word < words; word += gridDim.x * blockDim.x) {
+        const gpuk_impl_rank_marks marks = all_marks[word];
+        const gpuk_impl_rank_span span = before[word];
+        const double word_tp = (double)span.positives,
+                     word_fp = (double)(32 * word - span.positives);
+        double tp = (double)span.step_positives, fp = (double)(span.step_end - span.step_positives);
+        gpuk_impl_areas areas = {};
+        for (unsigned left = marks.last; left; left &= left - 1) {
+            const int bit = __ffs((int)left) - 1;
+            const double next_tp = word_tp + gpuk_impl_marks_through(marks.of[1], bit);
+            const double next_fp = word_fp + gpuk_impl_marks_through(marks.of[0], bit);
+            areas = gpuk_impl_add_areas(areas, gpuk_impl_step_areas(tp, fp, next_tp, next_fp));
+            tp = next_tp, fp = next_fp;
+        }
+        sums =
+            add(sums, {areas, {{__popc(marks.of[0]), __popc(marks.of[1]), __popc(marks.of[2])}}});
+    }
+    if (gpuk_impl_grid_reduce(sums, {}, scratch, add) && threadIdx.x == 0)
+        *metrics = gpuk_impl_finish_ranking(sums.areas, sums.census);
+}
+
+#ifndef __CUDACC_RTC__
+template <class Score, class Label>
+struct gpuk_impl_ranking_plan {
+    using Key = gpuk_impl_key_of<Score>;
+    static constexpr int threads = GPUK_IMPL_METRIC_THREADS;
+    int64_t count, words, blocks;
+    cub::DoubleBuffer<Key> keys;
+    cub::DoubleBuffer<uint8_t> kinds;
+    gpuk_impl_rank_marks *marks;
+    gpuk_impl_rank_span *spans;
+    gpuk_impl_grid_scratch<gpuk_impl_rank_sums> scratch;
+    void *spare = nullptr; /* CUB's. While it is null, CUB only measures. */
+    size_t sort_bytes = 0, scan_bytes = 0;
+    cudaError_t measured;
+
+    cudaError_t sort(cudaStream_t stream) {
+        return cub::DeviceRadixSort::SortPairs(spare, sort_bytes, keys, kinds, count,
+                                               gpuk_impl_idle_key_bits<Score>, 8 * (int)sizeof(Key),
+                                               stream);
+    }
+
+    cudaError_t scan(cudaStream_t stream) {
+        return cub::DeviceScan::ExclusiveScan(spare, scan_bytes, spans, spans,
+                                              gpuk_impl_rank_joiner{}, gpuk_impl_rank_span{}, words,
+                                              stream);
+    }
+
+    gpuk_impl_ranking_plan(const gpuk_impl_ranking_args &args, gpuk_impl_carver *carver)
+        : count(args.count), words(gpuk_impl_ceil_div(count, 32)),
+          blocks(gpuk_impl_grid_blocks(words, threads, GPUK_IMPL_METRIC_BLOCKS)) {
+        for (Key *&buffer : keys.d_buffers) buffer = GPUK_IMPL_CARVE(carver, Key, count);
+        for (uint8_t *&buffer : kinds.d_buffers) buffer = GPUK_IMPL_CARVE(carver, uint8_t, count);
+        marks = GPUK_IMPL_CARVE(carver, gpuk_impl_rank_marks, words);
+        spans = GPUK_IMPL_CARVE(carver, gpuk_impl_rank_span, words);
+        scratch = gpuk_impl_carve_grid<gpuk_impl_rank_sums>(carver, blocks);
+        measured = sort(nullptr);
+        if (measured == cudaSuccess) measured = scan(nullptr);
+        spare = gpuk_impl_carve(carver, (int64_t)GPUK_IMPL_MAX(sort_bytes, scan_bytes));
+    }
+
+    template <class MakeKeys, class Mark, class Sum>
+    gpuk_status enqueue(const gpuk_context *context, const gpuk_impl_ranking_args &args,
+                        MakeKeys make_keys, Mark mark, Sum sum) {
+        GPUK_IMPL_TRY(gpuk_impl_cuda_status(measured));
+        if (!args.metrics) return gpuk_impl_ok();
+        if (count > 0) {
+            GPUK_IMPL_TRY(gpuk_impl_launch(
+                context, make_keys,
+                {gpuk_impl_ceil_div(count, GPUK_IMPL_KEYS_EACH * threads), threads},
+                (const Score *)args.scores, (const Label *)args.labels, count, keys.Current(),
+                kinds.Current()));
+            GPUK_IMPL_TRY(gpuk_impl_cuda_status(sort(gpuk_impl_stream(context))));
+            GPUK_IMPL_TRY(gpuk_impl_launch(context, mark,
+                                           {gpuk_impl_ceil_div(words, threads), threads},
+                                           keys.Current(), kinds.Current(), count, marks, spans));
+            GPUK_IMPL_TRY(gpuk_impl_cuda_status(scan(gpuk_impl_stream(context))));
+        }
+        return gpuk_impl_launch_reduction(context, sum, {blocks, threads}, scratch.ticket, marks,
+                                          spans, words, scratch, args.metrics);
+    }
+};
+#endif
+
+#endif
+/* ======== src/metrics/regression.cuh ======== */
+/* Regression metrics on the GPU: blocks write partial states, and a block a column merges them. */
+#ifndef GPUK_METRICS_REGRESSION_CUH
+#define GPUK_METRICS_REGRESSION_CUH
+
+/* ======== src/metrics/regression.h ======== */
+/* The regression math that every back end shares.
+ *
+ * A short run of samples is summed about an origin, its heaviest sample, so the variance cancels by
+ * no more than the run's length, and constant labels give exactly 0. Runs then merge pairwise
+ * (Chan, Golub and LeVeque), with each mean held in two doubles. */
+#ifndef GPUK_METRICS_REGRESSION_H
+#define GPUK_METRICS_REGRESSION_H
+
+
+/* The sums of a run. The last four are about its origin. */
+enum {
+    GPUK_IMPL_RUN_WEIGHT,
+    GPUK_IMPL_RUN_SQUARED,
+    GPUK_IMPL_RUN_ABSOLUTE,
+    GPUK_IMPL_RUN_LABEL,
+    GPUK_IMPL_RUN_LABEL_SQUARED,
+    GPUK_IMPL_RUN_ERROR,
+    GPUK_IMPL_RUN_ERROR_SQUARED,
+    GPUK_IMPL_RUN_LARGEST, /* Not a sum. */
+    GPUK_IMPL_RUN_SUMS
+};
+
+typedef struct gpuk_impl_run_origin {
+    double label, error;
+} gpuk_impl_run_origin;
+
+GPUK_IMPL_INLINE gpuk_regression_state gpuk_impl_no_regression(void) {
+    const gpuk_regression_state empty = {0, 0, 0, 0, 0, 0, {0, 0, 0}, {0, 0, 0}};
+    return empty;
+}
+
+/* Adds a valid sample to sums that lie `stride` apart. */
+GPUK_IMPL_INLINE void gpuk_impl_add_to_run(double *sums, int64_t stride,
+                                           gpuk_impl_run_origin origin, double label, double error,
+                                           double weight) {
+    const double size = fabs(error), largest = sums[GPUK_IMPL_RUN_LARGEST * stride];
+    const double label_step = label - origin.label, error_step = error - origin.error;
+    sums[GPUK_IMPL_RUN_WEIGHT * stride] += weight;
+    sums[GPUK_IMPL_RUN_SQUARED * stride] += weight * size * size;
+    sums[GPUK_IMPL_RUN_ABSOLUTE * stride] += weight * size;
+    sums[GPUK_IMPL_RUN_LABEL * stride] += weight * label_step;
+    sums[GPUK_IMPL_RUN_LABEL_SQUARED * stride] += weight * label_step * label_step;
+    sums[GPUK_IMPL_RUN_ERROR * stride] += weight * error_step;
+    sums[GPUK_IMPL_RUN_ERROR_SQUARED * stride] += weight * error_step * error_step;
+    sums[GPUK_IMPL_RUN_LARGEST * stride] = GPUK_IMPL_MAX(largest, size);
+}
+
+GPUK_IMPL_INLINE gpuk_moments gpuk_impl_moments_of_run(double origin, double sum, double squares,
+                                                       double per_weight) {
+    const double offset = sum * per_weight;
+    const gpuk_moments moments = {
+        origin, offset, squares < gpuk_impl_infinity() ? squares - sum * offset : squares};
+    return moments;
+}
+
+GPUK_IMPL_INLINE gpuk_regression_state gpuk_impl_state_of_run(const double *sums,
+                                                              gpuk_impl_run_origin origin,
+                                                              int64_t count, int64_t invalid) {
+    const double weight = sums[GPUK_IMPL_RUN_WEIGHT];
+    const double per_weight = 1 / GPUK_IMPL_MAX(weight, GPUK_IMPL_SMALLEST_NORMAL);
+    const gpuk_regression_state state = {
+        count,
+        invalid,
+        weight,
+        sums[GPUK_IMPL_RUN_SQUARED],
+        sums[GPUK_IMPL_RUN_ABSOLUTE],
+        sums[GPUK_IMPL_RUN_LARGEST],
+        gpuk_impl_moments_of_run(origin.label, sums[GPUK_IMPL_RUN_LABEL],
+                                 sums[GPUK_IMPL_RUN_LABEL_SQUARED], per_weight),
+        gpuk_impl_moments_of_run(origin.error, sums[GPUK_IMPL_RUN_ERROR],
+                                 sums[GPUK_IMPL_RUN_ERROR_SQUARED], per_weight)};
+    return state;
+}
+
+/* `share` is the light side's part of the weight, and `cross` that times the heavy side's weight.
+ */
+GPUK_IMPL_INLINE gpuk_moments gpuk_impl_merge_moments(gpuk_moments heavy, gpuk_moments light,
+                                                      double share, double cross) {
+    const double gap = (light.mean - heavy.mean) + (light.mean_low - heavy.mean_low);
+    const double low = heavy.mean_low + gap * share, mean = heavy.mean + low;
+    const gpuk_moments merged = {mean, low - (mean - heavy.mean),
+                                 heavy.spread + light.spread + cross * gap * gap};
+    return merged;
+}
+
+GPUK_IMPL_INLINE gpuk_regression_state gpuk_impl_merge_regression(gpuk_regression_state a,
+                                                                  gpuk_regression_state b) {
+    const bool swap = b.weight > a.weight;
+    const double weight = a.weight + b.weight, light = swap ? a.weight : b.weight;
+    const double share = light > 0 ? light / weight : 0;
+    const double cross = share * (swap ? b.weight : a.weight);
+    const gpuk_regression_state merged = {
+        a.count + b.count,
+        a.invalid_count + b.invalid_count,
+        weight,
+        a.squared_error + b.squared_error,
+        a.absolute_error + b.absolute_error,
+        GPUK_IMPL_MAX(a.max_error, b.max_error),
+        gpuk_impl_merge_moments(swap ? b.label : a.label, swap ? a.label : b.label, share, cross),
+        gpuk_impl_merge_moments(swap ? b.error : a.error, swap ? a.error : b.error, share, cross)};
+    return merged;
+}
+
+GPUK_IMPL_INLINE double gpuk_impl_share_explained(double unexplained, double spread) {
+    if (unexplained == 0) return 1;
+    return spread == 0 ? 0 : 1 - unexplained / spread;
+}
+
+GPUK_IMPL_INLINE gpuk_regression_metrics gpuk_impl_finish_regression(gpuk_regression_state state) {
+    const double nan = gpuk_impl_nan();
+    gpuk_regression_metrics metrics = {nan, nan, nan, nan, nan, nan};
+    if (state.count == 0 || state.invalid_count) return metrics;
+    metrics.mse = state.squared_error / state.weight;
+    metrics.rmse = sqrt(metrics.mse);
+    metrics.mae = state.absolute_error / state.weight;
+    metrics.max_error = state.max_error;
+    if (state.count > 1)
+        metrics.r2 = gpuk_impl_share_explained(state.squared_error, state.label.spread);
+    metrics.explained_variance = gpuk_impl_share_explained(state.error.spread, state.label.spread);
+    return metrics;
+}
+
+/* Writes one column's outputs, given the state of a call's own samples. */
+GPUK_IMPL_INLINE gpuk_regression_metrics
+gpuk_impl_store_regression(gpuk_regression_state batch, int64_t column, bool accumulate,
+                           gpuk_regression_state *states, gpuk_regression_metrics *metrics) {
+    if (accumulate) batch = gpuk_impl_merge_regression(states[column], batch);
+    const gpuk_regression_metrics finished = gpuk_impl_finish_regression(batch);
+    if (states) states[column] = batch;
+    if (metrics) metrics[column] = finished;
+    return finished;
+}
+
+GPUK_IMPL_INLINE gpuk_regression_metrics gpuk_impl_add_columns(gpuk_regression_metrics a,
+                                                               gpuk_regression_metrics b) {
+    const bool keep = a.max_error > b.max_error || a.max_error != a.max_error;
+    const gpuk_regression_metrics sum = {
+        a.mse + b.mse, a.rmse + b.rmse,
+        a.mae + b.mae, keep ? a.max_error : b.max_error,
+        a.r2 + b.r2,   a.explained_variance + b.explained_variance};
+    return sum;
+}
+
+GPUK_IMPL_INLINE gpuk_regression_metrics gpuk_impl_average_columns(gpuk_regression_metrics sum,
+                                                                   int64_t columns) {
+    const double n = (double)columns;
+    const gpuk_regression_metrics average = {sum.mse / n, sum.rmse / n,
+                                             sum.mae / n, sum.max_error,
+                                             sum.r2 / n,  sum.explained_variance / n};
+    return average;
+}
+
+#endif
+
+struct gpuk_impl_regression_merger {
+    __device__ gpuk_regression_state operator()(gpuk_regression_state a,
+                                                gpuk_regression_state b) const {
+        return gpuk_impl_merge_regression(a, b);
+    }
+};
+
+template <class Real, bool weighted>
+struct gpuk_impl_regression_run {
+    static constexpr int length = gpuk_impl_run_length<Real>;
+    Real predictions[length], labels[length], weights[length];
+
+    __device__ __forceinline__ Real weight(int i) const { return weighted ? weights[i] : 1; }
+
+    /* In the samples' own type, which saves conversions. */
+    __device__ __forceinline__ bool valid(int i) const {
+        const Real infinity = (Real)gpuk_impl_infinity();
+        return (fabs(labels[i]) < infinity) & (fabs(predictions[i]) < infinity) & (weight(i) > 0) &
+               (weight(i) < infinity);
+    }
+
+    __device__ __forceinline__ bool all_valid() const {
+        bool all = true;
+#pragma unroll
+        for (int i = 0; i < length; i++) all &= valid(i);
+        return all;
+    }
+
+    /* A run that is known to be `clean` needs no branches, so its samples overlap in time. */
+    template <bool clean = false>
+    __device__ __forceinline__ gpuk_regression_state state() const {
+        Real heaviest = 0, label = 0, prediction = 0;
+#pragma unroll
+        for (int i = 0; i < length; i++)
+            if ((clean || valid(i)) & (!weighted || weight(i) > heaviest))
+                heaviest = weight(i), label = labels[i], prediction = predictions[i];
+        const gpuk_impl_run_origin origin = {label, (double)label - prediction};
+        double sums[GPUK_IMPL_RUN_SUMS] = {};
+        int count = 0, unmasked = 0;
+#pragma unroll
+        for (int i = 0; i < length; i++) {
+            unmasked += (labels[i] == labels[i]) & (weight(i) != 0);
+            if (!clean && !valid(i)) continue;
+            count++;
+            gpuk_impl_add_to_run(sums, 1, origin, labels[i], (double)labels[i] - predictions[i],
+                                 weight(i));
+        }
+        if (!weighted) sums[GPUK_IMPL_RUN_WEIGHT] = count; /* So its additions fall away. */
+        return gpuk_impl_state_of_run(sums, origin, count, clean ? 0 : unmasked - count);
+    }
+};
+
+template <bool weighted, class Prediction, class Label>
+__device__ __forceinline__ gpuk_regression_state gpuk_impl_regress_runs(
+    const Prediction *predictions, const Label *labels, const Label *weights, int64_t count) {
+    using Run = gpuk_impl_regression_run<gpuk_impl_real<Prediction, Label>, weighted>;
+    Run run;
+    gpuk_regression_state state = {};
+    const auto merge = [&] {
+        const bool clean = __all_sync(GPUK_IMPL_WHOLE_WARP, run.all_valid());
+        state = gpuk_impl_merge_regression(state, clean ? run.template state<true>() : run.state());
+    };
+    const auto first = gpuk_impl_into(run.predictions, predictions);
+    const auto second = gpuk_impl_into(run.labels, labels);
+    if constexpr (weighted)
+        gpuk_impl_for_runs<Run::length>(count, merge, first, second,
+                                        gpuk_impl_into(run.weights, weights));
+    else
+        gpuk_impl_for_runs<Run::length>(count, merge, first, second);
+    return state;
+}
+
+/* One column. Writes parts[blocks]. */
+template <class Prediction, class Label>
+__device__ __forceinline__ void
+gpuk_impl_regress_vector(const Prediction *predictions, const Label *labels, const Label *weights,
+                         int64_t count, gpuk_regression_state *parts) {
+    const gpuk_regression_state state = gpuk_impl_block_reduce(
+        weights ? gpuk_impl_regress_runs<true>(predictions, labels, weights, count)
+                : gpuk_impl_regress_runs<false>(predictions, labels, weights, count),
+        gpuk_impl_regression_merger{});
+    if (threadIdx.x == 0) parts[blockIdx.x] = state;
+}
+
+/* Several columns. The grid covers `rows_at_once` rows, a thread an element, so loads coalesce and
+ * a thread keeps its column. Writes parts[blocks][columns] if a block spans all the columns, and
+ * otherwise parts[rows_at_once][columns]. */
+template <class Prediction, class Label>
+__device__ __forceinline__ void
+gpuk_impl_regress_table(const Prediction *predictions, const Label *labels, const Label *weights,
+                        int64_t count, int64_t columns, int64_t rows_at_once,
+                        gpuk_regression_state *parts) {
+    const int64_t thread = gpuk_impl_thread_index(), column = thread % columns;
+    const bool active = thread / columns < rows_at_once;
+    gpuk_impl_regression_run<gpuk_impl_real<Prediction, Label>, true> run;
+    gpuk_regression_state state = {};
+    for (int64_t first = thread / columns; active && first < count;
+         first += run.length * rows_at_once) {
+        const auto row = [&](int i) { return first + i * rows_at_once; };
+        const auto element = [&](int i) { return row(i) * columns + column; };
+        gpuk_impl_gather_run(predictions, count * columns, element, run.predictions);
+        gpuk_impl_gather_run(labels, count * columns, element, run.labels);
+        if (weights)
+            gpuk_impl_gather_run(weights, count, row, run.weights);
+        else
+            for (auto &weight : run.weights) weight = 1;
+        state = gpuk_impl_merge_regression(state, run.state());
+    }
+    if (columns > GPUK_IMPL_METRIC_THREADS) {
+        if (active) parts[thread] = state;
+        return;
+    }
+    __shared__ gpuk_regression_state of_thread[GPUK_IMPL_METRIC_THREADS];
+    const int me = (int)threadIdx.x;
+    for (int apart = (int)columns; apart < GPUK_IMPL_METRIC_THREADS; apart *= 2) {
+        of_thread[me] = state;
+        __syncthreads();
+        if (me + apart < GPUK_IMPL_METRIC_THREADS)
+            state = gpuk_impl_merge_regression(state, of_thread[me + apart]);
+        __syncthreads();
+    }
+    if (me < columns) parts[blockIdx.x * columns + column] = state;
+}
+
+/* A block for each column of parts[part_count][columns]. */
+GPUK_IMPL_ON_DEMAND __device__ __forceinline__ void
+gpuk_impl_merge_regression_parts(const gpuk_regression_state *parts, int64_t part_count,
+                                 bool accumulate, gpuk_regression_state *states,
+                                 gpuk_regression_metrics *metrics) {
+    gpuk_regression_state state = {};
+    for (int64_t part = threadIdx.x; part < part_count; part += blockDim.x)
+        state = gpuk_impl_merge_regression(state, parts[part * gridDim.x + blockIdx.x]);
+    state = gpuk_impl_block_reduce(state, gpuk_impl_regression_merger{});
+    if (threadIdx.x == 0)
+        gpuk_impl_store_regression(state, blockIdx.x, accumulate, states, metrics);
+}
+
+/* One block. */
+GPUK_IMPL_ON_DEMAND __device__ __forceinline__ void
+gpuk_impl_average_regression(const gpuk_regression_metrics *metrics, int64_t columns,
+                             gpuk_regression_metrics *average) {
+    gpuk_regression_metrics sum = {};
+    for (int64_t column = threadIdx.x; column < columns; column += blockDim.x)
+        sum = gpuk_impl_add_columns(sum, metrics[column]);
+    sum = gpuk_impl_block_reduce(sum, [](gpuk_regression_metrics a, gpuk_regression_metrics b) {
+        return gpuk_impl_add_columns(a, b);
+    });
+    if (threadIdx.x == 0) *average = gpuk_impl_average_columns(sum, columns);
+}
+
+#ifndef __CUDACC_RTC__
+template <class Prediction, class Label>
+struct gpuk_impl_regression_plan {
+    static constexpr int threads = GPUK_IMPL_METRIC_THREADS;
+    int64_t blocks, rows_at_once, part_count;
+    gpuk_regression_state *parts;
+    gpuk_regression_metrics *metrics; /* For the average, if the caller keeps none. */
+
+    gpuk_impl_regression_plan(const gpuk_impl_regression_args &args, gpuk_impl_carver *carver) {
+        const int64_t length = gpuk_impl_run_length<gpuk_impl_real<Prediction, Label>>;
+        const int64_t most_threads = GPUK_IMPL_METRIC_BLOCKS * threads;
+        rows_at_once = gpuk_impl_grid_blocks(args.count, length,
+                                             gpuk_impl_ceil_div(most_threads, args.columns));
+        blocks = gpuk_impl_ceil_div(rows_at_once * args.columns, threads);
+        part_count = args.columns > threads ? rows_at_once : blocks;
+        parts = GPUK_IMPL_CARVE(carver, gpuk_regression_state, part_count * args.columns);
+        metrics = GPUK_IMPL_CARVE(carver, gpuk_regression_metrics, args.columns);
+    }
+
+    template <class Vector, class Table, class Merge, class Average>
+    gpuk_status enqueue(const gpuk_context *context, const gpuk_impl_regression_args &args,
+                        Vector vector, Table table, Merge merge, Average average) const {
+        const Prediction *predictions = (const Prediction *)args.predictions;
+        const Label *labels = (const Label *)args.labels, *weights = (const Label *)args.weights;
+        gpuk_regression_metrics *each = args.metrics ? args.metrics : metrics;
+        GPUK_IMPL_TRY(args.columns == 1
+                          ? gpuk_impl_launch(context, vector, {blocks, threads}, predictions,
+                                             labels, weights, args.count, parts)
+                          : gpuk_impl_launch(context, table, {blocks, threads}, predictions, labels,
+                                             weights, args.count, args.columns, rows_at_once,
+                                             parts));
+        GPUK_IMPL_TRY(gpuk_impl_launch(context, merge,
+                                       {args.columns, part_count > 32 ? threads : 32}, parts,
+                                       part_count, args.accumulate, args.state, each));
+        return gpuk_impl_launch(context, average, {args.average ? 1 : 0, threads}, each,
+                                args.columns, args.average);
+    }
+};
+#endif
+
+#endif
+
+/* Last, or joining would put the files above inside its part that NVRTC skips. */
 /* ======== src/metrics/evaluation/kernels.cuh ======== */
 /* The line that defines the `_cuda` and `_workspace` calls of evaluation/api.h, for all types. They
  * need CUB and the host, so under NVRTC it defines nothing. */
@@ -12852,230 +13493,6 @@ GPUK_IMPL_ON_DEMAND struct gpuk_impl_probabilities_plan {
 };
 
 #endif
-/* ======== src/metrics/ranking.cuh ======== */
-/* ROC AUC and average precision on the GPU. One radix sort puts the highest score first and the
- * samples that do not count last. Each 32 sorted samples then shrink to a few bit masks, a scan
- * gives the counts before them, and a thread adds the steps of the curves that end among them. */
-#ifndef GPUK_METRICS_RANKING_CUH
-#define GPUK_METRICS_RANKING_CUH
-
-
-#ifndef __CUDACC_RTC__
-#include <cub/device/device_radix_sort.cuh>
-#include <cub/device/device_scan.cuh>
-#endif
-
-#define GPUK_IMPL_KEYS_EACH 4 /* Keys that a thread makes. */
-
-static __device__ __forceinline__ uint32_t gpuk_impl_rank_key(float score) {
-    const uint32_t sign = 1U << 31, bits = __float_as_uint(score) ^ sign;
-    return bits & sign ? 0 - bits : bits | sign;
-}
-
-static __device__ __forceinline__ uint64_t gpuk_impl_rank_key(double score) {
-    return gpuk_impl_order_key(-score);
-}
-
-template <class Real>
-struct gpuk_impl_rank_key_for {
-    using type = uint64_t;
-};
-template <>
-struct gpuk_impl_rank_key_for<float> {
-    using type = uint32_t;
-};
-
-template <class Score>
-using gpuk_impl_key_of = typename gpuk_impl_rank_key_for<gpuk_impl_real<Score>>::type;
-
-/* Low bits that are 0 in every key, and need no sorting. */
-template <class Score>
-constexpr int gpuk_impl_idle_key_bits = 0;
-template <>
-constexpr int gpuk_impl_idle_key_bits<gpuk_half> = 13;
-template <>
-constexpr int gpuk_impl_idle_key_bits<gpuk_bfloat16> = 16;
-
-/* A bit for each of 32 sorted samples. */
-struct gpuk_impl_rank_marks {
-    unsigned of[3]; /* By class. */
-    unsigned last;  /* The last sample of its score. */
-};
-
-/* A stretch of sorted samples. */
-struct gpuk_impl_rank_span {
-    int64_t positives;
-    int64_t step_end,
-        step_positives; /* Where its last whole step ends, or 0; positives until then. */
-};
-
-struct gpuk_impl_rank_joiner {
-    __device__ gpuk_impl_rank_span operator()(gpuk_impl_rank_span a, gpuk_impl_rank_span b) const {
-        return {a.positives + b.positives, b.step_end ? b.step_end : a.step_end,
-                b.step_end ? a.positives + b.step_positives : a.step_positives};
-    }
-};
-
-struct gpuk_impl_rank_sums {
-    gpuk_impl_areas areas;
-    gpuk_impl_census census;
-};
-
-template <class Score, class Label>
-__device__ __forceinline__ void
-gpuk_impl_make_rank_keys(const Score *scores, const Label *labels, int64_t count,
-                         gpuk_impl_key_of<Score> *keys, uint8_t *kinds) {
-    const int64_t first =
-        (int64_t)blockIdx.x * GPUK_IMPL_KEYS_EACH * GPUK_IMPL_METRIC_THREADS + threadIdx.x;
-    const auto place = [&](int i) { return first + i * GPUK_IMPL_METRIC_THREADS; };
-    gpuk_impl_real<Score> score[GPUK_IMPL_KEYS_EACH];
-    gpuk_impl_class_real<Label> label[GPUK_IMPL_KEYS_EACH];
-    gpuk_impl_gather_run(scores, count, place, score);
-    gpuk_impl_gather_run(labels, count, place, label);
-#pragma unroll
-    for (int i = 0; i < GPUK_IMPL_KEYS_EACH; i++) {
-        if (place(i) >= count) return;
-        const int kind = GPUK_IMPL_CLASS_OF(score[i], label[i]);
-        keys[place(i)] =
-            kind <= GPUK_IMPL_CLASS_1 ? gpuk_impl_rank_key(score[i]) : ~gpuk_impl_key_of<Score>{};
-        kinds[place(i)] = (uint8_t)kind;
-    }
-}
-
-static __device__ __forceinline__ int gpuk_impl_marks_through(unsigned marks, int bit) {
-    return __popc(marks << (31 - bit));
-}
-
-/* A thread for each 32 samples. Its warp reads them together, for coalesced loads. */
-template <class Key>
-__device__ __forceinline__ void
-gpuk_impl_mark_ranks(const Key *__restrict__ keys, const uint8_t *__restrict__ kinds, int64_t count,
-                     gpuk_impl_rank_marks *all_marks, gpuk_impl_rank_span *spans) {
-    const int batch = 8, lane = gpuk_impl_lane();
-    const int64_t word = gpuk_impl_thread_index(), first = 32 * (word - lane) + lane;
-    gpuk_impl_rank_marks marks = {};
-#pragma unroll 1
-    for (int owners = 0; owners < 32; owners += batch) {
-        Key key[batch], next[batch];
-        int kind[batch];
-#pragma unroll
-        for (int i = 0; i < batch; i++) {
-            const int64_t at = first + 32 * (owners + i);
-            key[i] = at < count ? keys[at] : ~Key{};
-            next[i] = at + 1 < count ? keys[at + 1] : ~Key{};
-            kind[i] = at < count ? kinds[at] : (int)GPUK_IMPL_CLASS_MASKED;
-        }
-#pragma unroll
-        for (int i = 0; i < batch; i++) {
-            const gpuk_impl_rank_marks votes = {
-                {__ballot_sync(GPUK_IMPL_WHOLE_WARP, kind[i] == 0),
-                 __ballot_sync(GPUK_IMPL_WHOLE_WARP, kind[i] == 1),
-                 __ballot_sync(GPUK_IMPL_WHOLE_WARP, kind[i] == 2)},
-                __ballot_sync(GPUK_IMPL_WHOLE_WARP, key[i] != next[i])};
-            if (lane == owners + i) marks = votes;
-        }
-    }
-    if (32 * word >= count) return;
-    const int bit = 31 - __clz((int)(marks.last | 1));
-    all_marks[word] = marks;
-    spans[word] = {__popc(marks.of[1]), marks.last ? 32 * word + bit + 1 : 0,
-                   gpuk_impl_marks_through(marks.of[1], bit)};
-}
-
-/* `before[word]` spans all the samples before that word. */
-GPUK_IMPL_ON_DEMAND __device__ __forceinline__ void
-gpuk_impl_sum_rank_steps(const gpuk_impl_rank_marks *all_marks, const gpuk_impl_rank_span *before,
-                         int64_t words, gpuk_impl_grid_scratch<gpuk_impl_rank_sums> scratch,
-                         gpuk_ranking_metrics *metrics) {
-    const auto add = [](gpuk_impl_rank_sums a, gpuk_impl_rank_sums b) -> gpuk_impl_rank_sums {
-        return {gpuk_impl_add_areas(a.areas, b.areas), gpuk_impl_add_censuses(a.census, b.census)};
-    };
-    gpuk_impl_rank_sums sums = {};
-    for (int64_t word = gpuk_impl_thread_index(); word < words; word += gridDim.x * blockDim.x) {
-        const gpuk_impl_rank_marks marks = all_marks[word];
-        const gpuk_impl_rank_span span = before[word];
-        const double word_tp = (double)span.positives,
-                     word_fp = (double)(32 * word - span.positives);
-        double tp = (double)span.step_positives, fp = (double)(span.step_end - span.step_positives);
-        gpuk_impl_areas areas = {};
-        for (unsigned left = marks.last; left; left &= left - 1) {
-            const int bit = __ffs((int)left) - 1;
-            const double next_tp = word_tp + gpuk_impl_marks_through(marks.of[1], bit);
-            const double next_fp = word_fp + gpuk_impl_marks_through(marks.of[0], bit);
-            areas = gpuk_impl_add_areas(areas, gpuk_impl_step_areas(tp, fp, next_tp, next_fp));
-            tp = next_tp, fp = next_fp;
-        }
-        sums =
-            add(sums, {areas, {{__popc(marks.of[0]), __popc(marks.of[1]), __popc(marks.of[2])}}});
-    }
-    if (gpuk_impl_grid_reduce(sums, {}, scratch, add) && threadIdx.x == 0)
-        *metrics = gpuk_impl_finish_ranking(sums.areas, sums.census);
-}
-
-#ifndef __CUDACC_RTC__
-template <class Score, class Label>
-struct gpuk_impl_ranking_plan {
-    using Key = gpuk_impl_key_of<Score>;
-    static constexpr int threads = GPUK_IMPL_METRIC_THREADS;
-    int64_t count, words, blocks;
-    cub::DoubleBuffer<Key> keys;
-    cub::DoubleBuffer<uint8_t> kinds;
-    gpuk_impl_rank_marks *marks;
-    gpuk_impl_rank_span *spans;
-    gpuk_impl_grid_scratch<gpuk_impl_rank_sums> scratch;
-    void *spare = nullptr; /* CUB's. While it is null, CUB only measures. */
-    size_t sort_bytes = 0, scan_bytes = 0;
-    cudaError_t measured;
-
-    cudaError_t sort(cudaStream_t stream) {
-        return cub::DeviceRadixSort::SortPairs(spare, sort_bytes, keys, kinds, count,
-                                               gpuk_impl_idle_key_bits<Score>, 8 * (int)sizeof(Key),
-                                               stream);
-    }
-
-    cudaError_t scan(cudaStream_t stream) {
-        return cub::DeviceScan::ExclusiveScan(spare, scan_bytes, spans, spans,
-                                              gpuk_impl_rank_joiner{}, gpuk_impl_rank_span{}, words,
-                                              stream);
-    }
-
-    gpuk_impl_ranking_plan(const gpuk_impl_ranking_args &args, gpuk_impl_carver *carver)
-        : count(args.count), words(gpuk_impl_ceil_div(count, 32)),
-          blocks(gpuk_impl_grid_blocks(words, threads, GPUK_IMPL_METRIC_BLOCKS)) {
-        for (Key *&buffer : keys.d_buffers) buffer = GPUK_IMPL_CARVE(carver, Key, count);
-        for (uint8_t *&buffer : kinds.d_buffers) buffer = GPUK_IMPL_CARVE(carver, uint8_t, count);
-        marks = GPUK_IMPL_CARVE(carver, gpuk_impl_rank_marks, words);
-        spans = GPUK_IMPL_CARVE(carver, gpuk_impl_rank_span, words);
-        scratch = gpuk_impl_carve_grid<gpuk_impl_rank_sums>(carver, blocks);
-        measured = sort(nullptr);
-        if (measured == cudaSuccess) measured = scan(nullptr);
-        spare = gpuk_impl_carve(carver, (int64_t)GPUK_IMPL_MAX(sort_bytes, scan_bytes));
-    }
-
-    template <class MakeKeys, class Mark, class Sum>
-    gpuk_status enqueue(const gpuk_context *context, const gpuk_impl_ranking_args &args,
-                        MakeKeys make_keys, Mark mark, Sum sum) {
-        GPUK_IMPL_TRY(gpuk_impl_cuda_status(measured));
-        if (!args.metrics) return gpuk_impl_ok();
-        if (count > 0) {
-            GPUK_IMPL_TRY(gpuk_impl_launch(
-                context, make_keys,
-                {gpuk_impl_ceil_div(count, GPUK_IMPL_KEYS_EACH * threads), threads},
-                (const Score *)args.scores, (const Label *)args.labels, count, keys.Current(),
-                kinds.Current()));
-            GPUK_IMPL_TRY(gpuk_impl_cuda_status(sort(gpuk_impl_stream(context))));
-            GPUK_IMPL_TRY(gpuk_impl_launch(context, mark,
-                                           {gpuk_impl_ceil_div(words, threads), threads},
-                                           keys.Current(), kinds.Current(), count, marks, spans));
-            GPUK_IMPL_TRY(gpuk_impl_cuda_status(scan(gpuk_impl_stream(context))));
-        }
-        return gpuk_impl_launch_reduction(context, sum, {blocks, threads}, scratch.ticket, marks,
-                                          spans, words, scratch, args.metrics);
-    }
-};
-#endif
-
-#endif
 
 #define GPUK_IMPL_CURVE_RUN 8 /* Sorted samples for each thread. */
 #define GPUK_IMPL_CURVE_CHUNK (GPUK_IMPL_CURVE_RUN * GPUK_IMPL_METRIC_THREADS)
@@ -13547,357 +13964,6 @@ GPUK_IMPL_ON_DEMAND struct gpuk_impl_concordance_plan {
     GPUK_IMPL_EVALUATION_ON_CUDA(curves)                                                           \
     GPUK_IMPL_EVALUATION_ON_CUDA(delong)                                                           \
     GPUK_IMPL_EVALUATION_ON_CUDA(concordance)
-#endif
-
-#endif
-/* ======== src/metrics/regression.cuh ======== */
-/* Regression metrics on the GPU: blocks write partial states, and a block a column merges them. */
-#ifndef GPUK_METRICS_REGRESSION_CUH
-#define GPUK_METRICS_REGRESSION_CUH
-
-/* ======== src/metrics/regression.h ======== */
-/* The regression math that every back end shares.
- *
- * A short run of samples is summed about an origin, its heaviest sample, so the variance cancels by
- * no more than the run's length, and constant labels give exactly 0. Runs then merge pairwise
- * (Chan, Golub and LeVeque), with each mean held in two doubles. */
-#ifndef GPUK_METRICS_REGRESSION_H
-#define GPUK_METRICS_REGRESSION_H
-
-
-/* The sums of a run. The last four are about its origin. */
-enum {
-    GPUK_IMPL_RUN_WEIGHT,
-    GPUK_IMPL_RUN_SQUARED,
-    GPUK_IMPL_RUN_ABSOLUTE,
-    GPUK_IMPL_RUN_LABEL,
-    GPUK_IMPL_RUN_LABEL_SQUARED,
-    GPUK_IMPL_RUN_ERROR,
-    GPUK_IMPL_RUN_ERROR_SQUARED,
-    GPUK_IMPL_RUN_LARGEST, /* Not a sum. */
-    GPUK_IMPL_RUN_SUMS
-};
-
-typedef struct gpuk_impl_run_origin {
-    double label, error;
-} gpuk_impl_run_origin;
-
-GPUK_IMPL_INLINE gpuk_regression_state gpuk_impl_no_regression(void) {
-    const gpuk_regression_state empty = {0, 0, 0, 0, 0, 0, {0, 0, 0}, {0, 0, 0}};
-    return empty;
-}
-
-/* Adds a valid sample to sums that lie `stride` apart. */
-GPUK_IMPL_INLINE void gpuk_impl_add_to_run(double *sums, int64_t stride,
-                                           gpuk_impl_run_origin origin, double label, double error,
-                                           double weight) {
-    const double size = fabs(error), largest = sums[GPUK_IMPL_RUN_LARGEST * stride];
-    const double label_step = label - origin.label, error_step = error - origin.error;
-    sums[GPUK_IMPL_RUN_WEIGHT * stride] += weight;
-    sums[GPUK_IMPL_RUN_SQUARED * stride] += weight * size * size;
-    sums[GPUK_IMPL_RUN_ABSOLUTE * stride] += weight * size;
-    sums[GPUK_IMPL_RUN_LABEL * stride] += weight * label_step;
-    sums[GPUK_IMPL_RUN_LABEL_SQUARED * stride] += weight * label_step * label_step;
-    sums[GPUK_IMPL_RUN_ERROR * stride] += weight * error_step;
-    sums[GPUK_IMPL_RUN_ERROR_SQUARED * stride] += weight * error_step * error_step;
-    sums[GPUK_IMPL_RUN_LARGEST * stride] = GPUK_IMPL_MAX(largest, size);
-}
-
-GPUK_IMPL_INLINE gpuk_moments gpuk_impl_moments_of_run(double origin, double sum, double squares,
-                                                       double per_weight) {
-    const double offset = sum * per_weight;
-    const gpuk_moments moments = {
-        origin, offset, squares < gpuk_impl_infinity() ? squares - sum * offset : squares};
-    return moments;
-}
-
-GPUK_IMPL_INLINE gpuk_regression_state gpuk_impl_state_of_run(const double *sums,
-                                                              gpuk_impl_run_origin origin,
-                                                              int64_t count, int64_t invalid) {
-    const double weight = sums[GPUK_IMPL_RUN_WEIGHT];
-    const double per_weight = 1 / GPUK_IMPL_MAX(weight, GPUK_IMPL_SMALLEST_NORMAL);
-    const gpuk_regression_state state = {
-        count,
-        invalid,
-        weight,
-        sums[GPUK_IMPL_RUN_SQUARED],
-        sums[GPUK_IMPL_RUN_ABSOLUTE],
-        sums[GPUK_IMPL_RUN_LARGEST],
-        gpuk_impl_moments_of_run(origin.label, sums[GPUK_IMPL_RUN_LABEL],
-                                 sums[GPUK_IMPL_RUN_LABEL_SQUARED], per_weight),
-        gpuk_impl_moments_of_run(origin.error, sums[GPUK_IMPL_RUN_ERROR],
-                                 sums[GPUK_IMPL_RUN_ERROR_SQUARED], per_weight)};
-    return state;
-}
-
-/* `share` is the light side's part of the weight, and `cross` that times the heavy side's weight.
- */
-GPUK_IMPL_INLINE gpuk_moments gpuk_impl_merge_moments(gpuk_moments heavy, gpuk_moments light,
-                                                      double share, double cross) {
-    const double gap = (light.mean - heavy.mean) + (light.mean_low - heavy.mean_low);
-    const double low = heavy.mean_low + gap * share, mean = heavy.mean + low;
-    const gpuk_moments merged = {mean, low - (mean - heavy.mean),
-                                 heavy.spread + light.spread + cross * gap * gap};
-    return merged;
-}
-
-GPUK_IMPL_INLINE gpuk_regression_state gpuk_impl_merge_regression(gpuk_regression_state a,
-                                                                  gpuk_regression_state b) {
-    const bool swap = b.weight > a.weight;
-    const double weight = a.weight + b.weight, light = swap ? a.weight : b.weight;
-    const double share = light > 0 ? light / weight : 0;
-    const double cross = share * (swap ? b.weight : a.weight);
-    const gpuk_regression_state merged = {
-        a.count + b.count,
-        a.invalid_count + b.invalid_count,
-        weight,
-        a.squared_error + b.squared_error,
-        a.absolute_error + b.absolute_error,
-        GPUK_IMPL_MAX(a.max_error, b.max_error),
-        gpuk_impl_merge_moments(swap ? b.label : a.label, swap ? a.label : b.label, share, cross),
-        gpuk_impl_merge_moments(swap ? b.error : a.error, swap ? a.error : b.error, share, cross)};
-    return merged;
-}
-
-GPUK_IMPL_INLINE double gpuk_impl_share_explained(double unexplained, double spread) {
-    if (unexplained == 0) return 1;
-    return spread == 0 ? 0 : 1 - unexplained / spread;
-}
-
-GPUK_IMPL_INLINE gpuk_regression_metrics gpuk_impl_finish_regression(gpuk_regression_state state) {
-    const double nan = gpuk_impl_nan();
-    gpuk_regression_metrics metrics = {nan, nan, nan, nan, nan, nan};
-    if (state.count == 0 || state.invalid_count) return metrics;
-    metrics.mse = state.squared_error / state.weight;
-    metrics.rmse = sqrt(metrics.mse);
-    metrics.mae = state.absolute_error / state.weight;
-    metrics.max_error = state.max_error;
-    if (state.count > 1)
-        metrics.r2 = gpuk_impl_share_explained(state.squared_error, state.label.spread);
-    metrics.explained_variance = gpuk_impl_share_explained(state.error.spread, state.label.spread);
-    return metrics;
-}
-
-/* Writes one column's outputs, given the state of a call's own samples. */
-GPUK_IMPL_INLINE gpuk_regression_metrics
-gpuk_impl_store_regression(gpuk_regression_state batch, int64_t column, bool accumulate,
-                           gpuk_regression_state *states, gpuk_regression_metrics *metrics) {
-    if (accumulate) batch = gpuk_impl_merge_regression(states[column], batch);
-    const gpuk_regression_metrics finished = gpuk_impl_finish_regression(batch);
-    if (states) states[column] = batch;
-    if (metrics) metrics[column] = finished;
-    return finished;
-}
-
-GPUK_IMPL_INLINE gpuk_regression_metrics gpuk_impl_add_columns(gpuk_regression_metrics a,
-                                                               gpuk_regression_metrics b) {
-    const bool keep = a.max_error > b.max_error || a.max_error != a.max_error;
-    const gpuk_regression_metrics sum = {
-        a.mse + b.mse, a.rmse + b.rmse,
-        a.mae + b.mae, keep ? a.max_error : b.max_error,
-        a.r2 + b.r2,   a.explained_variance + b.explained_variance};
-    return sum;
-}
-
-GPUK_IMPL_INLINE gpuk_regression_metrics gpuk_impl_average_columns(gpuk_regression_metrics sum,
-                                                                   int64_t columns) {
-    const double n = (double)columns;
-    const gpuk_regression_metrics average = {sum.mse / n, sum.rmse / n,
-                                             sum.mae / n, sum.max_error,
-                                             sum.r2 / n,  sum.explained_variance / n};
-    return average;
-}
-
-#endif
-
-struct gpuk_impl_regression_merger {
-    __device__ gpuk_regression_state operator()(gpuk_regression_state a,
-                                                gpuk_regression_state b) const {
-        return gpuk_impl_merge_regression(a, b);
-    }
-};
-
-template <class Real, bool weighted>
-struct gpuk_impl_regression_run {
-    static constexpr int length = gpuk_impl_run_length<Real>;
-    Real predictions[length], labels[length], weights[length];
-
-    __device__ __forceinline__ Real weight(int i) const { return weighted ? weights[i] : 1; }
-
-    /* In the samples' own type, which saves conversions. */
-    __device__ __forceinline__ bool valid(int i) const {
-        const Real infinity = (Real)gpuk_impl_infinity();
-        return (fabs(labels[i]) < infinity) & (fabs(predictions[i]) < infinity) & (weight(i) > 0) &
-               (weight(i) < infinity);
-    }
-
-    __device__ __forceinline__ bool all_valid() const {
-        bool all = true;
-#pragma unroll
-        for (int i = 0; i < length; i++) all &= valid(i);
-        return all;
-    }
-
-    /* A run that is known to be `clean` needs no branches, so its samples overlap in time. */
-    template <bool clean = false>
-    __device__ __forceinline__ gpuk_regression_state state() const {
-        Real heaviest = 0, label = 0, prediction = 0;
-#pragma unroll
-        for (int i = 0; i < length; i++)
-            if ((clean || valid(i)) & (!weighted || weight(i) > heaviest))
-                heaviest = weight(i), label = labels[i], prediction = predictions[i];
-        const gpuk_impl_run_origin origin = {label, (double)label - prediction};
-        double sums[GPUK_IMPL_RUN_SUMS] = {};
-        int count = 0, unmasked = 0;
-#pragma unroll
-        for (int i = 0; i < length; i++) {
-            unmasked += (labels[i] == labels[i]) & (weight(i) != 0);
-            if (!clean && !valid(i)) continue;
-            count++;
-            gpuk_impl_add_to_run(sums, 1, origin, labels[i], (double)labels[i] - predictions[i],
-                                 weight(i));
-        }
-        if (!weighted) sums[GPUK_IMPL_RUN_WEIGHT] = count; /* So its additions fall away. */
-        return gpuk_impl_state_of_run(sums, origin, count, clean ? 0 : unmasked - count);
-    }
-};
-
-template <bool weighted, class Prediction, class Label>
-__device__ __forceinline__ gpuk_regression_state gpuk_impl_regress_runs(
-    const Prediction *predictions, const Label *labels, const Label *weights, int64_t count) {
-    using Run = gpuk_impl_regression_run<gpuk_impl_real<Prediction, Label>, weighted>;
-    Run run;
-    gpuk_regression_state state = {};
-    const auto merge = [&] {
-        const bool clean = __all_sync(GPUK_IMPL_WHOLE_WARP, run.all_valid());
-        state = gpuk_impl_merge_regression(state, clean ? run.template state<true>() : run.state());
-    };
-    const auto first = gpuk_impl_into(run.predictions, predictions);
-    const auto second = gpuk_impl_into(run.labels, labels);
-    if constexpr (weighted)
-        gpuk_impl_for_runs<Run::length>(count, merge, first, second,
-                                        gpuk_impl_into(run.weights, weights));
-    else
-        gpuk_impl_for_runs<Run::length>(count, merge, first, second);
-    return state;
-}
-
-/* One column. Writes parts[blocks]. */
-template <class Prediction, class Label>
-__device__ __forceinline__ void
-gpuk_impl_regress_vector(const Prediction *predictions, const Label *labels, const Label *weights,
-                         int64_t count, gpuk_regression_state *parts) {
-    const gpuk_regression_state state = gpuk_impl_block_reduce(
-        weights ? gpuk_impl_regress_runs<true>(predictions, labels, weights, count)
-                : gpuk_impl_regress_runs<false>(predictions, labels, weights, count),
-        gpuk_impl_regression_merger{});
-    if (threadIdx.x == 0) parts[blockIdx.x] = state;
-}
-
-/* Several columns. The grid covers `rows_at_once` rows, a thread an element, so loads coalesce and
- * a thread keeps its column. Writes parts[blocks][columns] if a block spans all the columns, and
- * otherwise parts[rows_at_once][columns]. */
-template <class Prediction, class Label>
-__device__ __forceinline__ void
-gpuk_impl_regress_table(const Prediction *predictions, const Label *labels, const Label *weights,
-                        int64_t count, int64_t columns, int64_t rows_at_once,
-                        gpuk_regression_state *parts) {
-    const int64_t thread = gpuk_impl_thread_index(), column = thread % columns;
-    const bool active = thread / columns < rows_at_once;
-    gpuk_impl_regression_run<gpuk_impl_real<Prediction, Label>, true> run;
-    gpuk_regression_state state = {};
-    for (int64_t first = thread / columns; active && first < count;
-         first += run.length * rows_at_once) {
-        const auto row = [&](int i) { return first + i * rows_at_once; };
-        const auto element = [&](int i) { return row(i) * columns + column; };
-        gpuk_impl_gather_run(predictions, count * columns, element, run.predictions);
-        gpuk_impl_gather_run(labels, count * columns, element, run.labels);
-        if (weights)
-            gpuk_impl_gather_run(weights, count, row, run.weights);
-        else
-            for (auto &weight : run.weights) weight = 1;
-        state = gpuk_impl_merge_regression(state, run.state());
-    }
-    if (columns > GPUK_IMPL_METRIC_THREADS) {
-        if (active) parts[thread] = state;
-        return;
-    }
-    __shared__ gpuk_regression_state of_thread[GPUK_IMPL_METRIC_THREADS];
-    const int me = (int)threadIdx.x;
-    for (int apart = (int)columns; apart < GPUK_IMPL_METRIC_THREADS; apart *= 2) {
-        of_thread[me] = state;
-        __syncthreads();
-        if (me + apart < GPUK_IMPL_METRIC_THREADS)
-            state = gpuk_impl_merge_regression(state, of_thread[me + apart]);
-        __syncthreads();
-    }
-    if (me < columns) parts[blockIdx.x * columns + column] = state;
-}
-
-/* A block for each column of parts[part_count][columns]. */
-GPUK_IMPL_ON_DEMAND __device__ __forceinline__ void
-gpuk_impl_merge_regression_parts(const gpuk_regression_state *parts, int64_t part_count,
-                                 bool accumulate, gpuk_regression_state *states,
-                                 gpuk_regression_metrics *metrics) {
-    gpuk_regression_state state = {};
-    for (int64_t part = threadIdx.x; part < part_count; part += blockDim.x)
-        state = gpuk_impl_merge_regression(state, parts[part * gridDim.x + blockIdx.x]);
-    state = gpuk_impl_block_reduce(state, gpuk_impl_regression_merger{});
-    if (threadIdx.x == 0)
-        gpuk_impl_store_regression(state, blockIdx.x, accumulate, states, metrics);
-}
-
-/* One block. */
-GPUK_IMPL_ON_DEMAND __device__ __forceinline__ void
-gpuk_impl_average_regression(const gpuk_regression_metrics *metrics, int64_t columns,
-                             gpuk_regression_metrics *average) {
-    gpuk_regression_metrics sum = {};
-    for (int64_t column = threadIdx.x; column < columns; column += blockDim.x)
-        sum = gpuk_impl_add_columns(sum, metrics[column]);
-    sum = gpuk_impl_block_reduce(sum, [](gpuk_regression_metrics a, gpuk_regression_metrics b) {
-        return gpuk_impl_add_columns(a, b);
-    });
-    if (threadIdx.x == 0) *average = gpuk_impl_average_columns(sum, columns);
-}
-
-#ifndef __CUDACC_RTC__
-template <class Prediction, class Label>
-struct gpuk_impl_regression_plan {
-    static constexpr int threads = GPUK_IMPL_METRIC_THREADS;
-    int64_t blocks, rows_at_once, part_count;
-    gpuk_regression_state *parts;
-    gpuk_regression_metrics *metrics; /* For the average, if the caller keeps none. */
-
-    gpuk_impl_regression_plan(const gpuk_impl_regression_args &args, gpuk_impl_carver *carver) {
-        const int64_t length = gpuk_impl_run_length<gpuk_impl_real<Prediction, Label>>;
-        const int64_t most_threads = GPUK_IMPL_METRIC_BLOCKS * threads;
-        rows_at_once = gpuk_impl_grid_blocks(args.count, length,
-                                             gpuk_impl_ceil_div(most_threads, args.columns));
-        blocks = gpuk_impl_ceil_div(rows_at_once * args.columns, threads);
-        part_count = args.columns > threads ? rows_at_once : blocks;
-        parts = GPUK_IMPL_CARVE(carver, gpuk_regression_state, part_count * args.columns);
-        metrics = GPUK_IMPL_CARVE(carver, gpuk_regression_metrics, args.columns);
-    }
-
-    template <class Vector, class Table, class Merge, class Average>
-    gpuk_status enqueue(const gpuk_context *context, const gpuk_impl_regression_args &args,
-                        Vector vector, Table table, Merge merge, Average average) const {
-        const Prediction *predictions = (const Prediction *)args.predictions;
-        const Label *labels = (const Label *)args.labels, *weights = (const Label *)args.weights;
-        gpuk_regression_metrics *each = args.metrics ? args.metrics : metrics;
-        GPUK_IMPL_TRY(args.columns == 1
-                          ? gpuk_impl_launch(context, vector, {blocks, threads}, predictions,
-                                             labels, weights, args.count, parts)
-                          : gpuk_impl_launch(context, table, {blocks, threads}, predictions, labels,
-                                             weights, args.count, args.columns, rows_at_once,
-                                             parts));
-        GPUK_IMPL_TRY(gpuk_impl_launch(context, merge,
-                                       {args.columns, part_count > 32 ? threads : 32}, parts,
-                                       part_count, args.accumulate, args.state, each));
-        return gpuk_impl_launch(context, average, {args.average ? 1 : 0, threads}, each,
-                                args.columns, args.average);
-    }
-};
 #endif
 
 #endif
