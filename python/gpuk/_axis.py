@@ -14,9 +14,24 @@ import numpy.typing as npt
 import pandas as pd
 
 from ._arrays import array, is_a
+from ._column_files import read_column, split_source
 from ._library import warn
 
 Mask = npt.NDArray[np.bool_]
+POSIX_CLASSES = {
+    "alnum": "0-9A-Za-z",
+    "alpha": "A-Za-z",
+    "blank": r" \t",
+    "cntrl": r"\x00-\x1f\x7f",
+    "digit": "0-9",
+    "graph": "!-~",
+    "lower": "a-z",
+    "print": " -~",
+    "punct": r"!-/:-@\[-`{-~",
+    "space": r" \t-\r",
+    "upper": "A-Z",
+    "xdigit": "0-9A-Fa-f",
+}
 
 
 def some(names: Iterable[object], most: int = 5) -> str:
@@ -45,6 +60,25 @@ def _is_written_as(value: object, text: str) -> bool:
     return bool(value == number) or str(value) == text
 
 
+def _compiled(expression: str | re.Pattern[str]) -> re.Pattern[str]:
+    """Python has no POSIX classes such as [[:digit:]], so they are written out as ranges."""
+
+    def ranges(name: re.Match[str]) -> str:
+        if name[1] not in POSIX_CLASSES:
+            raise re.error(f"{name[0]} is no POSIX class; there are: {some(POSIX_CLASSES, 12)}")
+        return POSIX_CLASSES[name[1]]
+
+    def written_out(brackets: re.Match[str]) -> str:
+        if re.fullmatch(r"\[:\w+:\]", brackets[0]):
+            raise re.error(f"a POSIX class stands inside brackets, as in [{brackets[0]}]")
+        return re.sub(r"\[:(\w+):\]", ranges, brackets[0])
+
+    if isinstance(expression, str):
+        escape_or_brackets = r"\\.|\[\^?\]?(?:\[:\w+:\]|\\.|[^]\\])*\]"
+        return re.compile(re.sub(escape_or_brackets, written_out, expression))
+    return re.compile(expression)
+
+
 @dataclass
 class Axis:
     noun: str  # "gene" or "cell".
@@ -55,12 +89,9 @@ class Axis:
         return self.table.index
 
     def column(self, source: Any, keyword: str) -> pd.Series:
-        """A value for each, from a column's name or an array. A Series goes by its names."""
+        """A value for each, from a column's name, a file or an array. A Series goes by its names."""
         if isinstance(source, (str, os.PathLike)):
-            if source not in self.table.columns:
-                known = some(self.table.columns, 40) or "none, so give an array or a Series"
-                raise ValueError(f"{keyword}: there is no column {source!r}; there are: {known}")
-            return self.table[source]
+            return self._column_named(os.fspath(source), keyword)
         if isinstance(source, pd.Series) and not source.index.equals(self.names):
             if source.index.is_unique and self.names.isin(source.index).all():
                 return source.reindex(self.names)
@@ -73,6 +104,19 @@ class Axis:
                 f"but its shape is {np.shape(source)}"
             )
         return pd.Series(source)
+
+    def _column_named(self, source: str, keyword: str) -> pd.Series:
+        if source in self.table.columns:
+            return self.table[source]
+        if file := split_source(source):
+            try:
+                return read_column(*file, self.names)
+            except ValueError as error:
+                raise ValueError(f"{keyword}: {file[0]}: {error}") from None
+        known = some(self.table.columns, 40) or "none, so give an array or a Series"
+        raise ValueError(
+            f"{keyword}: there is no file and no column {source!r}; there are: {known}"
+        )
 
     def marked(self, wanted: Any, keyword: str) -> Mask:
         """From names, a file of names, positions or a mask."""
@@ -137,9 +181,7 @@ class Axis:
         mask = np.zeros(len(self.names), bool)
         for expression in _several(expressions):
             try:
-                if isinstance(expression, str) and re.search(r"\[:\w+:\]", expression):
-                    raise re.error("Python's expressions have no POSIX classes; write [0-9]")
-                pattern = re.compile(expression)
+                pattern = _compiled(expression)
             except re.error as error:
                 raise ValueError(f"{keyword} {expression!r}: {error}") from None
             found = [bool(pattern.search(str(name))) for name in self.names]

@@ -14,10 +14,10 @@ from ._library import integer
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-# Signs differ in dashes too, for readers who do not see the colours.
+# The tool's colours. Signs differ in dashes too, for readers who do not see the colours.
 EDGE_STYLES: dict[str, dict[str, Any]] = {
-    "rise together": {"color": "#52708c", "linestyle": "solid"},
-    "one rises, one falls": {"color": "#c8553d", "linestyle": "dashed"},
+    "rise together": {"color": "#d9826f", "linestyle": "solid"},
+    "one rises, one falls": {"color": "#52708c", "linestyle": "dashed"},
     "_no sign": {"color": "#9aa5b1", "linestyle": "solid"},  # A legend skips labels with _.
 }
 GENE_STYLES: dict[str, dict[str, Any]] = {

@@ -23,11 +23,12 @@ ARRAYS = {"groups": OBS.kind, "depth": OBS["size"]}
         {"compat": True, "top_variable": 9, "min_cells": 100, "top_per_gene": 2},
         {"method": "mi", "base": 10, "min_weight": 0.01, "max_bins": 3, "exclude": "^G1[01]"},
         {"adjust": True, "groups": "groups", "highly_variable": 10, "fdr": 0.05, "stats": True},
+        {"exclude": "^[^[:lower:][:punct:]][[:digit:]]{2}$"},
         {"depth": "depth", "method": "correlation", "top": 20},
     ],
     ids=lambda options: "-".join(options),
 )
-def test_the_bits_are_the_tools(options, backend, tmp_path):
+def test_the_bits_are_the_tools(options, backend, tmp_path, monkeypatch):
     FRAME.T.to_csv(tmp_path / "matrix.csv")
     for name, values in ARRAYS.items():
         values.to_csv(tmp_path / name, header=False)
@@ -35,9 +36,8 @@ def test_the_bits_are_the_tools(options, backend, tmp_path):
     flags = [f"--{name}={value}" for name, value in options.items()]
     command = [TOOL.resolve(), "matrix.csv", "-o", "-", "--pairs-once", *flags]
     text = subprocess.run(command, cwd=tmp_path, check=True, stdout=subprocess.PIPE).stdout
-    edges = gpuk.network(
-        FRAME, **{name: ARRAYS.get(name, value) for name, value in options.items()}
-    )
+    monkeypatch.chdir(tmp_path)
+    edges = gpuk.network(FRAME, **options)
     lines = [line.split("\t") for line in text.decode().splitlines()]
     rows = [(a, b, *map(float, numbers)) for a, b, *numbers in lines]
     assert_same(edges, pd.DataFrame(rows, columns=edges.columns))
