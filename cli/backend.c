@@ -10,15 +10,24 @@
 #include <cuda_runtime_api.h>
 #endif
 
-enum { HEADER_BYTES = 16, LEAST_MAPPED = 32 << 10, LEAST_HUGE = 16 << 20 };
+#ifndef MAP_POPULATE
+#define MAP_POPULATE 0
+#endif
+
+enum {
+    HEADER_BYTES = 16,
+    LEAST_MAPPED = 32 << 10,
+    MOST_POPULATED = 1 << 20,
+    LEAST_HUGE = 16 << 20
+};
 
 /* malloc would keep the pieces that sorting frees, and the matrix would be held twice. */
 static void *allocate_block(void *user, size_t bytes) {
     (void)user;
     bytes += HEADER_BYTES;
+    const int flags = MAP_PRIVATE | MAP_ANONYMOUS | (bytes <= MOST_POPULATED ? MAP_POPULATE : 0);
     size_t *block = bytes < LEAST_MAPPED ? malloc(bytes)
-                                         : mmap(NULL, bytes, PROT_READ | PROT_WRITE,
-                                                MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+                                         : mmap(NULL, bytes, PROT_READ | PROT_WRITE, flags, -1, 0);
     if (!block || block == MAP_FAILED) return NULL;
 #ifdef MADV_HUGEPAGE /* Faulting in small pages takes longer than filling them. */
     if (bytes >= LEAST_HUGE) madvise(block, bytes, MADV_HUGEPAGE);

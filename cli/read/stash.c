@@ -2,7 +2,6 @@
 
 #include "read/source.h"
 
-#include <float.h>
 #include <limits.h>
 #include <pthread.h>
 #include <unistd.h>
@@ -112,11 +111,25 @@ void return_memory(void) {
 #endif
 }
 
+typedef double two_doubles __attribute__((vector_size(16)));
+typedef float two_floats __attribute__((vector_size(8)));
+typedef int64_t two_flags __attribute__((vector_size(16)));
+
+/* A value beyond a float's range becomes infinite, and so differs too. */
 int64_t narrow_values(double *values, int64_t count) {
-    for (int64_t i = 0; i < count; i++)
-        if (fabs(values[i]) > FLT_MAX || (float)values[i] != values[i]) return sizeof(double);
-    for (int64_t i = 0; i < count; i++)
-        memcpy((char *)values + i * 4, &(float){(float)values[i]}, sizeof(float));
+    const double last = count % 2 ? values[count - 1] : 0;
+    two_flags differ = {(float)last != last, 0};
+    for (int64_t i = 0; i + 1 < count; i += 2) {
+        const two_doubles wide = {values[i], values[i + 1]};
+        const two_floats narrow = __builtin_convertvector(wide, two_floats);
+        differ |= (two_flags)(__builtin_convertvector(narrow, two_doubles) != wide);
+    }
+    if (differ[0] || differ[1]) return sizeof(double);
+    for (int64_t i = 0; i + 1 < count; i += 2) {
+        const two_floats narrow = {(float)values[i], (float)values[i + 1]};
+        memcpy((char *)values + i * 4, &narrow, sizeof narrow);
+    }
+    if (count % 2) memcpy((char *)values + (count - 1) * 4, &(float){(float)last}, sizeof(float));
     return sizeof(float);
 }
 

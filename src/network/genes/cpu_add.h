@@ -61,7 +61,8 @@ static inline void gpuk_impl_count_part(void *argument, int64_t part, int worker
         gpuk_impl_take_in(&reader);
         gpuk_impl_check_values(&reader);
         const int32_t count = reader.count;
-        for (int32_t i = 0; i < count; i++) wide |= gpuk_impl_needs_double(reader.values[i]);
+        for (int32_t i = 0; !reader.plain && i < count; i++)
+            wide |= gpuk_impl_needs_double(reader.values[i]);
         if (!slice.by_cell)
             counts[gpuk_impl_place_of(places, slice.first_row + reader.row) - slice.first_gene] +=
                 count;
@@ -69,12 +70,12 @@ static inline void gpuk_impl_count_part(void *argument, int64_t part, int worker
             counts[gpuk_impl_place_of(places, reader.columns[i]) - slice.first_gene]++;
 
         /* Rising indices cannot repeat. */
-        bool rising = true;
-        if (reader.row != row) previous = -1;
+        if (!slice.offsets || count == 0) continue;
+        int32_t falls = reader.row == row && reader.columns[0] <= previous;
+        for (int32_t i = 1; i < count; i++) falls |= reader.columns[i] <= reader.columns[i - 1];
         row = reader.row;
-        for (int32_t i = 0; slice.offsets && i < count; previous = reader.columns[i++])
-            rising &= reader.columns[i] > previous;
-        if (rising || searched_row == row) continue;
+        previous = reader.columns[count - 1];
+        if (!falls || searched_row == row) continue;
         searched_row = row;
         if (!seen) seen = GPUK_IMPL_ZEROS(job->call, uint64_t, slice.columns / 64 + 1);
         if (seen) gpuk_impl_find_repeats(&reader, seen);
@@ -102,8 +103,14 @@ static inline void gpuk_impl_list_part(void *argument, int64_t part, int worker)
             for (int32_t i = 0; i < count; i++) {
                 const int32_t gene =
                     gpuk_impl_place_of(intake->gene_place, reader.columns[i]) - slice.first_gene;
-                gpuk_impl_set_entry(job->bands[gene >> band_bits], cursors[gene]++, cell,
-                                    reader.values[i]);
+                const gpuk_impl_lists *band = job->bands[gene >> band_bits];
+                const int64_t at = cursors[gene]++;
+                /* There are more genes than streams that the processor follows by itself. */
+                __builtin_prefetch((const char *)((uintptr_t)(band->cells + at) + 64), 1);
+                __builtin_prefetch((const char *)((uintptr_t)band->values +
+                                                  (uintptr_t)(4 * at << band->wide) + 64),
+                                   1);
+                gpuk_impl_set_entry(band, at, cell, reader.values[i]);
             }
             continue;
         }

@@ -14,6 +14,7 @@ typedef struct gpuk_impl_reader {
     uint64_t fault;
 
     int32_t count; /* The batch, which is all of `row`. */
+    bool plain;    /* Its values are known to be finite, and to fit floats. */
     int32_t columns[GPUK_IMPL_BATCH];
     double values[GPUK_IMPL_BATCH];
 
@@ -68,7 +69,26 @@ static inline void gpuk_impl_fill_dense_batch(gpuk_impl_reader *reader, const fl
         reader->values[i] = values[columns[i]];
         columns[i] += done;
     }
+    reader->plain = false;
     reader->count = kept;
+}
+
+/* Whether a sparse batch is the usual kind, with nothing to drop or to refuse: good 32-bit indices,
+ * and nonzero values that are finite floats or integers under 2^24. The loop vectorises. */
+static inline bool gpuk_impl_is_plain(const gpuk_impl_slice *slice, int64_t first, int32_t count) {
+    const bool floats = slice->type == GPUK_FLOAT32;
+    if (!slice->offsets || slice->wide_indices || !(floats || slice->type == GPUK_INT32))
+        return false;
+    const uint32_t mask = floats ? 0x7FFFFFFF : 0xFFFFFFFF, most = floats ? 0x7F7FFFFF : 1 << 24;
+    const uint32_t *indices = (const uint32_t *)slice->indices + first;
+    uint32_t odd = 0;
+    for (int32_t i = 0; i < count; i++) {
+        uint32_t word;
+        memcpy(&word, (const char *)slice->values + 4 * (first + i), sizeof word);
+        odd |= (uint32_t)((word & mask) - 1 >= most) |
+               (uint32_t)(indices[i] >= (uint32_t)slice->columns);
+    }
+    return !odd;
 }
 
 /* Adds `count` stored values from `first` on to an empty batch. */
@@ -86,6 +106,12 @@ static inline void gpuk_impl_fill_batch(gpuk_impl_reader *reader, int64_t first,
     else
         gpuk_impl_convert(slice.values, slice.type, first, count, values);
 
+    reader->plain = gpuk_impl_is_plain(&slice, first, count);
+    if (reader->plain) {
+        memcpy(columns, (const int32_t *)slice.indices + first, GPUK_IMPL_BYTES(int32_t, count));
+        reader->count = count;
+        return;
+    }
     bool bad_index = false;
     for (int32_t i = 0, done = (int32_t)reader->done; i < count; i++) {
         const int64_t column = slice.offsets ? gpuk_impl_sparse_index(&slice, first + i) : done + i;
@@ -154,6 +180,7 @@ static inline void gpuk_impl_take_in(gpuk_impl_reader *reader) {
         }
         reader->count = kept;
     }
+    reader->plain &= !intake->depths;
     for (int32_t i = 0; intake->depths && i < reader->count; i++) {
         double *count;
         if (!gpuk_impl_recall(reader, i, &count))
@@ -165,6 +192,7 @@ static inline void gpuk_impl_take_in(gpuk_impl_reader *reader) {
 
 static inline void gpuk_impl_check_values(gpuk_impl_reader *reader) {
     const gpuk_impl_intake intake = reader->slice->intake;
+    if (reader->plain && !intake.bin_counts) return;
     for (int32_t i = 0, count = reader->count; i < count; i++)
         if (!gpuk_impl_is_allowed(&intake, gpuk_impl_gene_at(reader, i), reader->values[i]))
             gpuk_impl_note_fault(reader, GPUK_IMPL_BAD_NUMBER, reader->columns[i]);
