@@ -39,6 +39,37 @@ GPUK_IMPL_INLINE void gpuk_impl_add_diagonal(int32_t sources, const int32_t *__r
     }
 }
 
+/* The same for two diagonals, the second at `gap` from the first, with half the loads and stores.
+ */
+GPUK_IMPL_INLINE void
+gpuk_impl_add_two_diagonals(int32_t sources, int32_t gap, const int32_t *__restrict counts,
+                            const double *__restrict c_log_c, const double *__restrict log_share,
+                            double *__restrict sums, int32_t *__restrict left,
+                            int32_t *__restrict rest, int32_t *__restrict second_rest) {
+    for (int64_t x = 0; x < sources; x++) {
+        const double sum = sums[x] + gpuk_impl_quick_term(c_log_c, counts[x], log_share[x]);
+        sums[x] = sum + gpuk_impl_quick_term(c_log_c, counts[gap + x], log_share[gap + x]);
+        left[x] -= counts[x] + counts[gap + x];
+        rest[x] -= counts[x];
+        second_rest[x] -= counts[gap + x];
+    }
+}
+
+/* Adds the terms of each source's last slot. Returns whether any sum is too rough. */
+GPUK_IMPL_INLINE bool gpuk_impl_add_last_slots(int32_t sources, int32_t size,
+                                               const int32_t *__restrict left,
+                                               const double *__restrict c_log_c,
+                                               const double *__restrict log_share,
+                                               double *__restrict sums, int32_t *__restrict rest) {
+    int64_t rough = 0;
+    for (int32_t x = 0; x < sources; x++) {
+        sums[x] += gpuk_impl_quick_term(c_log_c, left[x], log_share[x]);
+        rest[x] -= left[x];
+        rough |= gpuk_impl_too_rough(sums[x], size);
+    }
+    return rough;
+}
+
 GPUK_IMPL_INLINE void gpuk_impl_specific_information(const gpuk_impl_table *table, int32_t z,
                                                      const gpuk_impl_target_scratch *scratch) {
     const int32_t sources = table->sources, columns = table->columns, last = table->bins[z] - 1;
@@ -48,19 +79,26 @@ GPUK_IMPL_INLINE void gpuk_impl_specific_information(const gpuk_impl_table *tabl
         const int32_t size = gpuk_impl_slot_size(table, z, v);
         const int32_t *row = (const int32_t *)scratch->counts + v * table->stride;
         double *sums = scratch->specific + (int64_t)v * sources;
+        const double start = -table->c_log_c[size];
         for (int32_t x = 0; x < sources; x++) {
-            sums[x] = -table->c_log_c[size];
+            sums[x] = start;
             left[x] = size;
         }
-        for (int32_t u = 0; u + 1 < table->diagonals; u++) {
-            const int32_t first = table->diagonal[u];
-            gpuk_impl_add_diagonal(table->diagonal[u + 1] - first, row + first, table->c_log_c,
-                                   table->log_share + first, sums, left, rest + first);
+        for (int32_t u = 0; u + 1 < table->diagonals; u += 2) {
+            const int32_t first = table->diagonal[u], second = table->diagonal[u + 1];
+            const int32_t both = u + 2 < table->diagonals ? table->diagonal[u + 2] - second : 0;
+            const int32_t alone = first + both;
+            gpuk_impl_add_two_diagonals(both, second - first, row + first, table->c_log_c,
+                                        table->log_share + first, sums, left, rest + first,
+                                        rest + second);
+            gpuk_impl_add_diagonal(second - alone, row + alone, table->c_log_c,
+                                   table->log_share + alone, sums + both, left + both,
+                                   rest + alone);
         }
-        for (int32_t x = 0; x < sources; x++) {
+        const bool rough = gpuk_impl_add_last_slots(
+            sources, size, left, table->c_log_c, table->log_share + columns, sums, rest + columns);
+        for (int32_t x = 0; rough && x < sources; x++) {
             const gpuk_impl_pair pair = {scratch->counts, x, z, false};
-            sums[x] += gpuk_impl_quick_term(table->c_log_c, left[x], table->log_share[columns + x]);
-            rest[columns + x] -= left[x];
             if (gpuk_impl_too_rough(sums[x], size))
                 sums[x] = gpuk_impl_exact_specific(table, pair, v);
         }
