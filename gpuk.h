@@ -5744,6 +5744,7 @@ typedef struct gpuk_impl_reader {
     uint64_t fault;
 
     int32_t count; /* The batch, which is all of `row`. */
+    bool plain;    /* Its values are known to be finite, and to fit floats. */
     int32_t columns[GPUK_IMPL_BATCH];
     double values[GPUK_IMPL_BATCH];
 
@@ -5798,7 +5799,26 @@ static inline void gpuk_impl_fill_dense_batch(gpuk_impl_reader *reader, const fl
         reader->values[i] = values[columns[i]];
         columns[i] += done;
     }
+    reader->plain = false;
     reader->count = kept;
+}
+
+/* Whether a sparse batch is the usual kind, with nothing to drop or to refuse: good 32-bit indices,
+ * and nonzero values that are finite floats or integers under 2^24. The loop vectorises. */
+static inline bool gpuk_impl_is_plain(const gpuk_impl_slice *slice, int64_t first, int32_t count) {
+    const bool floats = slice->type == GPUK_FLOAT32;
+    if (!slice->offsets || slice->wide_indices || !(floats || slice->type == GPUK_INT32))
+        return false;
+    const uint32_t mask = floats ? 0x7FFFFFFF : 0xFFFFFFFF, most = floats ? 0x7F7FFFFF : 1 << 24;
+    const uint32_t *indices = (const uint32_t *)slice->indices + first;
+    uint32_t odd = 0;
+    for (int32_t i = 0; i < count; i++) {
+        uint32_t word;
+        memcpy(&word, (const char *)slice->values + 4 * (first + i), sizeof word);
+        odd |= (uint32_t)((word & mask) - 1 >= most) |
+               (uint32_t)(indices[i] >= (uint32_t)slice->columns);
+    }
+    return !odd;
 }
 
 /* Adds `count` stored values from `first` on to an empty batch. */
@@ -5816,6 +5836,12 @@ static inline void gpuk_impl_fill_batch(gpuk_impl_reader *reader, int64_t first,
     else
         gpuk_impl_convert(slice.values, slice.type, first, count, values);
 
+    reader->plain = gpuk_impl_is_plain(&slice, first, count);
+    if (reader->plain) {
+        memcpy(columns, (const int32_t *)slice.indices + first, GPUK_IMPL_BYTES(int32_t, count));
+        reader->count = count;
+        return;
+    }
     bool bad_index = false;
     for (int32_t i = 0, done = (int32_t)reader->done; i < count; i++) {
         const int64_t column = slice.offsets ? gpuk_impl_sparse_index(&slice, first + i) : done + i;
@@ -5884,6 +5910,7 @@ static inline void gpuk_impl_take_in(gpuk_impl_reader *reader) {
         }
         reader->count = kept;
     }
+    reader->plain &= !intake->depths;
     for (int32_t i = 0; intake->depths && i < reader->count; i++) {
         double *count;
         if (!gpuk_impl_recall(reader, i, &count))
@@ -5895,6 +5922,7 @@ static inline void gpuk_impl_take_in(gpuk_impl_reader *reader) {
 
 static inline void gpuk_impl_check_values(gpuk_impl_reader *reader) {
     const gpuk_impl_intake intake = reader->slice->intake;
+    if (reader->plain && !intake.bin_counts) return;
     for (int32_t i = 0, count = reader->count; i < count; i++)
         if (!gpuk_impl_is_allowed(&intake, gpuk_impl_gene_at(reader, i), reader->values[i]))
             gpuk_impl_note_fault(reader, GPUK_IMPL_BAD_NUMBER, reader->columns[i]);
@@ -5958,7 +5986,8 @@ static inline void gpuk_impl_count_part(void *argument, int64_t part, int worker
         gpuk_impl_take_in(&reader);
         gpuk_impl_check_values(&reader);
         const int32_t count = reader.count;
-        for (int32_t i = 0; i < count; i++) wide |= gpuk_impl_needs_double(reader.values[i]);
+        for (int32_t i = 0; !reader.plain && i < count; i++)
+            wide |= gpuk_impl_needs_double(reader.values[i]);
         if (!slice.by_cell)
             counts[gpuk_impl_place_of(places, slice.first_row + reader.row) - slice.first_gene] +=
                 count;
@@ -5966,12 +5995,12 @@ static inline void gpuk_impl_count_part(void *argument, int64_t part, int worker
             counts[gpuk_impl_place_of(places, reader.columns[i]) - slice.first_gene]++;
 
         /* Rising indices cannot repeat. */
-        bool rising = true;
-        if (reader.row != row) previous = -1;
+        if (!slice.offsets || count == 0) continue;
+        int32_t falls = reader.row == row && reader.columns[0] <= previous;
+        for (int32_t i = 1; i < count; i++) falls |= reader.columns[i] <= reader.columns[i - 1];
         row = reader.row;
-        for (int32_t i = 0; slice.offsets && i < count; previous = reader.columns[i++])
-            rising &= reader.columns[i] > previous;
-        if (rising || searched_row == row) continue;
+        previous = reader.columns[count - 1];
+        if (!falls || searched_row == row) continue;
         searched_row = row;
         if (!seen) seen = GPUK_IMPL_ZEROS(job->call, uint64_t, slice.columns / 64 + 1);
         if (seen) gpuk_impl_find_repeats(&reader, seen);
@@ -5999,8 +6028,14 @@ static inline void gpuk_impl_list_part(void *argument, int64_t part, int worker)
             for (int32_t i = 0; i < count; i++) {
                 const int32_t gene =
                     gpuk_impl_place_of(intake->gene_place, reader.columns[i]) - slice.first_gene;
-                gpuk_impl_set_entry(job->bands[gene >> band_bits], cursors[gene]++, cell,
-                                    reader.values[i]);
+                const gpuk_impl_lists *band = job->bands[gene >> band_bits];
+                const int64_t at = cursors[gene]++;
+                /* There are more genes than streams that the processor follows by itself. */
+                __builtin_prefetch((const char *)((uintptr_t)(band->cells + at) + 64), 1);
+                __builtin_prefetch((const char *)((uintptr_t)band->values +
+                                                  (uintptr_t)(4 * at << band->wide) + 64),
+                                   1);
+                gpuk_impl_set_entry(band, at, cell, reader.values[i]);
             }
             continue;
         }
@@ -6925,6 +6960,37 @@ GPUK_IMPL_INLINE void gpuk_impl_add_diagonal(int32_t sources, const int32_t *__r
     }
 }
 
+/* The same for two diagonals, the second at `gap` from the first, with half the loads and stores.
+ */
+GPUK_IMPL_INLINE void
+gpuk_impl_add_two_diagonals(int32_t sources, int32_t gap, const int32_t *__restrict counts,
+                            const double *__restrict c_log_c, const double *__restrict log_share,
+                            double *__restrict sums, int32_t *__restrict left,
+                            int32_t *__restrict rest, int32_t *__restrict second_rest) {
+    for (int64_t x = 0; x < sources; x++) {
+        const double sum = sums[x] + gpuk_impl_quick_term(c_log_c, counts[x], log_share[x]);
+        sums[x] = sum + gpuk_impl_quick_term(c_log_c, counts[gap + x], log_share[gap + x]);
+        left[x] -= counts[x] + counts[gap + x];
+        rest[x] -= counts[x];
+        second_rest[x] -= counts[gap + x];
+    }
+}
+
+/* Adds the terms of each source's last slot. Returns whether any sum is too rough. */
+GPUK_IMPL_INLINE bool gpuk_impl_add_last_slots(int32_t sources, int32_t size,
+                                               const int32_t *__restrict left,
+                                               const double *__restrict c_log_c,
+                                               const double *__restrict log_share,
+                                               double *__restrict sums, int32_t *__restrict rest) {
+    int64_t rough = 0;
+    for (int32_t x = 0; x < sources; x++) {
+        sums[x] += gpuk_impl_quick_term(c_log_c, left[x], log_share[x]);
+        rest[x] -= left[x];
+        rough |= gpuk_impl_too_rough(sums[x], size);
+    }
+    return rough;
+}
+
 GPUK_IMPL_INLINE void gpuk_impl_specific_information(const gpuk_impl_table *table, int32_t z,
                                                      const gpuk_impl_target_scratch *scratch) {
     const int32_t sources = table->sources, columns = table->columns, last = table->bins[z] - 1;
@@ -6934,19 +7000,26 @@ GPUK_IMPL_INLINE void gpuk_impl_specific_information(const gpuk_impl_table *tabl
         const int32_t size = gpuk_impl_slot_size(table, z, v);
         const int32_t *row = (const int32_t *)scratch->counts + v * table->stride;
         double *sums = scratch->specific + (int64_t)v * sources;
+        const double start = -table->c_log_c[size];
         for (int32_t x = 0; x < sources; x++) {
-            sums[x] = -table->c_log_c[size];
+            sums[x] = start;
             left[x] = size;
         }
-        for (int32_t u = 0; u + 1 < table->diagonals; u++) {
-            const int32_t first = table->diagonal[u];
-            gpuk_impl_add_diagonal(table->diagonal[u + 1] - first, row + first, table->c_log_c,
-                                   table->log_share + first, sums, left, rest + first);
+        for (int32_t u = 0; u + 1 < table->diagonals; u += 2) {
+            const int32_t first = table->diagonal[u], second = table->diagonal[u + 1];
+            const int32_t both = u + 2 < table->diagonals ? table->diagonal[u + 2] - second : 0;
+            const int32_t alone = first + both;
+            gpuk_impl_add_two_diagonals(both, second - first, row + first, table->c_log_c,
+                                        table->log_share + first, sums, left, rest + first,
+                                        rest + second);
+            gpuk_impl_add_diagonal(second - alone, row + alone, table->c_log_c,
+                                   table->log_share + alone, sums + both, left + both,
+                                   rest + alone);
         }
-        for (int32_t x = 0; x < sources; x++) {
+        const bool rough = gpuk_impl_add_last_slots(
+            sources, size, left, table->c_log_c, table->log_share + columns, sums, rest + columns);
+        for (int32_t x = 0; rough && x < sources; x++) {
             const gpuk_impl_pair pair = {scratch->counts, x, z, false};
-            sums[x] += gpuk_impl_quick_term(table->c_log_c, left[x], table->log_share[columns + x]);
-            rest[columns + x] -= left[x];
             if (gpuk_impl_too_rough(sums[x], size))
                 sums[x] = gpuk_impl_exact_specific(table, pair, v);
         }
@@ -7721,12 +7794,13 @@ static inline bool gpuk_impl_settle(gpuk_impl_store *store, int64_t most) {
     return gpuk_impl_running(run->call);
 }
 
-/* How many stored values a slice may have. 2 GB of input fill any card. */
+/* How many stored values a slice may have. On a GPU each one's cut waits for its longest gene, so
+ * they are large. */
 static inline int64_t gpuk_impl_slice_room(const gpuk_impl_store *store,
                                            const gpuk_impl_slice *whole) {
     const gpuk_impl_run *run = store->run;
     const int64_t bytes = gpuk_impl_type_bytes(whole->type) + gpuk_impl_index_bytes(whole);
-    const int64_t wanted = !gpuk_impl_on_cpu(run) ? (2LL << 30) / GPUK_IMPL_MAX(bytes, 4)
+    const int64_t wanted = !gpuk_impl_on_cpu(run) ? (4LL << 30) / GPUK_IMPL_MAX(bytes, 4)
                            : whole->by_cell       ? 1 << 28
                                                   : 4 * gpuk_impl_cpu_range(run);
     const int64_t piece_bytes = 12, affordable = gpuk_impl_available(run->budget) / 2;

@@ -5202,12 +5202,13 @@ static inline bool gpuk_impl_settle(gpuk_impl_store *store, int64_t most) {
     return gpuk_impl_running(run->call);
 }
 
-/* How many stored values a slice may have. 2 GB of input fill any card. */
+/* How many stored values a slice may have. On a GPU each one's cut waits for its longest gene, so
+ * they are large. */
 static inline int64_t gpuk_impl_slice_room(const gpuk_impl_store *store,
                                            const gpuk_impl_slice *whole) {
     const gpuk_impl_run *run = store->run;
     const int64_t bytes = gpuk_impl_type_bytes(whole->type) + gpuk_impl_index_bytes(whole);
-    const int64_t wanted = !gpuk_impl_on_cpu(run) ? (2LL << 30) / GPUK_IMPL_MAX(bytes, 4)
+    const int64_t wanted = !gpuk_impl_on_cpu(run) ? (4LL << 30) / GPUK_IMPL_MAX(bytes, 4)
                            : whole->by_cell       ? 1 << 28
                                                   : 4 * gpuk_impl_cpu_range(run);
     const int64_t piece_bytes = 12, affordable = gpuk_impl_available(run->budget) / 2;
