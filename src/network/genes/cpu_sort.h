@@ -88,15 +88,22 @@ static inline void gpuk_impl_filter_gene(void *argument, int64_t index, int work
     (void)worker;
     const gpuk_impl_filtering *job = (const gpuk_impl_filtering *)argument;
     const gpuk_impl_lists all = *job->all, kept = *job->kept;
-    int32_t count = 0;
-    for (int64_t at = all.starts[index], end = all.starts[index + 1]; at < end; at++) {
-        const int32_t cell = job->cell_place[all.cells[at]];
-        if (kept.cells && cell >= 0)
-            gpuk_impl_set_entry(&kept, kept.starts[index] + count, cell,
-                                gpuk_impl_listed_value(&all, at));
-        count += cell >= 0;
+    const int32_t *cell_place = job->cell_place;
+    int64_t at = all.starts[index];
+    if (!kept.cells) {
+        int32_t count = 0;
+        for (const int64_t end = all.starts[index + 1]; at < end; at++)
+            count += cell_place[all.cells[at]] >= 0;
+        kept.starts[index + 1] = count;
+        return;
     }
-    if (!kept.cells) kept.starts[index + 1] = count;
+    /* A dropped entry is written too, and then overwritten, since a branch would be mispredicted.
+     */
+    for (int64_t to = kept.starts[index], end = kept.starts[index + 1]; to < end; at++) {
+        const int32_t cell = cell_place[all.cells[at]];
+        gpuk_impl_set_entry(&kept, to, cell, gpuk_impl_listed_value(&all, at));
+        to += cell >= 0;
+    }
 }
 
 static inline bool gpuk_impl_filter_on_cpu(gpuk_impl_run *run, const gpuk_impl_lists *all,
