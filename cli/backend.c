@@ -26,9 +26,10 @@ static void *allocate_block(void *user, size_t bytes) {
     (void)user;
     bytes += HEADER_BYTES;
     const int flags = MAP_PRIVATE | MAP_ANONYMOUS | (bytes <= MOST_POPULATED ? MAP_POPULATE : 0);
-    size_t *block = bytes < LEAST_MAPPED ? malloc(bytes)
-                                         : mmap(NULL, bytes, PROT_READ | PROT_WRITE, flags, -1, 0);
-    if (!block || block == MAP_FAILED) return NULL;
+    const bool is_mapped = bytes >= LEAST_MAPPED;
+    size_t *block =
+        is_mapped ? mmap(NULL, bytes, PROT_READ | PROT_WRITE, flags, -1, 0) : malloc(bytes);
+    if (is_mapped ? block == MAP_FAILED : !block) return NULL;
 #ifdef MADV_HUGEPAGE /* Faulting in small pages takes longer than filling them. */
     if (bytes >= LEAST_HUGE) madvise(block, bytes, MADV_HUGEPAGE);
 #endif

@@ -57,10 +57,11 @@ static void check(const job *j, const network *net, gpuk_status status) {
     const char *cause = strstr(status.message, ": ");
     if (status.code != GPUK_BAD_VALUE || !cause || (status.row < 0 && status.column < 0))
         fail("%s%s: %s", path, place, status.message);
+    const bool is_reading = !net && j->in;
     if (status.row >= 0)
-        place =
-            text("%s, gene %s", place, name_at(net ? &j->genes : &j->in->gene_names, status.row));
-    if (status.column >= 0 && !net)
+        place = text("%s, gene %s", place,
+                     name_at(is_reading ? &j->in->gene_names : &j->genes, status.row));
+    if (status.column >= 0 && is_reading)
         place = text("%s, cell %s", place, name_at(names_of_cells(j->in), status.column));
     fail("%s%s%s", path, place, cause);
 }

@@ -84,6 +84,10 @@ gpuk_status expect_status(gpuk_status status, gpuk_code code, const char *words,
     return status;
 }
 
+bool are_same(const void *got, const void *want, size_t bytes) {
+    return bytes == 0 || (got && want && memcmp(got, want, bytes) == 0);
+}
+
 void expect_close(const double *got, const double *want, int64_t count, double bound, int line) {
     for (int64_t i = 0; i < count; i++)
         if (!(fabs(got[i] - want[i]) <= bound))

@@ -57,8 +57,9 @@ void expect_close(const double *got, const double *want, int64_t count, double b
 
 #define EXPECT_SAME(got, want, count)                                                              \
     cr_assert(                                                                                     \
-        memcmp((const void *)(got), (const void *)(want), sizeof *(got) * (size_t)(count)) == 0,   \
+        are_same((const void *)(got), (const void *)(want), sizeof *(got) * (size_t)(count)),      \
         #got " differs from " #want)
+bool are_same(const void *got, const void *want, size_t bytes);
 
 /* Seeded streams: `state` is the seed at first. */
 uint64_t random_bits(uint64_t *state);

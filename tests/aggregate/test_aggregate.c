@@ -34,6 +34,7 @@ static void lay_out(gpuk_backend backend, bool doubles, const environment *table
     void *gains = NEW(char, bytes), *times = NEW(char, bytes);
     for (int64_t i = 0; i < count * steps; i++) {
         const int64_t at = i % count * stride + i / count * step_stride;
+        /* NOLINTNEXTLINE(clang-analyzer-core.uninitialized.Assign): it loses the table's length. */
         closed[at] = table[i].closed;
         actions[at] = table[i].action;
         if (doubles) {

@@ -194,8 +194,9 @@ enum { MEMBERS = 3 };
 static pthread_mutex_t turn_lock = PTHREAD_MUTEX_INITIALIZER;
 static pthread_cond_t all_arrived = PTHREAD_COND_INITIALIZER;
 
+static int arrivals;
+
 static void meet(void) {
-    static int arrivals;
     const int wanted = (arrivals++ / MEMBERS + 1) * MEMBERS;
     pthread_cond_broadcast(&all_arrived);
     while (arrivals < wanted) pthread_cond_wait(&all_arrived, &turn_lock);
@@ -215,7 +216,7 @@ static bool send_between_threads(void *user, void *bytes, int64_t count, int32_t
     const int32_t own = ((const member *)user)->index;
     if (own == from) sent = bytes;
     meet();
-    if (own != from && (to_all || own == 0)) memcpy(bytes, sent, (size_t)count);
+    if (sent && own != from && (to_all || own == 0)) memcpy(bytes, sent, (size_t)count);
     meet();
     return true;
 }

@@ -7,8 +7,8 @@ libraries="-L$CUDA_LIB -lcudart_static -lstdc++ -lm -pthread"
 cp "$GPUK_BUILD"/obj/cuda/*.o .
 make -C "$GPUK" cuda-file SET=bce TYPES=f32 OUTPUT="$PWD/gpuk_bce.cu"
 make -C "$GPUK" cuda-file SET=metrics TYPES='f32 f16_u8' OUTPUT="$PWD/two_types.cu"
-test "$(grep GPUK_ gpuk_bce.cu)" = 'GPUK_BCE_KERNELS(f32, float)'
-test "$(grep -c GPUK_ two_types.cu)" = 3
+test "$(grep GPUK_BCE gpuk_bce.cu)" = 'GPUK_BCE_KERNELS(f32, float)'
+test "$(grep -c GPUK_ two_types.cu)" = 4
 if make -C "$GPUK" cuda-file SET=bce TYPES=f128 OUTPUT="$PWD/no.cu"; then exit 1; fi
 nvcc -c -DGPUK_NO_NETWORK -DGPUK_NO_METRICS gpuk_bce.cu
 

@@ -106,10 +106,8 @@ static inline void gpuk_impl_list_part(void *argument, int64_t part, int worker)
                 const gpuk_impl_lists *band = job->bands[gene >> band_bits];
                 const int64_t at = cursors[gene]++;
                 /* There are more genes than streams that the processor follows by itself. */
-                __builtin_prefetch((const char *)((uintptr_t)(band->cells + at) + 64), 1);
-                __builtin_prefetch((const char *)((uintptr_t)band->values +
-                                                  (uintptr_t)(4 * at << band->wide) + 64),
-                                   1);
+                __builtin_prefetch(band->cells + at + 16, 1);
+                __builtin_prefetch((const char *)band->values + (4 * at << band->wide) + 64, 1);
                 gpuk_impl_set_entry(band, at, cell, reader.values[i]);
             }
             continue;

@@ -32,23 +32,26 @@ static inline void gpuk_impl_set_bits(void *argument, int64_t block, int worker)
             of_cell[table->members[column][i]][column % 8] |= 1U << column % 256 / 8;
 }
 
-/* Adds a and b to the plane `sum`, and declares the carry. */
-#define GPUK_IMPL_CARRY_SAVE(carry, sum, a, b)                                                     \
-    const gpuk_impl_bit_block carry##_odd = (sum) ^ (a),                                           \
-                              carry = ((sum) & (a)) | (carry##_odd & (b));                         \
-    (sum) = carry##_odd ^ (b)
+/* Adds a and b to the plane `sum`. Blocks go by pointer, as their ABI depends on the SIMD level. */
+GPUK_IMPL_INLINE void gpuk_impl_carry_save(const gpuk_impl_bit_block *a,
+                                           const gpuk_impl_bit_block *b, gpuk_impl_bit_block *sum,
+                                           gpuk_impl_bit_block *carry) {
+    const gpuk_impl_bit_block first = *a, second = *b, odd = *sum ^ first;
+    *carry = (*sum & first) | (odd & second);
+    *sum = odd ^ second;
+}
 
 /* Adds eight cells to the three lowest planes, and gives the carry. */
 GPUK_IMPL_INLINE void gpuk_impl_add_eight(const gpuk_impl_bit_block *of_cell, const int32_t *cells,
                                           gpuk_impl_bit_block *low, gpuk_impl_bit_block *carry) {
-    GPUK_IMPL_CARRY_SAVE(two_a, low[0], of_cell[cells[0]], of_cell[cells[1]]);
-    GPUK_IMPL_CARRY_SAVE(two_b, low[0], of_cell[cells[2]], of_cell[cells[3]]);
-    GPUK_IMPL_CARRY_SAVE(four_a, low[1], two_a, two_b);
-    GPUK_IMPL_CARRY_SAVE(two_c, low[0], of_cell[cells[4]], of_cell[cells[5]]);
-    GPUK_IMPL_CARRY_SAVE(two_d, low[0], of_cell[cells[6]], of_cell[cells[7]]);
-    GPUK_IMPL_CARRY_SAVE(four_b, low[1], two_c, two_d);
-    GPUK_IMPL_CARRY_SAVE(eight, low[2], four_a, four_b);
-    *carry = eight;
+    gpuk_impl_bit_block twos[2], fours[2];
+    gpuk_impl_carry_save(&of_cell[cells[0]], &of_cell[cells[1]], &low[0], &twos[0]);
+    gpuk_impl_carry_save(&of_cell[cells[2]], &of_cell[cells[3]], &low[0], &twos[1]);
+    gpuk_impl_carry_save(&twos[0], &twos[1], &low[1], &fours[0]);
+    gpuk_impl_carry_save(&of_cell[cells[4]], &of_cell[cells[5]], &low[0], &twos[0]);
+    gpuk_impl_carry_save(&of_cell[cells[6]], &of_cell[cells[7]], &low[0], &twos[1]);
+    gpuk_impl_carry_save(&twos[0], &twos[1], &low[1], &fours[1]);
+    gpuk_impl_carry_save(&fours[0], &fours[1], &low[2], carry);
 }
 
 /* A row is counted in parts, of as many cells as eight planes hold in whole steps of 16. */
@@ -73,8 +76,8 @@ GPUK_IMPL_INLINE void gpuk_impl_add_part(const gpuk_impl_bit_block *of_cell,
         }
         gpuk_impl_add_eight(of_cell, next, planes, &eights[0]);
         gpuk_impl_add_eight(of_cell, next + 8, planes, &eights[1]);
-        GPUK_IMPL_CARRY_SAVE(sixteen, planes[3], eights[0], eights[1]);
-        gpuk_impl_bit_block carry = sixteen;
+        gpuk_impl_bit_block carry;
+        gpuk_impl_carry_save(&eights[0], &eights[1], &planes[3], &carry);
         for (int plane = 4; plane < 8; plane++) {
             planes[plane] ^= carry;
             carry &= ~planes[plane];
