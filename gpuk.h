@@ -6031,10 +6031,8 @@ static inline void gpuk_impl_list_part(void *argument, int64_t part, int worker)
                 const gpuk_impl_lists *band = job->bands[gene >> band_bits];
                 const int64_t at = cursors[gene]++;
                 /* There are more genes than streams that the processor follows by itself. */
-                __builtin_prefetch((const char *)((uintptr_t)(band->cells + at) + 64), 1);
-                __builtin_prefetch((const char *)((uintptr_t)band->values +
-                                                  (uintptr_t)(4 * at << band->wide) + 64),
-                                   1);
+                __builtin_prefetch(band->cells + at + 16, 1);
+                __builtin_prefetch((const char *)band->values + (4 * at << band->wide) + 64, 1);
                 gpuk_impl_set_entry(band, at, cell, reader.values[i]);
             }
             continue;
@@ -6182,15 +6180,22 @@ static inline void gpuk_impl_filter_gene(void *argument, int64_t index, int work
     (void)worker;
     const gpuk_impl_filtering *job = (const gpuk_impl_filtering *)argument;
     const gpuk_impl_lists all = *job->all, kept = *job->kept;
-    int32_t count = 0;
-    for (int64_t at = all.starts[index], end = all.starts[index + 1]; at < end; at++) {
-        const int32_t cell = job->cell_place[all.cells[at]];
-        if (kept.cells && cell >= 0)
-            gpuk_impl_set_entry(&kept, kept.starts[index] + count, cell,
-                                gpuk_impl_listed_value(&all, at));
-        count += cell >= 0;
+    const int32_t *cell_place = job->cell_place;
+    int64_t at = all.starts[index];
+    if (!kept.cells) {
+        int32_t count = 0;
+        for (const int64_t end = all.starts[index + 1]; at < end; at++)
+            count += cell_place[all.cells[at]] >= 0;
+        kept.starts[index + 1] = count;
+        return;
     }
-    if (!kept.cells) kept.starts[index + 1] = count;
+    /* A dropped entry is written too, and then overwritten, since a branch would be mispredicted.
+     */
+    for (int64_t to = kept.starts[index], end = kept.starts[index + 1]; to < end; at++) {
+        const int32_t cell = cell_place[all.cells[at]];
+        gpuk_impl_set_entry(&kept, to, cell, gpuk_impl_listed_value(&all, at));
+        to += cell >= 0;
+    }
 }
 
 static inline bool gpuk_impl_filter_on_cpu(gpuk_impl_run *run, const gpuk_impl_lists *all,
@@ -6500,23 +6505,26 @@ static inline void gpuk_impl_set_bits(void *argument, int64_t block, int worker)
             of_cell[table->members[column][i]][column % 8] |= 1U << column % 256 / 8;
 }
 
-/* Adds a and b to the plane `sum`, and declares the carry. */
-#define GPUK_IMPL_CARRY_SAVE(carry, sum, a, b)                                                     \
-    const gpuk_impl_bit_block carry##_odd = (sum) ^ (a),                                           \
-                              carry = ((sum) & (a)) | (carry##_odd & (b));                         \
-    (sum) = carry##_odd ^ (b)
+/* Adds a and b to the plane `sum`. Blocks go by pointer, as their ABI depends on the SIMD level. */
+GPUK_IMPL_INLINE void gpuk_impl_carry_save(const gpuk_impl_bit_block *a,
+                                           const gpuk_impl_bit_block *b, gpuk_impl_bit_block *sum,
+                                           gpuk_impl_bit_block *carry) {
+    const gpuk_impl_bit_block first = *a, second = *b, odd = *sum ^ first;
+    *carry = (*sum & first) | (odd & second);
+    *sum = odd ^ second;
+}
 
 /* Adds eight cells to the three lowest planes, and gives the carry. */
 GPUK_IMPL_INLINE void gpuk_impl_add_eight(const gpuk_impl_bit_block *of_cell, const int32_t *cells,
                                           gpuk_impl_bit_block *low, gpuk_impl_bit_block *carry) {
-    GPUK_IMPL_CARRY_SAVE(two_a, low[0], of_cell[cells[0]], of_cell[cells[1]]);
-    GPUK_IMPL_CARRY_SAVE(two_b, low[0], of_cell[cells[2]], of_cell[cells[3]]);
-    GPUK_IMPL_CARRY_SAVE(four_a, low[1], two_a, two_b);
-    GPUK_IMPL_CARRY_SAVE(two_c, low[0], of_cell[cells[4]], of_cell[cells[5]]);
-    GPUK_IMPL_CARRY_SAVE(two_d, low[0], of_cell[cells[6]], of_cell[cells[7]]);
-    GPUK_IMPL_CARRY_SAVE(four_b, low[1], two_c, two_d);
-    GPUK_IMPL_CARRY_SAVE(eight, low[2], four_a, four_b);
-    *carry = eight;
+    gpuk_impl_bit_block twos[2], fours[2];
+    gpuk_impl_carry_save(&of_cell[cells[0]], &of_cell[cells[1]], &low[0], &twos[0]);
+    gpuk_impl_carry_save(&of_cell[cells[2]], &of_cell[cells[3]], &low[0], &twos[1]);
+    gpuk_impl_carry_save(&twos[0], &twos[1], &low[1], &fours[0]);
+    gpuk_impl_carry_save(&of_cell[cells[4]], &of_cell[cells[5]], &low[0], &twos[0]);
+    gpuk_impl_carry_save(&of_cell[cells[6]], &of_cell[cells[7]], &low[0], &twos[1]);
+    gpuk_impl_carry_save(&twos[0], &twos[1], &low[1], &fours[1]);
+    gpuk_impl_carry_save(&fours[0], &fours[1], &low[2], carry);
 }
 
 /* A row is counted in parts, of as many cells as eight planes hold in whole steps of 16. */
@@ -6541,8 +6549,8 @@ GPUK_IMPL_INLINE void gpuk_impl_add_part(const gpuk_impl_bit_block *of_cell,
         }
         gpuk_impl_add_eight(of_cell, next, planes, &eights[0]);
         gpuk_impl_add_eight(of_cell, next + 8, planes, &eights[1]);
-        GPUK_IMPL_CARRY_SAVE(sixteen, planes[3], eights[0], eights[1]);
-        gpuk_impl_bit_block carry = sixteen;
+        gpuk_impl_bit_block carry;
+        gpuk_impl_carry_save(&eights[0], &eights[1], &planes[3], &carry);
         for (int plane = 4; plane < 8; plane++) {
             planes[plane] ^= carry;
             carry &= ~planes[plane];
