@@ -1,7 +1,8 @@
 /* The entries of a Matrix Market file, which come in any order and may repeat.
  *
  * The cells are cut into bands. First the workers parse passages, and stash each passage's entries
- * band by band. Then they sort a band each by cell, add up its repeats, and spool it. */
+ * band by band. Then they take a band each. If it is in the order of its cells and has no repeats,
+ * as in most files, the spool takes it where it lies. Otherwise it is sorted and added up first. */
 #include "read/market_lines.h"
 #include "read/spool.h"
 
@@ -20,9 +21,10 @@ typedef struct band {
 
 typedef struct worker_state {
     entry_parser parsed;
-    buffer ends, slices, last_place;
+    buffer ends, slices, last_place, last_cell;
     int64_t slice_count;
-    piece rows; /* Sorted, with the low bits of the keys for indices. */
+    piece rows;         /* Sorted, with the low bits of the keys for indices. */
+    int64_t next_slice; /* The first of those that hold the rows' entries instead, or 0. */
 } worker_state;
 
 typedef struct sorter {
@@ -122,6 +124,36 @@ static bool add_passage(void *job, int worker) {
     return true;
 }
 
+/* Finds the length of each cell of a band. Returns false if it needs sorting or adding up. */
+static bool measure_band(const sorter *s, worker_state *w, int64_t index) {
+    scope *faults = &w->parsed.text.scope;
+    const int gene_bits = s->m->gene_bits;
+    const uint32_t gene_mask = (1U << gene_bits) - 1, cell_mask = (1U << s->cell_bits) - 1;
+    const uint32_t first_cell = (uint32_t)(index << s->cell_bits) + 1; /* 0 is no cell. */
+    uint32_t *last_cell = RESERVE(faults, &w->last_cell, uint32_t, s->m->in->out.genes), row = 0;
+    int32_t *lengths = w->rows.lengths.bytes, length = 0;
+    memset(lengths, 0, (size_t)w->rows.rows * sizeof *lengths);
+    for (int64_t number = s->bands[index].first; number;) {
+        const slice next = ((const slice *)s->slices.bytes)[number];
+        uint32_t *keys = RESERVE(faults, &w->rows.indices, uint32_t, next.count);
+        if (!last_cell || !keys ||
+            !read_parcel(s->stash, faults, &next.packed, 0, next.count * 4LL, keys))
+            return false;
+        for (int32_t i = 0; i < next.count; i++, length++) {
+            const uint32_t cell = keys[i] >> gene_bits & cell_mask, gene = keys[i] & gene_mask;
+            if (cell < row || last_cell[gene] == first_cell + cell) return false;
+            last_cell[gene] = first_cell + cell;
+            if (cell == row) continue;
+            lengths[row] = length;
+            row = cell;
+            length = 0;
+        }
+        number = next.next;
+    }
+    lengths[row] = length;
+    return true;
+}
+
 /* Puts a band's entries in the place of parsed ones, with keys that count from its first cell. */
 static bool gather_band(const sorter *s, worker_state *w, const band *from) {
     scope *faults = &w->parsed.text.scope;
@@ -170,37 +202,54 @@ static void add_up_repeats(worker_state *w, const int64_t *ends, uint32_t gene_m
     rows->entries = used;
 }
 
-static void sort_band(void *job, int worker, int64_t item) {
+static bool sort_band(const sorter *s, worker_state *w, const band *from) {
+    if (!gather_band(s, w, from)) return false;
+    const int64_t *ends = sort_by_part(w, s->m->gene_bits, w->rows.rows);
+    if (!ends || !RESERVE(&w->parsed.text.scope, &w->last_place, int64_t, s->m->in->out.genes))
+        return false;
+    add_up_repeats(w, ends, (1U << s->m->gene_bits) - 1);
+    return true;
+}
+
+static void pack_band(void *job, int worker, int64_t item) {
     const sorter *s = job;
-    const reader *shape = &s->m->in->out;
     worker_state *w = &s->workers[worker];
     scope *faults = &w->parsed.text.scope;
-    w->rows.rows = LESSER((int64_t)1 << s->cell_bits, shape->cells - (item << s->cell_bits));
-    if (!gather_band(s, w, &s->bands[item])) return;
-    const int64_t *ends = sort_by_part(w, s->m->gene_bits, w->rows.rows);
-    if (!ends || !RESERVE(faults, &w->rows.lengths, int32_t, w->rows.rows) ||
-        !RESERVE(faults, &w->last_place, int64_t, shape->genes))
-        return;
-    add_up_repeats(w, ends, (1U << s->m->gene_bits) - 1);
-    pack_piece(s->spool, faults, &w->rows);
+    w->rows.rows = LESSER((int64_t)1 << s->cell_bits, s->m->in->out.cells - (item << s->cell_bits));
+    w->rows.entries = 0;
+    if (!RESERVE(faults, &w->rows.lengths, int32_t, w->rows.rows)) return;
+    const bool is_in_order = measure_band(s, w, item);
+    w->next_slice = is_in_order ? s->bands[item].first : 0;
+    if (is_in_order || sort_band(s, w, &s->bands[item])) pack_piece(s->spool, faults, &w->rows);
 }
 
 static bool add_band(void *job, int worker) {
     sorter *s = job;
     const worker_state *w = &s->workers[worker];
-    return pass_failure(s->m->in->scope, &w->parsed.text.scope) && add_piece(s->spool, &w->rows);
+    bool added =
+        pass_failure(s->m->in->scope, &w->parsed.text.scope) && add_piece(s->spool, &w->rows);
+    for (int64_t number = w->next_slice; added && number;) {
+        const slice *next = (const slice *)s->slices.bytes + number;
+        added = add_piece(s->spool, &(piece){.entries = next->count,
+                                             .value_size = next->value_size,
+                                             .packed = next->packed});
+        number = next->next;
+    }
+    return added;
 }
 
 bool read_market_entries(const market *m) {
     input *in = m->in;
     const int64_t wanted = LESSER(m->entries / BAND_ENTRIES + 1, MOST_BANDS),
                   last = in->out.cells - 1;
-    sorter s = {m, open_stash(in->scope, in->options.choosing), open_spool(in, GPUK_CSC),
+    sorter s = {m, .spool = open_spool(in, GPUK_CSC),
                 .workers = TAKE(in->scope, worker_state, in->workers)};
     while (last >> s.cell_bits >= wanted && s.cell_bits + m->gene_bits < 32) s.cell_bits++;
     s.band_count = (last >> s.cell_bits) + 1;
     s.bands = TAKE(in->scope, band, s.band_count);
     if (!is_sound(in->scope)) return false;
+    s.stash = stash_of(s.spool);
+    mask_indices(s.spool, (1U << m->gene_bits) - 1);
 
     run_workers(&(work_plan){&s, in->workers, 0, take_passage, parse_passage, add_passage});
     if (s.entries_read < m->entries)
@@ -208,10 +257,10 @@ bool read_market_entries(const market *m) {
                        "%s: the file is truncated: it has %" PRId64 " of %" PRId64 " entries",
                        m->file->path, s.entries_read, m->entries);
     if (is_sound(in->scope))
-        run_workers(&(work_plan){&s, in->workers, s.band_count, NULL, sort_band, add_band});
+        run_workers(&(work_plan){&s, in->workers, s.band_count, NULL, pack_band, add_band});
     for (int worker = 0; worker < in->workers; worker++)
         close_scope(&s.workers[worker].parsed.text.scope);
-    disown(in->scope, s.stash);
+
     disown(in->scope, s.slices.bytes);
     return_memory();
     return is_sound(in->scope) && finish_spool(s.spool);

@@ -20,14 +20,46 @@ static inline char *scan_whole(char *at, char end, int64_t *number) {
     return *at == end && at > start && at - start < 10 ? at + 1 : NULL;
 }
 
+/* An index and its space, as a line had them. */
+typedef struct index_text {
+    uint64_t bytes, mask;
+    int64_t length, number;
+} index_text;
+
+/* One index or the other is mostly that of the line before. Otherwise its digits, up to 7, are
+ * converted together: pairs, then fours, then all. The text's padding allows reading 8 bytes. */
+static inline char *scan_index(char *at, index_text *last) {
+    const uint64_t each_byte = 0x0101010101010101;
+    uint64_t bytes = 0;
+    memcpy(&bytes, at, sizeof bytes);
+    if ((bytes & last->mask) == last->bytes) return at + last->length;
+    uint64_t digits = bytes ^ '0' * each_byte;
+    const uint64_t others = ((digits + (128 - 10) * each_byte) | digits) & 128 * each_byte;
+    const int count = others ? __builtin_ctzll(others) / 8 : 0;
+    if (!count || at[count] != ' ') {
+        *last = (index_text){.bytes = 1};
+        return scan_whole(at, ' ', &last->number);
+    }
+    digits <<= 64 - 8 * count;
+    digits = (digits * 10 + (digits >> 8)) & 0x00FF00FF00FF00FF;
+    digits = (digits * 100 + (digits >> 16)) & 0x0000FFFF0000FFFF;
+    const uint64_t mask = others ^ (others - 1);
+    *last =
+        (index_text){bytes & mask, mask, count + 1, (uint32_t)(digits * 10000 + (digits >> 32))};
+    return at + count + 1;
+}
+
 /* Takes lines such as "12 3 1" for as long as they come, several times faster than the others.
  * The matrix is a copy, so that the compiler need not read it again after each store. */
 static void read_plain_lines(const market m, entry_parser *p) {
     int64_t lines = 0, count = p->count;
-    for (char *at = p->text.next;; p->text.next = at, lines++) {
-        int64_t row = 0, column = 0, whole = 0;
-        at = scan_whole(at, ' ', &row);
-        if (at) at = scan_whole(at, ' ', &column);
+    index_text first = {.bytes = 1}, second = first; /* They match nothing. */
+    char *line = p->text.next;
+    for (;; lines++) {
+        char *at = scan_index(line, &first);
+        if (at) at = scan_index(at, &second);
+        const int64_t row = first.number, column = second.number;
+        int64_t whole = 0;
         if (!at || row < 1 || row > m.rows || column < 1 || column > m.columns) break;
         char *next = scan_whole(at, '\n', &whole);
         double value = (double)whole;
@@ -36,9 +68,10 @@ static void read_plain_lines(const market m, entry_parser *p) {
             if (!end || *end != '\n' || fabs(value) > 1e300) break;
             next = at + (end + 1 - at);
         }
-        at = next;
+        line = next;
         count += put_entry(&m, p, count, row - 1, column - 1, value);
     }
+    p->text.next = line;
     p->count = count;
     p->text.lines += lines;
     p->entries += lines;

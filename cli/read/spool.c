@@ -11,7 +11,8 @@ struct spool {
     gpuk_layout layout;
     buffer pieces; /* One more follows them, at which the rows and entries end. */
     int64_t count;
-    int64_t value_size; /* The largest. */
+    int64_t value_size;     /* The largest. */
+    uint32_t unwanted_bits; /* Of an index. */
     int64_t *first_piece_of_block;
 };
 
@@ -20,6 +21,14 @@ spool *open_spool(input *in, gpuk_layout layout) {
     if (!made) return NULL;
     *made = (spool){in, open_stash(in->scope, in->options.choosing), layout, .value_size = 4};
     return made->stash && RESERVE(in->scope, &made->pieces, stored_piece, 1) ? made : NULL;
+}
+
+stash *stash_of(spool *of) {
+    return of->stash;
+}
+
+void mask_indices(spool *of, uint32_t mask) {
+    of->unwanted_bits = ~mask;
 }
 
 bool pack_piece(spool *to, scope *s, piece *rows) {
@@ -33,7 +42,7 @@ bool pack_piece(spool *to, scope *s, piece *rows) {
 bool add_piece(spool *to, const piece *rows) {
     stored_piece *pieces = RESERVE(to->in->scope, &to->pieces, stored_piece, to->count + 2);
     if (!pieces) return false;
-    if (!rows->rows) return true;
+    if (!rows->rows && !rows->entries) return true;
     stored_piece *added = &pieces[to->count++];
     added->packed = rows->packed;
     added->value_size = rows->value_size;
@@ -58,14 +67,16 @@ static void unpack_piece(void *job, int worker, int64_t item) {
     const int64_t rows = p[1].first_row - p->first_row, count = p[1].first_entry - p->first_entry;
     int64_t at = p->first_entry - u->first->first_entry;
     int64_t *ends = (int64_t *)u->to->offsets.bytes + (p->first_row - u->first->first_row) + 1;
+    uint32_t *indices = (uint32_t *)u->to->indices.bytes + at;
     char *values = (char *)u->to->values.bytes + at * u->from->value_size;
     char *lengths = (char *)ends + rows * 4; /* Each is read before an end takes its place. */
     if (!read_parcel(from, s, &p->packed, 0, rows * 4, lengths) ||
-        !read_parcel(from, s, &p->packed, rows * 4, count * 4,
-                     (int32_t *)u->to->indices.bytes + at) ||
+        !read_parcel(from, s, &p->packed, rows * 4, count * 4, indices) ||
         !read_parcel(from, s, &p->packed, (rows + count) * 4, count * p->value_size, values))
         return;
     if (p->value_size < u->from->value_size) widen_values(values, count);
+    const uint32_t unwanted = u->from->unwanted_bits;
+    for (int64_t i = 0; unwanted && i < count; i++) indices[i] &= ~unwanted;
     for (int64_t row = 0; row < rows; row++) {
         int32_t length = 0;
         memcpy(&length, lengths + row * 4, sizeof length);
@@ -112,7 +123,8 @@ bool finish_spool(spool *done) {
     if (!first) return false;
     for (int64_t end = 1; end <= done->count; end++)
         if (end == done->count ||
-            pieces[end].first_entry - pieces[first[in->blocks]].first_entry >= wanted)
+            (pieces[end + 1].first_row > pieces[end].first_row &&
+             pieces[end].first_entry - pieces[first[in->blocks]].first_entry >= wanted))
             first[++in->blocks] = end;
     in->block_source = done;
     in->fill = fill;

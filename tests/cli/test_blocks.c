@@ -58,6 +58,36 @@ Test(blocks, a_matrix_market_file) {
     expect_words(failure_of("a.mtx"), "line 250000: the index 0 0");
 }
 
+/* As Cell Ranger writes them: the genes of a cell rise, or in version 2 fall. One cell is empty,
+ * and one, in the middle of its band, has a gene twice. The indices take from 1 to 11 digits. */
+Test(blocks, a_matrix_market_file_in_the_order_of_cells) {
+    enum { EMPTY = 128, REPEATING = 300 };
+    draw_matrix();
+    for (int i = 0; i < ROWS * COLUMNS; i += 3)
+        matrix[i / COLUMNS][i % COLUMNS]++; /* Two blocks. */
+    matrix[5][REPEATING] = 7;
+    matrix[6][9] = 0.1;
+    int64_t entries = 1;
+    for (int gene = 0; gene < ROWS; gene++) {
+        matrix[gene][EMPTY] = 0;
+        for (int cell = 0; cell < COLUMNS; cell++) entries += matrix[gene][cell] > 0;
+    }
+    FILE *file = fopen("a.mtx", "w");
+    fprintf(file, "%%%%MatrixMarket matrix coordinate real general\n%d %d %" PRId64 "\n", ROWS,
+            COLUMNS, entries);
+    for (int cell = 0; cell < COLUMNS; cell++) {
+        if (cell == REPEATING) fprintf(file, "6 %d 0.5\n", cell + 1);
+        for (int i = 0; i < ROWS; i++) {
+            const int gene = cell % 2 ? i : ROWS - 1 - i;
+            const double value = matrix[gene][cell] - (cell == REPEATING && gene == 5 ? 0.5 : 0);
+            if (value > 0)
+                fprintf(file, "%0*d %0*d %g\n", gene % 12, gene + 1, cell % 12, cell + 1, value);
+        }
+    }
+    fclose(file);
+    expect_matrix((read_options){.path = "a.mtx"});
+}
+
 static void save_array(void) {
     draw_matrix();
     save_npy("a.npy", "<f8", false, formatted("(%d, %d)", ROWS, COLUMNS), matrix, sizeof matrix);

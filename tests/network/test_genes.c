@@ -324,6 +324,36 @@ BACKEND_TEST(genes, a_bad_value_counts_only_if_it_is_kept_and_then_stays) {
     }
 }
 
+/* Three cells of three genes, of which only the last entry varies. */
+static gpuk_status mi_with_last_entry(gpuk_backend backend, int32_t gene, float value, double *mi) {
+    const gpuk_block block = {.values = (float[]){1, 2, 3, 4, 5, value},
+                              .layout = GPUK_CSC,
+                              .rows = 3,
+                              .offsets = (int32_t[]){0, 2, 4, 6},
+                              .indices = (int32_t[]){0, 2, 1, 2, 1, gene}};
+    const gpuk_genes_args args = {3, 3, .binning = &(gpuk_binning){.discretizer = GPUK_BINARIZE}};
+    gpuk_genes *genes = NULL;
+    gpuk_status status = gpuk_genes_create(&(gpuk_context){.backend = backend}, &args, &genes);
+    if (!status.code) status = gpuk_genes_add(genes, &block);
+    if (!status.code) status = gpuk_genes_finish(genes);
+    if (!status.code) *mi = weights_of(genes, 3, (gpuk_infer_args){.method = GPUK_MI})[1];
+    gpuk_genes_free(genes);
+    return status;
+}
+
+BACKEND_TEST(genes, an_odd_cell_after_plain_ones_is_noticed) {
+    const double entropy = log2(3) - 2.0 / 3; /* Of one cell in three. */
+    double mi[3];
+    EXPECT_OK(mi_with_last_entry(backend, 2, 6, &mi[0]));
+    EXPECT_OK(mi_with_last_entry(backend, 0, 0, &mi[1]));
+    EXPECT_OK(mi_with_last_entry(backend, 0, 6, &mi[2]));
+    const double want[] = {entropy, entropy, entropy - 2.0 / 3};
+    EXPECT_CLOSE(mi, want, 3, 1e-12);
+    EXPECT_ERROR(GPUK_BAD_VALUE, "gene 2, cell 2", mi_with_last_entry(backend, 2, NAN, mi));
+    EXPECT_ERROR(GPUK_BAD_VALUE, "two entries", mi_with_last_entry(backend, 1, 6, mi));
+    EXPECT_ERROR(GPUK_BAD_VALUE, "cell 2: a sparse index", mi_with_last_entry(backend, 3, 6, mi));
+}
+
 /* Surveys, loads and infers, with every option that allocates. */
 static gpuk_status whole_life(const gpuk_context *context, const void *argument) {
     enum { GENES = 5, CELLS = 60 };

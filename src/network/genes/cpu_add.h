@@ -20,6 +20,7 @@ typedef struct gpuk_impl_adding {
     gpuk_impl_lists *bands[GPUK_IMPL_BANDS];
     uint64_t fault;
     bool wide;
+    bool odd; /* Whether a part had anything but plain rows. */
 } gpuk_impl_adding;
 
 static inline int32_t *gpuk_impl_cursors_of(const gpuk_impl_adding *job, int64_t part) {
@@ -46,6 +47,26 @@ static inline void gpuk_impl_find_repeats(gpuk_impl_reader *reader, uint64_t *se
     }
 }
 
+/* Most files store cells whose entries are plain, rising and all kept, and need no reader. This
+ * counts such rows, and moves the reader past them. */
+static inline void gpuk_impl_count_plain_rows(gpuk_impl_reader *reader, int32_t *counts) {
+    const gpuk_impl_slice slice = *reader->slice;
+    const gpuk_impl_intake intake = slice.intake;
+    if (!slice.by_cell || !slice.offsets || intake.gene_place || intake.depths || intake.bin_counts)
+        return;
+    for (; reader->row < reader->end_row; reader->row++) {
+        const int64_t first = gpuk_impl_row_start(&slice, reader->row);
+        const int64_t count = gpuk_impl_stored(&slice, reader->row, reader->row + 1);
+        if (gpuk_impl_place_of(intake.cell_place, slice.first_row + reader->row) < 0) continue;
+        if (count > slice.columns || !gpuk_impl_is_plain(&slice, first, (int32_t)count)) return;
+        const int32_t *genes = (const int32_t *)slice.indices + first;
+        int32_t falls = 0;
+        for (int64_t i = 1; i < count; i++) falls |= genes[i] <= genes[i - 1];
+        if (falls) return;
+        for (int64_t i = 0; i < count; i++) counts[genes[i]]++;
+    }
+}
+
 static inline void gpuk_impl_count_part(void *argument, int64_t part, int worker) {
     (void)worker;
     gpuk_impl_adding *job = (gpuk_impl_adding *)argument;
@@ -57,6 +78,8 @@ static inline void gpuk_impl_count_part(void *argument, int64_t part, int worker
     bool wide = false;
     gpuk_impl_reader reader;
     gpuk_impl_begin_reading(&reader, &slice, part, job->parts);
+    gpuk_impl_count_plain_rows(&reader, counts);
+    if (reader.row < reader.end_row) __atomic_store_n(&job->odd, true, __ATOMIC_RELAXED);
     while (gpuk_impl_next_batch(&reader)) {
         gpuk_impl_take_in(&reader);
         gpuk_impl_check_values(&reader);
@@ -85,6 +108,31 @@ static inline void gpuk_impl_count_part(void *argument, int64_t part, int worker
     if (wide) __atomic_store_n(&job->wide, true, __ATOMIC_RELAXED);
 }
 
+static inline void gpuk_impl_list_plain_rows(const gpuk_impl_adding *job,
+                                             const gpuk_impl_reader *reader, int32_t *cursors) {
+    const gpuk_impl_slice slice = *job->slice;
+    const int32_t *genes = (const int32_t *)slice.indices;
+    const int band_bits = job->band_bits;
+    int32_t *cells[GPUK_IMPL_BANDS];
+    float *values[GPUK_IMPL_BANDS];
+    for (int band = 0; band < GPUK_IMPL_BANDS; band++) {
+        cells[band] = job->bands[band] ? job->bands[band]->cells : NULL;
+        values[band] = job->bands[band] ? (float *)job->bands[band]->values : NULL;
+    }
+    for (int64_t row = reader->row; row < reader->end_row; row++) {
+        const int32_t cell = gpuk_impl_place_of(slice.intake.cell_place, slice.first_row + row);
+        const int64_t end = cell < 0 ? 0 : gpuk_impl_row_start(&slice, row + 1);
+        for (int64_t i = gpuk_impl_row_start(&slice, row); i < end; i++) {
+            const int32_t band = genes[i] >> band_bits, at = cursors[genes[i]]++;
+            __builtin_prefetch(cells[band] + at + 16, 1);
+            __builtin_prefetch(values[band] + at + 16, 1);
+            cells[band][at] = cell;
+            values[band][at] = slice.type == GPUK_INT32 ? (float)((const int32_t *)slice.values)[i]
+                                                        : ((const float *)slice.values)[i];
+        }
+    }
+}
+
 static inline void gpuk_impl_list_part(void *argument, int64_t part, int worker) {
     (void)worker;
     const gpuk_impl_adding *job = (const gpuk_impl_adding *)argument;
@@ -94,7 +142,8 @@ static inline void gpuk_impl_list_part(void *argument, int64_t part, int worker)
     int32_t *cursors = gpuk_impl_cursors_of(job, part);
     gpuk_impl_reader reader;
     gpuk_impl_begin_reading(&reader, &slice, part, job->parts);
-    while (gpuk_impl_next_batch(&reader)) {
+    if (!job->odd) gpuk_impl_list_plain_rows(job, &reader, cursors);
+    while (job->odd && gpuk_impl_next_batch(&reader)) {
         gpuk_impl_take_in(&reader);
         const int64_t row = slice.first_row + reader.row;
         const int32_t count = reader.count;
