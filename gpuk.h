@@ -9158,9 +9158,9 @@ static inline bool gpuk_impl_visit_slice(gpuk_impl_survey *survey, const gpuk_im
 
 /* The run that can copy a block's arrays. */
 static inline gpuk_impl_run *gpuk_impl_run_for(gpuk_impl_survey *survey, const gpuk_block *block) {
-    gpuk_impl_steps steps;
     if (!block->on_device) return &survey->run;
     if (!survey->device.call) {
+        gpuk_impl_steps steps = survey->run.steps;
         if (!gpuk_impl_record(survey->run.call, gpuk_impl_steps_of(GPUK_CUDA, &steps))) return NULL;
         gpuk_impl_begin_run(&survey->device, &steps, &survey->run.call->context, true);
     }
