@@ -180,8 +180,6 @@ Test(layout, opencl) {
     FROZEN(gpuk_opencl, 32, AT(program, 0), AT(limits, 8));
     FROZEN(gpuk_opencl_buffers, 32, AT(predictions, 0), AT(labels, 8), AT(weights, 16),
            AT(parts, 24));
-    FROZEN(gpuk_vulkan_buffers, 32, AT(predictions, 0), AT(labels, 8), AT(weights, 16),
-           AT(parts, 24));
 #else
     cr_skip_test("its headers are not installed");
 #endif
@@ -191,6 +189,8 @@ Test(layout, vulkan) {
 #ifdef GPUK_WITH_VULKAN
     FROZEN(gpuk_vulkan, 72, AT(device, 0), AT(set_layout, 8), AT(layout, 16), AT(pipelines, 24),
            AT(limits, 48));
+    FROZEN(gpuk_vulkan_buffers, 32, AT(predictions, 0), AT(labels, 8), AT(weights, 16),
+           AT(parts, 24));
 #else
     cr_skip_test("its headers are not installed");
 #endif
