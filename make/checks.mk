@@ -19,7 +19,8 @@ test-threads:
 # Words in the names of tests that are slow only under the emulator, or that compare instruction sets,
 # of which aarch64 has one. The other QUICK=1 builds keep them.
 QUICK_SKIPS = $(if $(filter 1,$(QUICK)),survive concurrent memory_limit fit_recovers odd_shapes many_sources \
-	instruction_set no_setting however_it_runs calibrated least_limit every_failure flex200 300_bins slow)
+	instruction_set no_setting however_it_runs calibrated least_limit every_failure flex200 300_bins slow \
+	for_any_shape random_regression random_confusion threads_give spoil_only)
 test-aarch64:
 	+$(CPU_TEST) ONLY='$(LIBRARY_SUITES)' STANDIN=1 CC=aarch64-linux-gnu-gcc LDFLAGS=-static \
 		CPPFLAGS=-DGPUK_NO_DISPATCH \

@@ -22,8 +22,8 @@ lint-format:
 	clang-format --dry-run --Werror $(CODE)
 
 lint-types:
-	$(CC) $(STRICT) -Isrc -DGPUK_IMPLEMENTATION -x c src/gpuk.h
-	$(CC) $(STRICT) $(LINT_FLAGS) $(filter-out tests/%,$(LINTED))
+	$(CC) $(STRICT) -Isrc $(PORTABLE_FLAGS) -DGPUK_IMPLEMENTATION -x c src/gpuk.h
+	$(CC) $(STRICT) -DGPUK_IMPL_IMPLEMENTED $(LINT_FLAGS) $(filter-out tests/%,$(LINTED))
 
 lint-joined:
 	$(MAKE) join JOINED=$(BUILD)/joined

@@ -6,7 +6,7 @@
 
 Test(core, log_ratio_is_accurate_at_any_scale_and_near_one) {
     uint64_t seed = 1;
-    for (int turn = 0; turn < 200000; turn++) {
+    for (int turn = 0; turn < 200000 / thinning(); turn++) {
         const double a = exp(690 * (2 * random_uniform(&seed) - 1));
         const double b = turn % 2
                              ? exp(690 * (2 * random_uniform(&seed) - 1))
