@@ -20,6 +20,17 @@ static const char *what_values_are(const job *j) {
                : "the values are neither counts nor normalised counts";
 }
 
+/* Counts with a few halves pass for normalised ones, and the cells that have one are doubled. */
+static void warn_about_doubling(const job *j) {
+    int64_t whole = 0;
+    for (int64_t cell = 0; cell < j->in->cells; cell++) whole += j->factors[cell] == 1;
+    if (j->recovery.scale == GPUK_SCALE_LINEAR && 10 * whole >= j->in->cells)
+        warn("%s: %" PRId64
+             " cell(s) hold whole counts, and the others are scaled until theirs are whole too; "
+             "unless the values are normalised, that makes false edges, so round them first",
+             j->chosen->input.path, whole);
+}
+
 /* Returns the depths that --adjust goes by, for each of the input's cells. */
 static const double *survey(job *j) {
     const options *chosen = j->chosen;
@@ -42,6 +53,7 @@ static const double *survey(job *j) {
         fail(
             "%s: --adjust needs counts, and %s; %s, give each cell's depth with --depth, or use --groups alone",
             chosen->input.path, what_values_are(j), ways_to_counts(j));
+    if (chosen->adjust) warn_about_doubling(j);
     return args.totals ? args.totals : j->kept.depths ? j->kept.depths : args.depths;
 }
 

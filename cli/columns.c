@@ -2,6 +2,7 @@
 
 #include "input.h"
 #include "listing.h"
+#include "read/titles.h"
 
 #include <sys/stat.h>
 
@@ -19,14 +20,15 @@ static bool is_every_row_cut(listing *l) {
     return is_cut;
 }
 
-/* The column that names the rows, or -1. Small numbers match numbered cells by chance, but they
- * repeat, as names do not. */
-static int64_t find_key(listing *l) {
+/* The column that names the rows, or -1. Other numbers match numbered cells by chance, but they
+ * repeat, or they cover neither all rows nor all cells. */
+static int64_t find_key(listing *l, bool is_numbered) {
     if (l->width < 2) return -1;
     const int64_t rows = rows_of_sheet(&l->rows) - l->may_have_header;
     if (l->matches[0] == rows && l->has_index) return 0;
     for (int64_t key = column_of_names(l, 0, NULL); key >= 0;
          key = column_of_names(l, key + 1, NULL)) {
+        if (is_numbered && l->matches[key] < LESSER(rows, l->known.names->count)) continue;
         const name_list names = cut_column(&l->rows, key);
         if (!is_number(name_at(&names, rows - 1)) ||
             distinct_names(NULL, &names, NULL).count == names.count)
@@ -92,26 +94,32 @@ static name_list by_name(const listing *l, const name_list *keys, const name_lis
     return found;
 }
 
-/* A table whose first column has a text of its own for each row is meant to be matched by name. */
+/* A table is meant to be matched by name if its first column, or one titled as names are, has a
+ * text of its own for each row. */
 static void refuse_strange_names(listing *l, reader *in, axis of) {
-    if (l->width < 2 || l->has_index || !is_every_row_cut(l) ||
-        (of == OF_CELLS && !cell_names(in)->count))
-        return;
-    const name_list first = cut_column(&l->rows, 0);
-    if (is_number(name_at(&first, first.count - 1)) ||
-        distinct_names(NULL, &first, NULL).count < first.count)
-        return;
-    for (int64_t row = 0; row < first.count; row++) match(l, name_at(&first, row));
-    finish_matching(l, in, of,
-                    text("the file names no %s of the input, such as %s", noun_of(of),
-                         name_at(l->known.names, 0)));
+    if (l->width < 2 + l->has_index || !is_every_row_cut(l)) return;
+    for (int64_t column = l->has_index; column < l->width; column++) {
+        const char *title = name_at(&l->titles, column);
+        if (column > l->has_index && !(of == OF_CELLS ? is_cell_title : is_gene_title)(title))
+            continue;
+        const name_list names = cut_column(&l->rows, column);
+        if (is_number(name_at(&names, names.count - 1)) ||
+            distinct_names(NULL, &names, NULL).count < names.count)
+            continue;
+        for (int64_t row = l->may_have_header; row < names.count; row++)
+            match(l, name_at(&names, row));
+        finish_matching(l, in, of,
+                        text("the file names no %s of the input, such as %s", noun_of(of),
+                             name_at(l->known.names, 0)));
+    }
 }
 
 static name_list read_file(reader *in, axis of, const char *path, const char *title) {
     const name_list *names = of == OF_GENES ? &in->gene_names : names_of_cells(in);
     listing *l = read_listing(path, names);
-    const int64_t key = find_key(l);
-    if (key < 0) refuse_strange_names(l, in, of);
+    const bool is_numbered = of == OF_CELLS && !cell_names(in)->count;
+    const int64_t key = find_key(l, is_numbered);
+    if (key < 0 && !is_numbered) refuse_strange_names(l, in, of);
     const name_list keys = key < 0 ? (name_list){0} : cut_column(&l->rows, key);
     const name_list values = cut_values(l, key, title);
     if (key >= 0 && !is_in_order(&keys, names)) return by_name(l, &keys, &values);
@@ -142,6 +150,9 @@ name_list find_column(reader *in, axis of, const char *flag, const char *source)
     if (!titles.count)
         fail("%s: there is no file %s, and the input has no columns about its %ss", flag, source,
              noun_of(of));
-    fail("%s: %s is no file, and no column of the %ss; there are: %s", flag, source, noun_of(of),
+    fail("%s: %s is no file, and no column of %s; there are: %s", flag, source,
+         of == OF_CELLS ? "the cells"
+         : in->is_raw   ? "raw/var, which --raw reads"
+                        : "the genes",
          listed_names(&titles, SHOWN));
 }

@@ -33,13 +33,15 @@ static const char *shortage(const job *j, const network *net, const gpuk_status 
     const bool is_exact = net && net->result.bin_counts;
     if (strstr(status->message, "the host's"))
         return text(
-            "%sB more of the host's memory are needed than the run has taken, and the host has %sB in all",
+            "the run needs %sB more of the host's memory, which is %sB in all; use a larger machine",
             needed, size_at_least(host_memory()));
-    if (!strstr(status->message, "the memory available")) return status->message;
+    if (!strstr(status->message, "the memory available"))
+        return text("%s; use a larger machine", status->message);
     if (j->chosen->memory_limit && (uint64_t)j->chosen->memory_limit < status->bytes_needed)
         return text("%s%sB are needed, so give %s--memory-limit %s", is_exact ? "" : "at least ",
                     needed, is_exact ? "" : "at least ", needed);
-    return text("%s%sB are needed, and the GPU has less free", is_exact ? "" : "at least ", needed);
+    return text("%s%sB are needed, and the GPU has less free; use a larger one",
+                is_exact ? "" : "at least ", needed);
 }
 
 static void check(const job *j, const network *net, gpuk_status status) {
@@ -50,8 +52,9 @@ static void check(const job *j, const network *net, gpuk_status status) {
         fail("cannot use the GPU: %s; --backend cpu needs none", status.message);
     if (status.code == GPUK_NO_THREAD) fail("%s; ask for fewer with --threads", status.message);
     if (status.code == GPUK_NO_MEMORY)
-        fail("%s: %s; or keep fewer genes with --top-variable, or fewer edges with --top%s", path,
-             shortage(j, net, &status), advice_on_bins(j->chosen, net));
+        fail("%s: %s; or keep fewer genes with --top-variable%s%s", path, shortage(j, net, &status),
+             j->chosen->format == FORMAT_NPY ? "" : ", or fewer edges with --top",
+             advice_on_bins(j->chosen, net));
 
     const char *place = net && net->group ? text(", group %s", net->group) : "";
     const char *cause = strstr(status.message, ": ");

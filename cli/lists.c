@@ -31,6 +31,10 @@ uint8_t *read_name_list(reader *in, const char *path, axis of, const name_list *
         (is_known_title(title) || is_source_title(title) || !*name_at(&l->titles, 0)))
         pass_header(l);
     const bool is_one_row = rows_of_sheet(&l->rows) == 1 && !l->may_have_header;
+    if (!is_one_row && !l->may_have_header && column_of_names(l, column + 1, NULL) >= 0)
+        warn("%s: only column %" PRId64
+             " is read, but others name %ss too; for all, put one on each line",
+             path, column + 1, noun_of(of));
     const name_list listed = is_one_row ? l->titles : cut_column(&l->rows, column);
     uint8_t *marked = NEW(uint8_t, names->count);
     bool any = false;
@@ -65,6 +69,19 @@ static bool holds_labels(listing *l, int64_t column) {
     return all;
 }
 
+/* A sign is no label, nor is one of many scores, as in STRING's tables. */
+static bool may_be_label(const listing *l, int64_t column) {
+    if (!l->may_have_header || column >= l->width) return true;
+    const char *title = name_at(&l->titles, column);
+    if (is_made_of(title,
+                   WORDS("sign", "mor", "inhibition", "stimulation", "activation", "directed"),
+                   WORDS("is")))
+        return false;
+    return column + 1 == l->width ||
+           is_made_of(title, WORDS("label", "edge", "weight", "truth", "gold", "value"),
+                      WORDS("is"));
+}
+
 static pair_columns find_pair_columns(listing *l) {
     /* Where genes are numbered, the sources may happen to be 0, 1, 2 and so on. */
     if (l->width == 2 || (l->width == 3 && holds_labels(l, 2)) ||
@@ -78,7 +95,7 @@ static pair_columns find_pair_columns(listing *l) {
     if (at.target < 0) at.target = column_of_names(l, at.source + 1, NULL);
     if (at.source < 0 || at.target < 0) /* No edge will be found, and the message shows these. */
         at = (pair_columns){l->has_index, l->has_index + 1, -1, false};
-    if (at.target == at.source + 1) at.label = at.target + 1;
+    if (at.target == at.source + 1 && may_be_label(l, at.target + 1)) at.label = at.target + 1;
     at.is_sif = at.source == 0 && at.target == 2 &&
                 (ends_with(l->path, ".sif") || (!l->may_have_header && !l->matches[1]));
     return at;
@@ -115,7 +132,8 @@ gpuk_edge *read_pairs(reader *in, const char *path, const name_list *genes, int6
         fail("%s: every pair has 0 in column %" PRId64 ", which means no edge", path, at.label + 1);
     finish_matching(l, in, OF_GENES, *count ? NULL : "no edge joins two genes of the network");
     if (zeros)
-        warn("%s: %" PRId64 " pair(s) have 0 in column %" PRId64 ", and count as no edge", path,
-             zeros, at.label + 1);
+        warn("%s: %" PRId64 " pair(s) have 0 in column %" PRId64
+             ", and count as no edge; remove it if they are edges",
+             path, zeros, at.label + 1);
     return pairs.bytes;
 }

@@ -92,20 +92,29 @@ static outcome write_network(job *j, const result_files *out, const network *net
     return made;
 }
 
-/* Returns how many networks were made. */
+/* Returns how many networks were made. The largest goes first, as it is the likeliest to lack
+ * memory; `made` is in the groups' order. */
 static int64_t write_groups(job *j, outcome *made) {
     const name_list in_paths = names_for_paths(&j->kept.group_names);
-    int64_t count = 0;
-    for (int32_t group = 0; group < in_paths.count; group++) {
+    int32_t largest = 0;
+    for (int32_t group = 1; group < in_paths.count; group++)
+        if (j->kept.group_sizes[group] > j->kept.group_sizes[largest]) largest = group;
+    bool *is_made = NEW(bool, in_paths.count);
+    for (int32_t turn = 0; turn < in_paths.count; turn++) {
+        const int32_t group = turn ? turn - (turn <= largest) : largest;
         if (!is_large_enough(j, group)) continue;
         network net;
         if (infer(j, group, &net) && rank.index == 0) {
             const result_files out = plan_files(j->chosen, name_at(&in_paths, group));
-            made[count++] = write_network(j, &out, &net);
+            made[group] = write_network(j, &out, &net);
+            is_made[group] = true;
             finish_files(&out);
         }
         free_network(&net);
     }
+    int64_t count = 0;
+    for (int32_t group = 0; group < in_paths.count; group++)
+        if (is_made[group]) made[count++] = made[group];
     if (!count && rank.index == 0) fail("--per-group: every group was skipped");
     return count;
 }

@@ -115,7 +115,7 @@ static int format_by_suffix(const char *path) {
 
 static void complete_input_options(options *o) {
     o->input.threads = o->threads;
-    o->input.chooses_by_column = o->genes_where.count > 0;
+    o->input.gene_conditions = o->genes_where;
     o->input.choosing = o->cells || o->genes || o->where.count || o->genes_where.count ||
                         o->exclude.count || o->min_cells || o->top_variable || o->highly_variable;
 }

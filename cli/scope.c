@@ -66,7 +66,7 @@ void close_scope(scope *s) {
 
 bool fits_memory(scope *s, const char *what, int64_t count, size_t size) {
     return (uint64_t)count <= host_memory() / size ||
-           REFUSE(s, "%s needs %.1f GB of memory, but this machine has %.1f GB", what,
+           REFUSE(s, "%s needs %.2f GB of memory, but this machine has %.2f GB", what,
                   (double)count * (double)size / 1e9, (double)host_memory() / 1e9);
 }
 

@@ -50,6 +50,8 @@ static void add_matrices(input *in, const char *folder, int depth, name_list *pa
         const char *path = text_in(in->scope, "%s%s%s", folder, slash, name_at(&names, i));
         if (plain < 0 || i == plain)
             push_name(paths, path);
+        else if (ends_with(name_at(&stems, i), "matrix"))
+            add_warning(in, "%s looks like another sample, and is read only if it is named", path);
         else
             leave_out(in, "the matrix %s, which is read if it is named", path);
     }
@@ -115,9 +117,9 @@ static bool is_taken(input *in, const name_list *files, const char *stem, const 
 }
 
 const char *find_name_file(input *in, const char *matrix, axis of) {
-    static const char *const kinds[][5] = {
-        [OF_GENES] = {"features", "genes", "all_genes", "gene_names", NULL},
-        [OF_CELLS] = {"barcodes", "cell_metadata", "cell_names", "cells", NULL}};
+    static const char *const kinds[][7] = {
+        [OF_GENES] = {"features", "genes", "all_genes", "gene_names", "feature", "gene", NULL},
+        [OF_CELLS] = {"barcodes", "cell_metadata", "cell_names", "cells", "barcode", NULL}};
     const char *folder = dirname(text_in(in->scope, "%s", matrix));
     const char *name = basename(text_in(in->scope, "%s", matrix)), *best = NULL;
     if (strcmp(matrix, "-") == 0) return NULL;

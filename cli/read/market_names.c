@@ -59,8 +59,11 @@ static int64_t symbol_column(input *in, const name_file *features, int64_t ids, 
     if (!wanted) {
         for (int64_t column = 0; column < titles->count; column++)
             if (is_symbol_title(name_at(titles, column))) return column + untitled;
-        return titles->count > ids + 1 && is_annotation_title(name_at(titles, ids + 1)) ? ids
-                                                                                        : ids + 1;
+        if (titles->count + untitled <= ids + 1) return ids + 1;
+        const char *next = name_at(titles, ids + 1 - untitled);
+        const bool may_be_symbols = (is_gene_title(next) && !is_annotation_title(next)) ||
+                                    is_among(next, WORDS("V2", "X2", "1"));
+        return ids + may_be_symbols;
     }
     int64_t column = position_of(titles, wanted, false);
     if (column >= 0) return column + untitled;
@@ -81,7 +84,11 @@ static void name_genes(market *m, name_file *features) {
     const int64_t first = first_column(features);
     const int64_t chosen = symbol_column(in, features, first, fields.count);
     const name_list ids = cut_column(rows, first), symbols = cut_column(rows, chosen);
-    const name_list types = cut_last_column(rows, first + 2);
+    int64_t titled = features->top.count - 1;
+    while (titled >= 0 && !is_feature_type_title(name_at(&features->top, titled))) titled--;
+    const name_list types = titled < 0 || features->top.count != fields.count
+                                ? cut_last_column(rows, first + 2)
+                                : cut_column(rows, titled);
     if (!is_sound(in->scope)) return;
     for (int64_t row = 0; row < ids.count; row++)
         push_name(&in->out.gene_names, name_at(*name_at(&symbols, row) ? &symbols : &ids, row));

@@ -16,9 +16,9 @@ typedef struct read_options {
     char separator;             /* 0 to find it. */
     int64_t annotation_columns; /* Those of a table before its values; 0 to find them. */
     bool no_header, no_row_names, transpose, raw;
-    int64_t threads;        /* 0 is one a core. */
-    bool choosing;          /* Genes or cells will be dropped, so parsed text waits on disk. */
-    bool chooses_by_column; /* So antibodies among the genes need no warning. */
+    int64_t threads;           /* 0 is one a core. */
+    bool choosing;             /* Genes or cells will be dropped, so parsed text waits on disk. */
+    name_list gene_conditions; /* COLUMN=VALUE. One on the features' type spares a warning. */
 } read_options;
 
 /* What is no gene at all, such as an antibody or a counter of unmapped reads, is not among the
@@ -27,6 +27,7 @@ typedef struct reader {
     int64_t genes, cells;
     name_list gene_names; /* Unique. */
     bool has_raw;         /* An .h5ad whose raw/X is not what is read. */
+    bool is_raw;          /* One whose raw/X is. */
     name_list left_out;   /* A sentence for each thing. */
     name_list warnings;
     name_list files; /* Every one that is read; "-" is standard input. */

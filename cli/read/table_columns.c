@@ -108,7 +108,15 @@ static void say_what_is_left_out(input *in, const table_head *head, const name_l
     if (unused.count)
         leave_out(in, "%" PRId64 " column(s) that annotate the %s: %s", unused.count,
                   in->options.transpose ? "cells" : "genes", listed_names(&unused, 20));
+    if (!in->options.gene_names && !in->options.transpose && !head->name_column &&
+        head->leading > 1 && !*title_of(head, 0) && is_whole_number(sample_at(head, 0, 0)) &&
+        is_gene_title(title_of(head, 1)))
+        add_warning(in, "%s: the genes are numbered; for names, use --gene-names %s",
+                    in->options.path, title_of(head, 1));
     if (in->options.annotation_columns) return;
+    if (is_annotation_title(title_of(head, head->width - 1)))
+        add_warning(in, "%s: the last column, %s, is taken as data; remove it if it is annotation",
+                    in->options.path, title_of(head, head->width - 1));
     if (numeric.count)
         add_warning(in,
                     "%s: these columns are taken as annotation: %s; if they are data, use "

@@ -50,19 +50,25 @@ bool is_cell_title(const char *title) {
                       WORDS("id", "ids", "name", "names", "index", "label", "wells"));
 }
 
-/* No title here is a gene's symbol, as GC, X and Y are, since genes may be the columns. */
+bool is_feature_type_title(const char *title) {
+    return is_made_of(title, WORDS("type", "types", "modality"), WORDS("feature"));
+}
+
+/* Genes may be the columns, so no symbol counts: not GC, X, Y or IDS. */
 bool is_annotation_title(const char *title) {
-    return is_made_of(title,
-                      WORDS(SOURCES, "entrez", "id", "ids", "symbol", "name", "description", "desc",
-                            "biotype", "type", "accession", "chr", "chrom", "chromosome", "seqname",
-                            "seqnames", "locus", "start", "end", "stop", "position", "pos", "coord",
-                            "strand", "length", "len", "width", "gccontent", "gcpercent", "gweight",
-                            "fov", "barcode", "index", "cluster", "clusters", "centroid", "ncount",
-                            "nfeature", "ngene", "ngenes", "ncounts", "numi", "totalcounts"),
-                      WORDS("gene", "feature", "transcript", "tx", "exon", "exonic", "cds",
-                            "coding", "probe", "set", "ref", "cell", "spot", "tax", "effective",
-                            "eff", "union", "merged", "mean", "median", "max", "total", "bp", "kb",
-                            "seurat", "rna", "tracking", "x", "y", "z"));
+    if (strcmp(title, "IDS") == 0 || strcmp(title, "Ids") == 0) return false;
+    return is_made_of(
+        title,
+        WORDS(SOURCES, "entrez", "id", "ids", "symbol", "name", "description", "desc", "biotype",
+              "type", "accession", "chr", "chrom", "chromosome", "seqname", "seqnames", "locus",
+              "start", "end", "stop", "position", "pos", "coord", "strand", "length", "len",
+              "width", "gccontent", "gcpercent", "gweight", "fov", "barcode", "index", "cluster",
+              "clusters", "centroid", "ncount", "nfeature", "ngene", "ngenes", "ncounts", "numi",
+              "totalcounts", "percent", "percentage", "pct", "leiden", "louvain", "doublet"),
+        WORDS("gene", "feature", "transcript", "tx", "exon", "exonic", "cds", "coding", "probe",
+              "set", "ref", "cell", "spot", "tax", "effective", "eff", "union", "merged", "mean",
+              "median", "max", "total", "bp", "kb", "seurat", "rna", "tracking", "x", "y", "z",
+              "gc", "content", "by", "counts", "log1p", "mt", "mito", "ribo", "score"));
 }
 
 bool is_known_title(const char *title) {

@@ -12,6 +12,7 @@ bool is_annotation_title(const char *title); /* An id, a name, a position, a len
 bool is_symbol_title(const char *title);
 bool is_gene_title(const char *title); /* A gene's symbol or id. */
 bool is_cell_title(const char *title);
+bool is_feature_type_title(const char *title);
 /* Any of those, or what R and pandas call a column that has no title. */
 bool is_known_title(const char *title);
 

@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 import os
+import re
 from collections.abc import Iterator
 
 import pandas as pd
 
 SEPARATORS = ("\t", ";", ",", "|", " ")
 MISSING = ("", "na", "nan", "null")
+NAME_TITLES = re.compile(r"^(cell|barcode|bc|spot|gene|symbol)", re.IGNORECASE)
 
 
 def split_source(source: str) -> tuple[str, str | None] | None:
@@ -46,11 +48,26 @@ def _counts_rows(column: pd.Series) -> bool:
 
 
 def _names_rows(column: pd.Series, names: pd.Index) -> bool:
-    """Small numbers match numbered cells by chance, but they repeat or count the rows."""
+    """Other numbers match numbered cells by chance, but they repeat, count the rows, or cover
+    neither all rows nor all cells."""
     found = column[column.isin(names)]
     if found.empty or not found.str.isdigit().all():
         return not found.empty
-    return bool(found.is_unique and (not _counts_rows(column) or names.isin(found).all()))
+    is_numbered = names.equals(pd.RangeIndex(len(names)).astype(str))
+    covers_rows = not _counts_rows(column) and (not is_numbered or len(found) >= len(column) - 1)
+    return bool(found.is_unique and (covers_rows or names.isin(found).all()))
+
+
+def _holds_names(column: pd.Series) -> bool:
+    return bool(column.is_unique and pd.to_numeric(column, errors="coerce").isna().all())
+
+
+def _refuse_strange_names(table: pd.DataFrame, is_index: bool, names: pd.Index) -> None:
+    """Names in the first column, or in one titled as they are, are meant to be matched."""
+    for place, (title, column) in enumerate(table.items()):
+        is_first = place == is_index and table.shape[1] > 1 + is_index
+        if (is_first or NAME_TITLES.search(str(title))) and _holds_names(column):
+            raise ValueError(f"its names, such as {column.iloc[-1]}, are not like {names[0]}")
 
 
 def _by_name(keys: pd.Series, values: pd.Series, names: pd.Index) -> pd.Series:
@@ -68,10 +85,9 @@ def _pick(table: pd.DataFrame, title: str | None, names: pd.Index, numbered: boo
         key = next((name for name in columns if _names_rows(columns[name], names)), None)
         first = table.iloc[:, 0]
         is_index = _counts_rows(first)
-        has_names = first.is_unique and pd.to_numeric(first, errors="coerce").isna().all()
-        if key is None and has_names and not numbered:
-            raise ValueError(f"its names, such as {first.iloc[-1]}, are not like {names[0]}")
-        if title is None and (is_index or has_names):
+        if key is None and not numbered:
+            _refuse_strange_names(table, is_index, names)
+        if title is None and (is_index or _holds_names(first)):
             del columns[table.columns[0]]
         if title is None:
             columns.pop(key, None)

@@ -130,4 +130,10 @@ def survey(source: Input, given: Given, context: c.gpuk_context, watch: Watch) -
             "adjust=True needs counts, or normalised counts from which they can be recovered, and "
             "these values are neither; try raw=True, layer, depth, or groups alone"
         )
+    whole = np.count_nonzero(made.factors == 1)
+    if made.recovery.scale == c.GPUK_SCALE_LINEAR and 10 * whole >= len(cells):
+        warn(
+            f"{whole} cell(s) hold whole counts, and the others are scaled until theirs are whole "
+            "too; unless the values are normalised, that makes false edges, so round them first"
+        )
     return made

@@ -47,6 +47,11 @@ def test_cells_without_names_go_by_order_or_by_number(values, tmp_path):
     assert_same(edges, gpuk.network(COUNTS, groups=KINDS))
 
 
+def test_totals_are_not_taken_for_the_numbers_of_cells(tmp_path):
+    path = saved(TABLE.assign(total=range(5, 5 + 7 * len(TABLE), 7)).to_csv(), tmp_path)
+    assert_same(gpuk.network(COUNTS, groups=f"{path}:kind"), gpuk.network(COUNTS, groups=KINDS))
+
+
 def test_depths_and_conditions_come_from_a_table_with_decimal_commas(tmp_path):
     path = saved(SHUFFLED.to_csv(sep=";", decimal=","), tmp_path)
     edges = gpuk.network(FRAME, depth=f"{path}:size", where=f"{path}:batch=2")
@@ -64,6 +69,7 @@ FAULTS = {
     "several columns": (TABLE.to_csv(), ""),
     "no column 'type'.*kind, batch": (TABLE.to_csv(), ":type"),
     "CELL599, are not like cell0": (KINDS.rename(str.upper).to_csv(), ""),
+    "CELL599, are not": (TABLE.rename(str.upper).reset_index().to_csv(), ":kind"),
     "cell3 has two values": (KINDS.to_csv() + "cell3,other\n", ""),
     "599 lines for 600": ("\n".join(KINDS[1:]), ""),
     "No columns": ("", ""),

@@ -230,3 +230,10 @@ def test_scaled_values_point_to_raw():
     with pytest.raises(ValueError, match="raw=True, layer, depth"):
         gpuk.network(data, adjust=True)
     assert_same(gpuk.network(data, raw=True), gpuk.network(FRAME))
+
+
+def test_counts_with_a_few_halves_get_a_warning():
+    values = FRAME.astype(float)
+    values["G0"] = np.resize([1, 0.5], len(values))
+    with pytest.warns(UserWarning, match="300 cell.s. hold whole counts"):
+        gpuk.network(values, depth="sum")

@@ -173,3 +173,10 @@ Test(adjusted, groups_may_outnumber_the_descriptors) {
                   "-o out/{group}.tsv --dump-bins out/{group}.bins; ls out | grep -c ."),
         "80\n");
 }
+
+Test(adjusted, counts_with_a_few_halves_get_a_warning) {
+    output_of("awk 'BEGIN {for (g = 1; g < 5; g++) {printf \"G\" g; for (c = 0; c < 60; c++) "
+              "printf \",%%g\", g == 1 ? 1 - c %% 2 / 2 : c * g %% 7; print \"\"}}' >halves.csv");
+    expect_warning("halves.csv --no-header --depth sum --discretizer uniform_width",
+                   "30 cell(s) hold whole counts");
+}

@@ -55,6 +55,11 @@ Test(annotations, numbered_groups_are_not_taken_for_numbered_cells) {
     const char *want = EDGES("m.tsv --groups batches | tr -d G");
     cr_assert_str_eq(EDGES("m.npy --groups batches"), want);
     cr_assert_str_eq(EDGES("m.npy --groups g:batch"), want);
+    /* Totals, of which some are cells' numbers; and cells that are counted from 1. */
+    output_of("awk 'BEGIN {print \"batch,n\"} {print $0 \",\" 7 * NR}' batches >totals; "
+              "awk 'BEGIN {print \"cell,batch\"} {print NR \",\" $0}' batches >counted");
+    cr_assert_str_eq(EDGES("m.npy --groups totals:batch"), want);
+    cr_assert_str_eq(EDGES("m.npy --groups counted:batch"), want);
 }
 
 Test(annotations, cells_without_a_group_form_one) {
@@ -85,6 +90,8 @@ Test(annotations, faults) {
         {"--groups meta.csv:kind", "there is no column kind; there are"},
         {"--groups short", "short: 119 lines for 120 cells"},
         {"--groups renamed.csv:type", "names no cell of the input, such as c0"},
+        {"--groups indexed.csv:type", "names no cell of the input, such as c0"},
+        {"--groups second.csv:type", "names no cell of the input, such as c0"},
         {"--groups twice.csv:type", "line 122: c0 has two values, T cell and B"},
         {"--where types=NK", "no such value; there are: T cell, B"},
         {"--where meta.csv:batch=0 --where meta.csv:depth=999", "no cell meets"},
@@ -97,6 +104,8 @@ Test(annotations, faults) {
     output_of(
         "sed 1d types >short; sed 's/^c/S1_c/' meta.csv >renamed.csv; grep -v ^c7, meta.csv >gap.csv; "
         "(cat meta.csv; echo c0,B,0,1) >twice.csv; sed s/993/-1/ meta.csv >negative.csv");
+    output_of("awk '{print (NR > 1 ? NR - 2 \",\" : \",x\") $0}' renamed.csv >indexed.csv; "
+              "sed '1s/^/sample,barcode/; 2,$s/^/S1,/' renamed.csv >second.csv");
     for (int i = 0; i < COUNT(cases); i++)
         expect_refusal(1, formatted("m.tsv %s", cases[i][0]), cases[i][1]);
     expect_refusal(2, "m.tsv --groups meta.csv:type -o meta.csv", "would replace the input");

@@ -153,6 +153,8 @@ Test(hdf5, antibodies_among_the_genes) {
                     (int[GENES]){1}, GENES);
     H5close();
     expect_warning("a.h5ad", "--genes-where 'feature_types=Gene Expression'");
+    output_of("yes True | head -n 8 >all");
+    expect_warning("a.h5ad --genes-where all=True", "are not genes");
     cr_assert_str_eq(EDGES("a.h5ad --genes-where 'feature_types=Gene Expression'"),
                      output_of("sed 2d m.tsv | gpuk-pidc - -q -o -"));
 }
@@ -198,7 +200,7 @@ Test(hdf5, a_missing_filter_is_named) {
 
 Test(hdf5, faults) {
     const char *files[][2] = {{"index.h5", "a sparse index is out"},
-                              {"huge.h5", "huge.h5: X needs 4000000.0 GB"},
+                              {"huge.h5", "huge.h5: X needs 4000000.00 GB"},
                               {"many.h5", "past the limit"},
                               {"names.h5", "gene_names has 8 entries, but the matrix needs 9"},
                               {"nan.h5", "nan.h5, gene G2, cell 3: the value is NaN"},

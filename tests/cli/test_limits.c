@@ -32,6 +32,19 @@ BACKEND_TEST(limits, a_refusal_gives_a_limit_that_works) {
                  "%s", limit);
 }
 
+Test(limits, the_limit_that_is_named_does_for_every_group) {
+    save_counts(20, 3000);
+    output_of("seq 3000 | awk '{print $1 <= 60 ? \"few\" : \"many\"}' >groups");
+    const char *run =
+        "gpuk-pidc c.npy -q --backend cpu --discretizer uniform_count --groups groups "
+        "--per-group -o {group}.tsv --report r.json --memory-limit";
+    const char *advice = strstr(shell("%s 1K", run).err, "give --memory-limit ");
+    char limit[16] = "";
+    cr_assert(advice && sscanf(advice, "give --memory-limit %15[0-9.KMG]", limit) == 1);
+    output_of("%s %s", run, limit);
+    cr_assert_str_eq(output_of("grep -o '[a-z][a-z]*\\.tsv' r.json"), "few.tsv\nmany.tsv\n");
+}
+
 Test(limits, the_address_space_bounds_the_host) {
     if (shell("ulimit -v 1000000; gpuk-pidc --version").status != 0)
         cr_skip_test("this build cannot start under ulimit -v");
@@ -39,7 +52,7 @@ Test(limits, the_address_space_bounds_the_host) {
     const outcome run = shell("ulimit -v 1000000; gpuk-pidc c.npy --backend cpu -o e.tsv");
     cr_assert_eq(run.status, 1);
     expect_words(run.err, "a network of 12000 genes");
-    expect_words(run.err, "this machine has 1.0 GB");
+    expect_words(run.err, "this machine has 1.02 GB");
 }
 
 Test(limits, falling_back_to_the_cpu_is_a_warning) {

@@ -9,7 +9,7 @@ Test(lists, the_column_of_genes_is_found) {
         "\"x\"\n\"1\" \"G3\"\n\"2\" \"G6\"\n",
         "# regulators, of 2019\nG3\nG6\n",
         "target\tTF\nG0\tG3\nG1\tG6\nG2\tG6\n",
-        "G3\tG0\nG6\tG1\n",
+
         "Table S1,,\nnote,symbol,family\n\"two\nlines, \"\"quoted\"\"\",G3,a\n5\" long,G6,b\n",
         "E3|G3\nE6|G6\n",
         "sep=:\nE3:G3\nE6:G6\n",
@@ -22,6 +22,14 @@ Test(lists, the_column_of_genes_is_found) {
         save("list", tables[i]);
         cr_assert_str_eq(EDGES("m.tsv --regulators list"), want, "%s", tables[i]);
     }
+}
+
+Test(lists, names_in_other_columns_get_a_warning) {
+    save("clean", "G3\nG6\n");
+    save("wrapped", "G3, G0, G2\nG6, G1\n");
+    expect_warning("m.tsv --regulators wrapped", "only column 1 is read");
+    cr_assert_str_eq(shell("gpuk-pidc m.tsv -o - --regulators wrapped").out,
+                     EDGES("m.tsv --regulators clean"));
 }
 
 Test(lists, row_numbers_never_pass_for_genes) {
@@ -51,6 +59,9 @@ Test(lists, the_columns_of_a_truth_are_found) {
         {"t.tsv", "# made in 2019\n#Target\tRegulator\nG1\tG0\nG2\tG0\nG7\tG3\n"},
         {"t.txt", "G0|G1\nG0|G2\nG3|G7\n"},
         {"t.txt", "E0;G0;E1;G1;0,5\nE0;G0;E2;G2;0,5\nE3;G3;E7;G7;0,5\n"},
+        {"t.tsv",
+         "#node1\tnode2\tneighborhood\tscore\nG0\tG1\t0\t0.9\nG0\tG2\t0.1\t0.9\nG3\tG7\t0\t0.8\n"},
+        {"t.csv", "source,target,is_inhibition\nG0,G1,0\nG0,G2,1\nG3,G7,0\n"},
         {"t.SIF", "G0 pp G1 G2\nG4\nG3 pd G7\n"},
         {"t.txt", "G0\tbinds to\tG1\tG2\nG3\tbinds to\tG7\n"},
     };

@@ -59,6 +59,12 @@ Test(market, layouts_of_other_programs) {
         {"sed -i '1s/^/gene_id\\tgene_symbol\\ttype\\n/' features.tsv; sed -i '1s/^/x\\n/' barcodes.tsv",
          "y"},
         {"sed -i 's/\\t/ /g' features.tsv", "y"},
+        {"(printf 'gene\\tfeature_types\\n'; cut -f2,3 features.tsv) >genes.tsv; rm features.tsv",
+         "y"},
+        {"(echo ,n_cells,feature_types,hv; sed 's/^[^\\t]*\\t//; s/\\t/,7,/; s/$/,True/' features.tsv) >genes.csv; rm features.tsv",
+         "y"},
+        {"mv matrix.mtx S2_matrix.mtx; mv barcodes.tsv S2_barcode.tsv; cp features.tsv S2_gene.tsv; sed -i s/G/H/ features.tsv",
+         "y/S2_matrix.mtx"},
         {"awk '{print NR \"\\t\" $0}' features.tsv >genes.txt; rm features.tsv", "y"},
         {"sed -i 's/ /\\t/g; s/$/\\r/' matrix.mtx", "y"},
         {"awk 'NR < 3; NR == 3 {print $1, $2, 2 * $3} NR > 3 {print $1, $2, $3 + 1; print $1, $2, -1}' "
@@ -113,6 +119,8 @@ Test(market, several_samples_are_listed) {
     cr_assert_str_eq(EDGES("y/S10_matrix.mtx"), EDGES("m.tsv | tr G H"));
     output_of("rm y/S10_features.tsv");
     expect_warning("y/S10_matrix.mtx", "so the genes are numbered");
+    output_of("cp y/S1_* x");
+    expect_warning("x", "x/S1_matrix.mtx looks like another sample");
 }
 
 Test(market, no_output_replaces_one_of_its_files) {

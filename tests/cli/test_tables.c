@@ -44,6 +44,7 @@ Test(tables, columns_that_annotate_the_genes) {
         {"g\\tentrezgene_id\\tgene length (bp)", "$1 OFS NR OFS 900", "", "gene length (bp)"},
         {"Geneid\\tChr\\tStart\\tEnd\\tStrand\\tLength", "$1 \"\\t1;1\\t5;9\\t7;12\\t+;+\\t\" NR",
          "", "5 column(s) that annotate the genes: Chr, Start, End, Strand, Length"},
+        {"g\\tpercentage_gene_gc_content", "$1 OFS 40.5", "", ": percentage_gene_gc_content"},
         {"g\\tscore\\tnote", "$1 \"\\t0.5\\tkinase, putative\"", "", ": score, note"},
         {"id\\tgene_name", "\"E\" NR OFS $1", "--gene-names gene_name", "the genes: id"},
         {"\\tsymbol", "(NR - 2) OFS $1", "", "the genes: 1"},
@@ -64,6 +65,13 @@ Test(tables, a_cell_with_a_known_title_can_be_kept) {
     cr_assert_str_eq(EDGES("times.tsv --annotation-columns 1"), EDGES("m.tsv"));
 }
 
+Test(tables, what_may_be_annotation_gets_a_warning) {
+    output_of("sed '1s/c119/Length/' m.tsv >last.tsv; %s m.tsv >gaps.tsv",
+              annotated("\\tgene", "3 * NR OFS $1"));
+    expect_warning("last.tsv", "the last column, Length, is taken as data");
+    expect_warning("gaps.tsv", "for names, use --gene-names gene");
+}
+
 Test(tables, a_gene_without_a_symbol_takes_its_id) {
     output_of("%s m.tsv >other.tsv",
               annotated("id\\tsymbol", "\"E\" NR OFS (NR == 3 ? \"NA\" : $1)"));
@@ -79,5 +87,9 @@ Test(tables, cells_in_rows_with_annotation_and_counters) {
         "%s t.tsv >other.tsv; echo G3 >genes",
         annotated("fov\\tcell_ID", "1 OFS NR"));
     expect_left_out("other.tsv --transpose", "m.tsv", "annotate the cells: cell_ID");
+    output_of(
+        "%s t.tsv | sed 1s/G0/IDS/ >other.tsv; sed s/G0/IDS/ m.tsv >twin.tsv",
+        annotated("cell\\tpercent.mt\\tn_genes_by_counts\\tleiden", "$1 OFS 2.5 OFS NR OFS 3"));
+    expect_left_out("other.tsv --transpose", "twin.tsv", "percent.mt, n_genes_by_counts, leiden");
     expect_refusal(1, "t.tsv --genes genes", "G3 is read as a cell, so see --transpose");
 }

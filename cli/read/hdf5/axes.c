@@ -92,12 +92,20 @@ bool name_genes(frames *f) {
     return is_sound(a->scope);
 }
 
+static bool is_chosen_by(archive *a, const char *title) {
+    const name_list *conditions = &a->in->options.gene_conditions;
+    const char *start = text_in(a->scope, "%s=", title);
+    for (int64_t i = 0; i < conditions->count; i++)
+        if (starts_with(name_at(conditions, i), start)) return true;
+    return false;
+}
+
 void warn_of_other_features(frames *f) {
     archive *a = f->archive;
     const name_list titles = titles_of_frame(a, &f->of[OF_GENES]);
-    for (int64_t i = 0; i < titles.count && !a->in->options.chooses_by_column; i++) {
+    for (int64_t i = 0; i < titles.count; i++) {
         const char *title = name_at(&titles, i), *gene_type = "Gene Expression";
-        if (!is_made_of(title, WORDS("type", "types", "modality"), WORDS("feature"))) continue;
+        if (!is_feature_type_title(title) || is_chosen_by(a, title)) continue;
         const name_list types = read_frame_column(a, &f->of[OF_GENES], title);
         name_list others = {.owner = a->scope};
         for (int64_t gene = 0; gene < types.count; gene++) {

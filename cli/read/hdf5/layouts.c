@@ -22,6 +22,7 @@ static bool open_anndata(frames *f, const char *root) {
                                       : text_in(a->scope, "%sX", start);
     if (!has(a, name)) return refuse_matrix(a, root, name);
     if (!open_cells_by_genes(a, name)) return false;
+    a->in->out.is_raw = options->raw;
     a->in->out.has_raw = !options->raw && has(a, text_in(a->scope, "%sX", raw));
     f->of[OF_GENES] = anndata_frame(a, text_in(a->scope, "%svar", start), a->in->out.genes);
     f->of[OF_CELLS] = anndata_frame(a, inside(a, root, "obs"), a->in->out.cells);
