@@ -12745,8 +12745,14 @@ GPUK_IMPL_INLINE double gpuk_impl_deviation(const gpuk_impl_delong_job *job, int
     const gpuk_curve_metrics *all = &job->curves[side].metrics;
     const gpuk_curve_point *points = job->points[side], none = {0, 0, 0};
     int64_t step = 0;
-    for (int64_t left = job->curves[side].point_count; left > 1; left -= left / 2)
+    for (int64_t left = job->curves[side].point_count; left > 1; left -= left / 2) {
+#ifndef __CUDA_ARCH__ /* A core would wait for each point in turn, so it fetches both next ones.   \
+                       */
+        __builtin_prefetch(points + step + left / 4);
+        __builtin_prefetch(points + step + left / 2 + left / 4);
+#endif
         step += points[step + left / 2].threshold >= score ? left / 2 : 0;
+    }
     const gpuk_curve_point through = points[step], before = step ? points[step - 1] : none;
     const double placement = label ? 1 - (before.fp + through.fp) / (2 * all->negatives)
                                    : (before.tp + through.tp) / (2 * all->positives);

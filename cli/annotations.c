@@ -140,6 +140,11 @@ static void find_groups(reader *in, const name_list *sources, annotations *made)
                  name_at(sources, i), missing);
         cross_groups(&column, groups, &made->group_names);
     }
+    if (made->group_names.count > GREATER(made->cells / 3, 20))
+        warn("--groups: there are %" PRId64 " for %" PRId64
+             " cells, and pairs are compared only within one; "
+             "cut a measurement into a few levels first",
+             made->group_names.count, made->cells);
     made->group_sizes = NEW(int64_t, made->group_names.count);
     for (int64_t cell = in->cells, kept = made->cells; cell-- > 0;) {
         groups[cell] = !made->kept_cells || made->kept_cells[cell] ? groups[--kept] : -1;

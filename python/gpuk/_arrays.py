@@ -185,6 +185,9 @@ def _view(value: Any, name: str) -> Array:
         return CupyArray(value)
     if np.ma.isMaskedArray(value) and np.ma.is_masked(value):
         raise ValueError(f"{name} has masked values: fill or drop them first")
+    if is_a(value, "pandas", "DataFrame") and all(kind.kind in "biuf" for kind in value.dtypes):
+        values = value.to_numpy()  # Nullable columns come as objects.
+        return Array(value.to_numpy(float, na_value=np.nan) if values.dtype == object else values)
     if isinstance(value, np.ndarray) or not hasattr(value, "__dlpack_device__"):
         return Array(np.asarray(value))
     if value.__dlpack_device__()[0] != _DLPACK_CUDA:

@@ -5,8 +5,6 @@ from __future__ import annotations
 import os
 import re
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -16,6 +14,7 @@ import pandas as pd
 from ._arrays import array, is_a
 from ._column_files import read_column, split_source
 from ._library import warn
+from ._name_files import read_names
 
 Mask = npt.NDArray[np.bool_]
 POSIX_CLASSES = {
@@ -79,24 +78,31 @@ def _compiled(expression: str | re.Pattern[str]) -> re.Pattern[str]:
     return re.compile(expression)
 
 
-@dataclass
 class Axis:
-    noun: str  # "gene" or "cell".
-    table: pd.DataFrame  # The annotations, with the names as its index.
+    def __init__(self, noun: str, table: pd.DataFrame, is_numbered: bool) -> None:
+        self.noun = noun  # "gene" or "cell".
+        self.table = table  # The user's annotations, which may gain columns or change their order.
+        self.index = table.index  # As it was, in the matrix's order.
+        self.names = table.index
+        self.is_numbered = is_numbered  # The matrix has no names, so its numbers are ours.
 
-    @property
-    def names(self) -> pd.Index:
-        return self.table.index
+    def _aligned(self, source: pd.Series, keyword: str) -> pd.Series:
+        indices = (self.names, self.index)
+        if self.is_numbered or any(source.index.equals(index) for index in indices):
+            return source
+        for index in indices:
+            if source.index.is_unique and index.isin(source.index).all():
+                return source.reindex(index)
+        if not any(isinstance(index, pd.RangeIndex) for index in (source.index, self.names)):
+            raise ValueError(f"{keyword}: its index must name each {self.noun} once")
+        return source
 
     def column(self, source: Any, keyword: str) -> pd.Series:
         """A value for each, from a column's name, a file or an array. A Series goes by its names."""
         if isinstance(source, (str, os.PathLike)):
             return self._column_named(os.fspath(source), keyword)
-        if isinstance(source, pd.Series) and not source.index.equals(self.names):
-            if source.index.is_unique and self.names.isin(source.index).all():
-                return source.reindex(self.names)
-            if not any(isinstance(index, pd.RangeIndex) for index in (source.index, self.names)):
-                raise ValueError(f"{keyword}: its index must name each {self.noun} once")
+        if isinstance(source, pd.Series):
+            source = self._aligned(source, keyword)
         source = _on_host(source, keyword)
         if np.shape(source) != self.names.shape:
             raise ValueError(
@@ -107,7 +113,7 @@ class Axis:
 
     def _column_named(self, source: str, keyword: str) -> pd.Series:
         if source in self.table.columns:
-            return self.table[source]
+            return self.column(self.table[source], keyword)
         if file := split_source(source):
             try:
                 return read_column(*file, self.names)
@@ -124,13 +130,17 @@ class Axis:
         if isinstance(wanted, os.PathLike) or (
             isinstance(wanted, str) and wanted not in self.names and os.path.isfile(wanted)
         ):
-            lines = Path(wanted).read_text(encoding="utf-8-sig").splitlines()
-            names = (re.split("[\t,]", line)[0].strip(' "') for line in lines if line.strip())
-            return self._named(pd.Index(list(names)), self.names.astype(str), keyword)
+            texts = self.names.astype(str)
+            return self._named(pd.Index(read_names(os.fspath(wanted), set(texts))), texts, keyword)
+        if isinstance(wanted, str) and wanted not in self.names:
+            raise ValueError(
+                f"{keyword} names no {self.noun} and no file; their names are {some(self.names)}"
+            )
         listed = pd.Index(
             wanted if hasattr(wanted, "__array__") and np.ndim(wanted) else _several(wanted)
         )
-        if listed.inferred_type == "boolean":
+        is_full = listed.inferred_type == "integer" and len(listed) == len(self.names) > 2
+        if listed.inferred_type == "boolean" or (is_full and listed.isin((0, 1)).all()):
             return np.array(self.column(wanted, keyword).fillna(False), dtype=bool)
         if listed.inferred_type == "integer" and self.names.inferred_type != "integer":
             return self._named(listed, pd.RangeIndex(len(self.names)), keyword)
@@ -208,6 +218,11 @@ class Axis:
                 warn(f"groups: {missing} {self.noun}(s) have no group, and form one")
             numbers = pd.factorize(numbers * (len(known) + 1) + codes + 1)[0]
         firsts = np.unique(numbers, return_index=True)[1]
+        if len(firsts) > max(len(numbers) / 3, 20):
+            warn(
+                f"groups: there are {len(firsts)} for {len(numbers)} cells, and pairs are compared "
+                "only within one; cut a measurement into a few levels first"
+            )
         values = [
             ["NA" if pd.isna(v) else v for v in column.iloc[firsts].tolist()] for column in columns
         ]

@@ -60,6 +60,8 @@ def _unique(names: pd.Index) -> pd.Index:
 def open_input(data: Any, given: Given) -> Input:
     if isinstance(data, (str, os.PathLike)):
         raise TypeError("the data is a path: open it first, as by anndata.read_h5ad(path, 'r')")
+    if hasattr(data, "obs_names") and not hasattr(data, "obs"):
+        raise TypeError("give the whole AnnData, with raw=True")
     has_unused_raw = False
     if hasattr(data, "obs_names"):
         values, var = _from_anndata(data, given)
@@ -77,11 +79,13 @@ def open_input(data: Any, given: Given) -> Input:
         matrix.by_cell = not matrix.by_cell
         tables.reverse()
 
-    cells, genes = Axis("cell", tables[0]), Axis("gene", tables[1])
+    is_numbered = not hasattr(data, "obs_names") and not isinstance(data, pd.DataFrame)
+    cells, genes = Axis("cell", tables[0], is_numbered), Axis("gene", tables[1], is_numbered)
     names = genes.names.to_flat_index()
     if given.has("gene_names"):
         names = pd.Index(genes.column(given["gene_names"], "gene_names").to_numpy())
-    genes.table = genes.table.set_axis(_unique(names))
+        genes.is_numbered = False
+    genes.names = _unique(names)
     if re.search("[ACGT]{12}", str(names[0])):
         hint = "leave out" if given.has("transpose") else "use"
         warn(f"the first gene, {names[0]}, looks like a cell's barcode; if so, {hint} transpose")

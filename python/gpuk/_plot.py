@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
-from ._library import integer
+from ._library import integer, warn
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -78,9 +78,10 @@ def plot(
     if not {"gene1", "gene2", "weight"} <= set(getattr(edges, "columns", ())) or edges.empty:
         raise ValueError("edges must be a DataFrame with gene1, gene2, weight and at least one row")
     shown = edges.nlargest(integer(top, "top", 1), "weight")
-    if regulators is None:
-        regulators = edges.attrs.get("regulators", ())
-    marked = {regulators} if isinstance(regulators, str) else set(regulators)
+    given = edges.attrs.get("regulators", ()) if regulators is None else regulators
+    marked = {given} if isinstance(given, str) else set(given)
+    if regulators is not None and marked and not edges[["gene1", "gene2"]].isin(marked).any().any():
+        warn("regulators names no gene of the edges")
     pairs = list(zip(shown["gene1"], shown["gene2"], strict=True))
     places = _lay_out(pairs, seed)
     if ax is None:

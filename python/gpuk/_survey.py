@@ -121,7 +121,12 @@ def survey(source: Input, given: Given, context: c.gpuk_context, watch: Watch) -
         _warn_of_scale(source, guess.scale)
     if any(fields.values()):
         masks = {"kept_cells": cells.ctypes.data, "kept_genes": genes.ctypes.data}
-        _run(source, context, watch, **fields, **masks)
+        try:
+            _run(source, context, watch, **fields, **masks)
+        except ValueError as error:
+            if "neither counts" not in str(error):
+                raise
+            raise ValueError(f"{error}; try raw=True, layer, or top_variable") from None
 
     if not genes.any():
         raise ValueError(f"no gene is nonzero in {given['min_cells']} cells; lower min_cells")

@@ -189,3 +189,31 @@ def test_what_is_undefined_warns():
 def test_bad_input_is_named(name, truth, said, options, words):
     with pytest.raises(ValueError, match=words):
         getattr(metrics, name)(truth, said, **options)
+
+
+def test_labels_of_weight_zero_still_say_what_the_classes_are(place):
+    truth, weights = np.array([1, 2, 3, 3]), np.array([1.0, 1, 0, 0])
+    scores = 0.1 + 0.7 * np.eye(3)[truth - 1]
+    loss = metrics.log_loss(place(truth), place(scores), sample_weight=place(weights))
+    assert loss == pytest.approx(-np.log(0.8))
+    signs = place(np.array([-1, 1]))
+    matrix = metrics.confusion_matrix(signs, signs, sample_weight=[0, 1])
+    assert matrix.tolist() == [[0, 0], [0, 1]]
+
+
+def test_what_scikit_learn_finds_ambiguous_is_refused():
+    for curve in (metrics.roc_curve, metrics.precision_recall_curve):
+        with pytest.raises(ValueError, match="pos_label"):
+            curve([1, 1, 2, 2], [0.1, 0.2, 0.8, 0.9])
+    with pytest.raises(ValueError, match="pos_label"):
+        metrics.brier_score_loss(["case", "control"], [0.9, 0.1])
+    with pytest.raises(ValueError, match="pos_label"):
+        metrics.f1_score(["a", "a"], ["a", "a"])
+    names = ["cat", "dog", "ant"]
+    with pytest.raises(ValueError, match="sorted order"):
+        metrics.roc_auc_score(names, np.eye(3), multi_class="ovr", labels=names)
+
+
+def test_nullable_columns_are_numbers():
+    table = pd.DataFrame({"a": [1, 2], "b": [3, 5]}, dtype="Int64")
+    assert metrics.mean_squared_error(table, [[1, 3], [2, 3]]) == 1

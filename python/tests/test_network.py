@@ -1,5 +1,6 @@
 """gpuk.network's results and keywords."""
 
+import gzip
 import json
 
 import gpuk
@@ -237,3 +238,42 @@ def test_counts_with_a_few_halves_get_a_warning():
     values["G0"] = np.resize([1, 0.5], len(values))
     with pytest.warns(UserWarning, match="300 cell.s. hold whole counts"):
         gpuk.network(values, depth="sum")
+
+
+LISTS = {
+    "one row": "G3, G6\n",
+    "titled": "target,TF\nG0,G3\nG1,G6\n",
+    "indexed": "# regulators, of 2019\n,id,symbol\n0,E3,G3\n4,E6,G6\n",
+    "R's": '"x"\n"1" "G3"\n"2" "G6"\n',
+}
+
+
+@pytest.mark.parametrize("layout", LISTS)
+def test_a_list_is_read_from_its_column_of_names(layout, tmp_path):
+    (tmp_path / "list.gz").write_bytes(gzip.compress(LISTS[layout].encode()))
+    edges = gpuk.network(FRAME, regulators=tmp_path / "list.gz")
+    assert edges.attrs["regulators"] == ["G3", "G6"]
+
+
+def test_a_mask_may_be_of_zeros_and_ones():
+    edges = gpuk.network(FRAME, regulators=FRAME.columns.isin(["G3", "G6"]).astype(int))
+    assert edges.attrs["regulators"] == ["G3", "G6"]
+
+
+def test_a_series_goes_by_position_where_cells_have_no_names():
+    shuffled = OBS.kind.set_axis(np.random.default_rng(0).permutation(len(OBS)))
+    values = FRAME.to_numpy()
+    assert_same(gpuk.network(values, groups=shuffled), gpuk.network(values, groups=list(OBS.kind)))
+
+
+def test_resident_genes_follow_obs_when_it_is_sorted():
+    data = annotated()
+    with gpuk.Genes(data) as genes:
+        want = genes.network(groups="kind")
+        data.obs.sort_values("kind", inplace=True)
+        assert_same(genes.network(groups="kind"), want)
+
+
+def test_a_measurement_as_groups_gets_a_warning():
+    with pytest.warns(UserWarning, match="300 for 600 cells"):
+        gpuk.network(FRAME, groups=np.arange(600) // 2)

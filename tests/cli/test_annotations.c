@@ -71,6 +71,11 @@ Test(annotations, cells_without_a_group_form_one) {
                      EDGES("m.tsv --groups types"));
 }
 
+Test(annotations, a_measurement_as_groups_gets_a_warning) {
+    output_of("seq 0 119 | awk '{print int($1 / 2)}' >pairs");
+    expect_warning("m.tsv --groups pairs", "there are 60 for 120 cells");
+}
+
 Test(annotations, conditions) {
     save_metadata();
     cr_assert_str_eq(EDGES("m.tsv --where meta.csv:type=B --where meta.csv:batch=1.0"),

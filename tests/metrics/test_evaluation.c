@@ -92,3 +92,23 @@ Test(evaluation, bad_arguments_are_named) {
     cr_assert(gpuk_classes_workspace(&(gpuk_classes_args){.top_k = -1}) == 0);
 #endif
 }
+
+static bool until_late(void *user, const char *stage, double share) {
+    (void)user, (void)stage;
+    return share < 0.5;
+}
+
+Test(evaluation, concordance_can_be_cancelled_while_it_counts) {
+    enum { ROWS = 270000 };
+    float *times = NEW(float, ROWS), *events = NEW(float, ROWS);
+    for (int i = 0; i < ROWS; i++) times[i] = (float)i, events[i] = 1;
+    gpuk_concordance_metrics metrics = {.index = 7};
+    const gpuk_concordance_args args = {.times.values = times,
+                                        .events.values = events,
+                                        .risks.values = times,
+                                        .count = ROWS,
+                                        .metrics = &metrics};
+    EXPECT_ERROR(GPUK_CANCELLED, "concordance",
+                 gpuk_concordance_cpu(&(gpuk_context){.progress = until_late}, &args));
+    cr_assert(metrics.index == 7);
+}

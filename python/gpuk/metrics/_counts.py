@@ -55,9 +55,13 @@ class Counts:
         largest: list[Any] = [task.truth.largest(), said.largest(), *wanted]
         if all(isinstance(label, int) and 0 <= label < _FEW_CLASSES for label in largest):
             task.names = list(range(max(1, *largest) + 1))
-            with contextlib.suppress(InvalidSamples):  # A label may be negative.
-                return self._count(task.samples(), task.site.typed(said.values))
-        task.names = in_order(task.truth.names() | said.names() | set(wanted))
+            if task.would_notice(task.truth) and task.would_notice(said):
+                with contextlib.suppress(InvalidSamples):  # A label may be negative.
+                    return self._count(task.samples(), task.site.typed(said.values))
+        found = in_order(task.truth.names() | said.names())
+        if found and any(isinstance(label, str) != isinstance(found[0], str) for label in wanted):
+            raise ValueError(f"pos_label or labels has {wanted}, but the labels are {found[:9]}")
+        task.names = in_order({*found, *wanted})
         classes = numbered(task.names)
         samples = task.samples(task.truth.encoded(classes))
         return self._count(samples, task.site.typed(said.encoded(classes)))

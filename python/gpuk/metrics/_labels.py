@@ -56,6 +56,15 @@ class Labels:
         with self.values.selected():
             return int(self.values.data.max())
 
+    def are_below(self, classes: int) -> bool:
+        """Whether all that count are from 0 to `classes` - 1."""
+        with self.values.selected():
+            values = self.values.packed("float64").data
+            outside = (values < 0) | (values >= classes)
+            if self.ignored is not None:
+                outside &= values != float(self.ignored)
+            return not outside.any()
+
     def encoded(self, classes: dict[Any, int], otherwise: int = UNKNOWN) -> Array:
         labels, places = self._split()
         table = [MASKED if self._is_masked(x) else classes.get(x, otherwise) for x in labels]

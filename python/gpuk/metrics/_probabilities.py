@@ -6,9 +6,10 @@ from typing import Any
 
 from .. import _header as c
 from .._arrays import array
-from .._library import integer
+from .._library import integer, warn
 from .._together import Results
 from ._classes import share_or_total
+from ._labels import in_order, listed
 from ._task import Task, require_valid
 
 _RULE = "probabilities must be in [0, 1], labels their classes, and weights finite and not negative"
@@ -23,7 +24,15 @@ def _metrics(task: Task, labels: Any, pos_label: Any = None, bins: int = 0) -> A
         require_valid(metrics["counts"]["invalid"], _RULE)
         return metrics
 
+    if labels is not None and listed(labels) != (ordered := in_order(set(listed(labels)))):
+        warn(f"the columns are taken in the sorted order of the labels, {ordered}")
+        labels = ordered
     return task.score(metric, labels, pos_label)
+
+
+def _require_positive(task: Task, pos_label: Any) -> None:
+    if task.columns == 1 and pos_label is None and not task.truth.numeric:
+        raise ValueError("the labels are text, so say which is positive, by pos_label")
 
 
 def _task(y_true: Any, y_proba: Any, sample_weight: Any, ignore_index: int | None) -> Task:
@@ -69,6 +78,7 @@ def brier_score_loss(
     if scale_by_half not in ("auto", True, False):
         raise ValueError(f"scale_by_half is {scale_by_half!r}, but must be 'auto', True or False")
     task = _task(y_true, y_proba, sample_weight, ignore_index)
+    _require_positive(task, pos_label)
     score = float(_metrics(task, labels, pos_label)["brier"])
     if scale_by_half == "auto":
         return score
@@ -88,4 +98,5 @@ def calibration_error(
     """Over equal bins of confidence, the sum of each one's share times |accuracy - confidence|."""
     bins = integer(n_bins, "n_bins", 1, c.GPUK_MAX_CALIBRATION_BINS)
     task = _task(y_true, y_proba, sample_weight, ignore_index)
+    _require_positive(task, pos_label)
     return float(_metrics(task, labels, pos_label, bins)["calibration_error"])

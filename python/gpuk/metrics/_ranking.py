@@ -124,6 +124,8 @@ def _points(task: Task, pos_label: Any) -> tuple[Floats, Floats, Floats]:
         return points.read(int(count.numpy()[0]))
 
     points = task.score(metric, pos_label=1 if pos_label is None else pos_label)
+    if pos_label is None and not any(set(task.names) <= {other, 1} for other in (0, -1)):
+        raise ValueError(f"the labels are {task.names}, so say which is positive, by pos_label")
     if not len(points):
         raise ValueError("every sample is left out")
     # A GPU adds weights in a tree, so a sum can round to below the one before it.

@@ -92,18 +92,26 @@ class Task:
         that of the greater label."""
         found = self.truth.names()
         self.names = in_order(found if labels is None else set(listed(labels)))
+        if labels is not None and self.multiclass and listed(labels) != self.names:
+            raise ValueError(f"labels must be in the sorted order of the columns, {self.names}")
         if found - set(self.names):
             raise ValueError(f"y_true has {in_order(found - set(self.names))}, which labels lacks")
         if self.columns == 1 and pos_label is not None and len(self.names) <= 2:
             if len(self.names) == 2 and pos_label not in self.names:
                 raise ValueError(f"pos_label is {pos_label!r}, but the labels are {self.names}")
             return self.truth.encoded({pos_label: 1}, otherwise=0)
+        if self.columns == 1 and len(self.names) != 2:
+            raise ValueError(f"one column of scores needs 2 classes, not {len(self.names)} classes")
         if len(self.names) != max(self.columns, 2):
             raise ValueError(
                 f"there are {len(self.names)} classes, but the scores have {self.columns} column(s)"
                 "; if y_true lacks some classes, name them all in labels"
             )
         return self.truth.encoded(numbered(self.names))
+
+    def would_notice(self, labels: Labels) -> bool:
+        """Whether the library would refuse labels that are no classes: it passes weights of 0."""
+        return self.weights is None or labels.are_below(len(self.names))
 
     def score(
         self, metric: Callable[[c.gpuk_samples], T], labels: Any = None, pos_label: Any = None
@@ -119,7 +127,8 @@ class Task:
 
         if self.multilabel:
             return attempt(None if self.truth.numeric else self.truth.encoded({0: 0, 1: 1}))
-        if self.truth.numeric and labels is None and pos_label in (None, 1):
+        is_plain = self.truth.numeric and labels is None and pos_label in (None, 1)
+        if is_plain and self.would_notice(self.truth):
             try:
                 return attempt(None)
             except InvalidSamples:

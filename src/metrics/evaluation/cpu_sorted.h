@@ -129,11 +129,15 @@ static inline void gpuk_impl_add_risks(gpuk_impl_risk_set *set, const gpuk_impl_
 }
 
 /* From the latest time back, so that the set holds whoever outlasted each event. */
-static inline void gpuk_impl_count_concordant(gpuk_impl_risk_set *set,
+static inline void gpuk_impl_count_concordant(gpuk_impl_call *call, gpuk_impl_risk_set *set,
                                               const gpuk_impl_keyed *by_time,
                                               gpuk_concordance_metrics *metrics) {
-    for (int64_t end = metrics->counts.used, first = end; end > 0; end = first) {
+    const int64_t used = metrics->counts.used;
+    for (int64_t end = used, first = end; end > 0; end = first) {
         while (first > 0 && by_time[first - 1].key == by_time[end - 1].key) first--;
+        if (first >> 18 != end >> 18 &&
+            !gpuk_impl_progress(call, "concordance", 1 - 0.5 * (double)end / (double)used))
+            return;
         gpuk_impl_add_risks(set, by_time + first, end - first, 0);
         for (int64_t i = first; i < end; i++) {
             if (by_time[i].tag % 2 == 0) continue;
@@ -162,6 +166,7 @@ static inline void gpuk_impl_concordance_on_cpu(gpuk_impl_call *call,
     }
     const int64_t used = metrics.counts.used;
     const gpuk_impl_keyed *by_risk = gpuk_impl_sort_keyed(pairs, spare, used);
+    if (!gpuk_impl_progress(call, "concordance", 0.2)) return;
     gpuk_impl_risk_set set = {NULL, NULL, 0, 0};
     for (uint64_t i = 0, last_key = 0; i < (uint64_t)used; i++) {
         const gpuk_impl_keyed sample = by_risk[i];
@@ -170,13 +175,14 @@ static inline void gpuk_impl_concordance_on_cpu(gpuk_impl_call *call,
         pairs[i].key = gpuk_impl_order_key(gpuk_impl_element(args->times, (int64_t)sample.tag / 2));
         pairs[i].tag = 2 * (uint64_t)(set.ranks - 1) + sample.tag % 2;
     }
+    if (!gpuk_impl_progress(call, "concordance", 0.3)) return;
     const gpuk_impl_keyed *by_time = gpuk_impl_sort_keyed(pairs, spare, used);
     set.tree = GPUK_IMPL_NEW(call, uint32_t, 2 * set.ranks);
     if (!set.tree) return;
     memset(set.tree, 0, GPUK_IMPL_BYTES(uint32_t, 2 * set.ranks));
     set.of_rank = set.tree + set.ranks;
-    gpuk_impl_count_concordant(&set, by_time, &metrics);
-    *args->metrics = gpuk_impl_finish_concordance(metrics);
+    gpuk_impl_count_concordant(call, &set, by_time, &metrics);
+    if (gpuk_impl_running(call)) *args->metrics = gpuk_impl_finish_concordance(metrics);
 }
 
 #endif
