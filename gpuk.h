@@ -5067,16 +5067,19 @@ GPUK_IMPL_INLINE void gpuk_impl_set_lane(gpuk_impl_end_group *group, int lane,
 GPUK_IMPL_INLINE void gpuk_impl_offer_start(gpuk_impl_end_group *group, gpuk_impl_boundary start,
                                             int32_t k, int first, double *__restrict log_rates) {
     double exponents[GPUK_IMPL_ENDS], rests[GPUK_IMPL_ENDS];
+#pragma GCC unroll 1 /* Or gcc unrolls a loop over half of the lanes instead of vectorising it. */
     for (int lane = first; lane < GPUK_IMPL_ENDS; lane++) {
         const gpuk_impl_reduced_ratio rate =
             gpuk_impl_reduced_rate(start, gpuk_impl_lane_end(group, lane));
         exponents[lane] = rate.exponent;
         rests[lane] = rate.s;
     }
+#pragma GCC unroll 1
     for (int lane = first; lane < GPUK_IMPL_ENDS; lane++) {
         const gpuk_impl_reduced_ratio rate = {exponents[lane], rests[lane]};
         log_rates[lane] = gpuk_impl_log_reduced(rate);
     }
+#pragma GCC unroll 1
     for (int lane = first; lane < GPUK_IMPL_ENDS; lane++) {
         const gpuk_impl_boundary end = gpuk_impl_lane_end(group, lane);
         const double total =
@@ -5090,22 +5093,20 @@ GPUK_IMPL_INLINE void gpuk_impl_offer_start(gpuk_impl_end_group *group, gpuk_imp
 /* Narrows the rates of a start by the group's ends, and widens their holes by it. */
 GPUK_IMPL_INLINE gpuk_impl_rates gpuk_impl_challenge(gpuk_impl_end_group *group,
                                                      gpuk_impl_boundary start,
-                                                     gpuk_impl_rates known, int first_half,
+                                                     gpuk_impl_rates known, int first,
                                                      const double *log_rates, double margin) {
     int32_t low = known.low, high = known.high;
-    for (int half = first_half; half < 2; half++) {
-        const int first = half * GPUK_IMPL_HALF;
-        for (int lane = first; lane < first + GPUK_IMPL_HALF; lane++) {
-            const gpuk_impl_duel duel = gpuk_impl_duel_at_rate(
-                start, gpuk_impl_lane_end(group, lane), log_rates[lane], margin);
-            const int32_t its_low = duel.outer.low, its_high = duel.outer.high;
-            low = GPUK_IMPL_MAX(low, its_low);
-            high = GPUK_IMPL_MIN(high, its_high);
-            const gpuk_impl_rates hole = {group->hole_low[lane], group->hole_high[lane]};
-            const gpuk_impl_rates wider = gpuk_impl_widen_hole(hole, duel.inner);
-            group->hole_low[lane] = wider.low;
-            group->hole_high[lane] = wider.high;
-        }
+#pragma GCC unroll 1
+    for (int lane = first; lane < GPUK_IMPL_ENDS; lane++) {
+        const gpuk_impl_duel duel =
+            gpuk_impl_duel_at_rate(start, gpuk_impl_lane_end(group, lane), log_rates[lane], margin);
+        const int32_t its_low = duel.outer.low, its_high = duel.outer.high;
+        low = GPUK_IMPL_MAX(low, its_low);
+        high = GPUK_IMPL_MIN(high, its_high);
+        const gpuk_impl_rates hole = {group->hole_low[lane], group->hole_high[lane]};
+        const gpuk_impl_rates wider = gpuk_impl_widen_hole(hole, duel.inner);
+        group->hole_low[lane] = wider.low;
+        group->hole_high[lane] = wider.high;
     }
     const gpuk_impl_rates rates = {low, high};
     return rates;
@@ -5130,10 +5131,13 @@ GPUK_IMPL_INLINE int32_t gpuk_impl_prune_starts(const gpuk_impl_partition *p,
     for (int32_t i = kept; i < starts + GPUK_IMPL_ENDS; i++) {
         gpuk_impl_start start =
             i < starts ? p->alive[i] : gpuk_impl_new_start(group->first + i - starts);
-        start.rates =
-            gpuk_impl_challenge(group, gpuk_impl_boundary_at(p, start.boundary), start.rates,
-                                i - starts >= GPUK_IMPL_HALF - 1,
-                                p->log_rates[i < starts ? GPUK_IMPL_ENDS + i : i - starts], margin);
+        const gpuk_impl_boundary at = gpuk_impl_boundary_at(p, start.boundary);
+        const double *log_rates = p->log_rates[i < starts ? GPUK_IMPL_ENDS + i : i - starts];
+        if (i - starts < GPUK_IMPL_HALF - 1)
+            start.rates = gpuk_impl_challenge(group, at, start.rates, 0, log_rates, margin);
+        else
+            start.rates =
+                gpuk_impl_challenge(group, at, start.rates, GPUK_IMPL_HALF, log_rates, margin);
         if (i >= starts) {
             start.hole.low = group->hole_low[i - starts];
             start.hole.high = group->hole_high[i - starts];
@@ -6538,6 +6542,8 @@ typedef struct gpuk_impl_bit_index {
     gpuk_impl_bit_block *blocks;
 } gpuk_impl_bit_index;
 
+#define GPUK_IMPL_CACHED_CELLS 30000 /* Their block takes a second-level cache of 1 MB. */
+
 static inline int64_t gpuk_impl_bit_index_bytes(const gpuk_impl_table *table) {
     return table->stride / 8 * (table->cells + 1);
 }
@@ -6656,14 +6662,21 @@ GPUK_IMPL_INLINE void gpuk_impl_refill_parts(const gpuk_impl_bit_index *index,
         queue->column += part.count == left;
         queue->done = part.count == left ? 0 : queue->done + part.count;
     }
+    /* Memory gives a block faster in order than as the cells ask for it. If the cache has room, the
+     * next block comes in while this one is added, a few cells with each part. */
+    const int64_t cells = table->cells, fetched = members > cells ? cells : 0;
+    const bool ahead = cells < GPUK_IMPL_CACHED_CELLS;
+    const int64_t step = ahead ? fetched / GPUK_IMPL_MAX(queue->made, 1) + 1 : fetched;
     for (int64_t block = 0; block < blocks; block++) {
-        const gpuk_impl_bit_block *of_cell = index->blocks + block * (table->cells + 1);
-        /* Memory gives a block faster in order than as the cells ask for it. */
-        for (int64_t cell = 0; members > table->cells && cell < table->cells; cell += 2)
-            __builtin_prefetch(&of_cell[cell], 0, 2);
-        for (int64_t i = 0; i < queue->made; i++) {
+        const gpuk_impl_bit_block *of_cell = index->blocks + block * (cells + 1);
+        const gpuk_impl_bit_block *coming = index->blocks + (block + ahead) % blocks * (cells + 1);
+        for (int64_t i = 0, cell = 0; i < queue->made; i++) {
+            for (; cell < (i + 1) * step && cell < fetched; cell += 2)
+                __builtin_prefetch(&coming[cell], 0, 2);
             gpuk_impl_bit_block *sums = queue->planes + (i * blocks + block) * 8;
-            for (int line = 0; line < 4; line++) __builtin_prefetch(sums + 2 * line, 1);
+            const gpuk_impl_bit_block *later_sums =
+                ahead && i + 2 < queue->made ? sums + 16 * blocks : sums;
+            for (int64_t line = 0; line < 4; line++) __builtin_prefetch(later_sums + 2 * line, 1);
             gpuk_impl_add_part(of_cell, queue->parts[i], table->cells, sums);
         }
     }
@@ -7260,9 +7273,9 @@ static inline gpuk_impl_scoring_costs gpuk_impl_measure_on_cpu(gpuk_impl_run *ru
     const double parts = columns + (double)plan->members / GPUK_IMPL_PART_CELLS;
     const double refills = parts * columns / GPUK_IMPL_QUEUE_BYTES + 1;
     const double fetched = GPUK_IMPL_MIN(refills * table->cells, 2 * (double)plan->members);
+    const double addition = table->cells < GPUK_IMPL_CACHED_CELLS ? 1e-9 : 2.5e-9;
     costs.dense_seconds =
-        blocks * ((double)plan->members * (table->cells < 30000 ? 1e-9 : 2.5e-9) + fetched * 2e-9) +
-        parts * columns * 0.2e-9;
+        blocks * ((double)plan->members * addition + fetched * 2e-9) + parts * columns * 0.2e-9;
     costs.sparse_seconds = gpuk_impl_sparse_seconds(plan, gpuk_impl_slabs(table), 0.7e-9, 12e-9);
     return costs;
 }

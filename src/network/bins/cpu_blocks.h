@@ -50,16 +50,19 @@ GPUK_IMPL_INLINE void gpuk_impl_set_lane(gpuk_impl_end_group *group, int lane,
 GPUK_IMPL_INLINE void gpuk_impl_offer_start(gpuk_impl_end_group *group, gpuk_impl_boundary start,
                                             int32_t k, int first, double *__restrict log_rates) {
     double exponents[GPUK_IMPL_ENDS], rests[GPUK_IMPL_ENDS];
+#pragma GCC unroll 1 /* Or gcc unrolls a loop over half of the lanes instead of vectorising it. */
     for (int lane = first; lane < GPUK_IMPL_ENDS; lane++) {
         const gpuk_impl_reduced_ratio rate =
             gpuk_impl_reduced_rate(start, gpuk_impl_lane_end(group, lane));
         exponents[lane] = rate.exponent;
         rests[lane] = rate.s;
     }
+#pragma GCC unroll 1
     for (int lane = first; lane < GPUK_IMPL_ENDS; lane++) {
         const gpuk_impl_reduced_ratio rate = {exponents[lane], rests[lane]};
         log_rates[lane] = gpuk_impl_log_reduced(rate);
     }
+#pragma GCC unroll 1
     for (int lane = first; lane < GPUK_IMPL_ENDS; lane++) {
         const gpuk_impl_boundary end = gpuk_impl_lane_end(group, lane);
         const double total =
@@ -73,22 +76,20 @@ GPUK_IMPL_INLINE void gpuk_impl_offer_start(gpuk_impl_end_group *group, gpuk_imp
 /* Narrows the rates of a start by the group's ends, and widens their holes by it. */
 GPUK_IMPL_INLINE gpuk_impl_rates gpuk_impl_challenge(gpuk_impl_end_group *group,
                                                      gpuk_impl_boundary start,
-                                                     gpuk_impl_rates known, int first_half,
+                                                     gpuk_impl_rates known, int first,
                                                      const double *log_rates, double margin) {
     int32_t low = known.low, high = known.high;
-    for (int half = first_half; half < 2; half++) {
-        const int first = half * GPUK_IMPL_HALF;
-        for (int lane = first; lane < first + GPUK_IMPL_HALF; lane++) {
-            const gpuk_impl_duel duel = gpuk_impl_duel_at_rate(
-                start, gpuk_impl_lane_end(group, lane), log_rates[lane], margin);
-            const int32_t its_low = duel.outer.low, its_high = duel.outer.high;
-            low = GPUK_IMPL_MAX(low, its_low);
-            high = GPUK_IMPL_MIN(high, its_high);
-            const gpuk_impl_rates hole = {group->hole_low[lane], group->hole_high[lane]};
-            const gpuk_impl_rates wider = gpuk_impl_widen_hole(hole, duel.inner);
-            group->hole_low[lane] = wider.low;
-            group->hole_high[lane] = wider.high;
-        }
+#pragma GCC unroll 1
+    for (int lane = first; lane < GPUK_IMPL_ENDS; lane++) {
+        const gpuk_impl_duel duel =
+            gpuk_impl_duel_at_rate(start, gpuk_impl_lane_end(group, lane), log_rates[lane], margin);
+        const int32_t its_low = duel.outer.low, its_high = duel.outer.high;
+        low = GPUK_IMPL_MAX(low, its_low);
+        high = GPUK_IMPL_MIN(high, its_high);
+        const gpuk_impl_rates hole = {group->hole_low[lane], group->hole_high[lane]};
+        const gpuk_impl_rates wider = gpuk_impl_widen_hole(hole, duel.inner);
+        group->hole_low[lane] = wider.low;
+        group->hole_high[lane] = wider.high;
     }
     const gpuk_impl_rates rates = {low, high};
     return rates;
@@ -113,10 +114,13 @@ GPUK_IMPL_INLINE int32_t gpuk_impl_prune_starts(const gpuk_impl_partition *p,
     for (int32_t i = kept; i < starts + GPUK_IMPL_ENDS; i++) {
         gpuk_impl_start start =
             i < starts ? p->alive[i] : gpuk_impl_new_start(group->first + i - starts);
-        start.rates =
-            gpuk_impl_challenge(group, gpuk_impl_boundary_at(p, start.boundary), start.rates,
-                                i - starts >= GPUK_IMPL_HALF - 1,
-                                p->log_rates[i < starts ? GPUK_IMPL_ENDS + i : i - starts], margin);
+        const gpuk_impl_boundary at = gpuk_impl_boundary_at(p, start.boundary);
+        const double *log_rates = p->log_rates[i < starts ? GPUK_IMPL_ENDS + i : i - starts];
+        if (i - starts < GPUK_IMPL_HALF - 1)
+            start.rates = gpuk_impl_challenge(group, at, start.rates, 0, log_rates, margin);
+        else
+            start.rates =
+                gpuk_impl_challenge(group, at, start.rates, GPUK_IMPL_HALF, log_rates, margin);
         if (i >= starts) {
             start.hole.low = group->hole_low[i - starts];
             start.hole.high = group->hole_high[i - starts];

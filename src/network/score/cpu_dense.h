@@ -16,6 +16,8 @@ typedef struct gpuk_impl_bit_index {
     gpuk_impl_bit_block *blocks;
 } gpuk_impl_bit_index;
 
+#define GPUK_IMPL_CACHED_CELLS 30000 /* Their block takes a second-level cache of 1 MB. */
+
 static inline int64_t gpuk_impl_bit_index_bytes(const gpuk_impl_table *table) {
     return table->stride / 8 * (table->cells + 1);
 }
@@ -134,14 +136,21 @@ GPUK_IMPL_INLINE void gpuk_impl_refill_parts(const gpuk_impl_bit_index *index,
         queue->column += part.count == left;
         queue->done = part.count == left ? 0 : queue->done + part.count;
     }
+    /* Memory gives a block faster in order than as the cells ask for it. If the cache has room, the
+     * next block comes in while this one is added, a few cells with each part. */
+    const int64_t cells = table->cells, fetched = members > cells ? cells : 0;
+    const bool ahead = cells < GPUK_IMPL_CACHED_CELLS;
+    const int64_t step = ahead ? fetched / GPUK_IMPL_MAX(queue->made, 1) + 1 : fetched;
     for (int64_t block = 0; block < blocks; block++) {
-        const gpuk_impl_bit_block *of_cell = index->blocks + block * (table->cells + 1);
-        /* Memory gives a block faster in order than as the cells ask for it. */
-        for (int64_t cell = 0; members > table->cells && cell < table->cells; cell += 2)
-            __builtin_prefetch(&of_cell[cell], 0, 2);
-        for (int64_t i = 0; i < queue->made; i++) {
+        const gpuk_impl_bit_block *of_cell = index->blocks + block * (cells + 1);
+        const gpuk_impl_bit_block *coming = index->blocks + (block + ahead) % blocks * (cells + 1);
+        for (int64_t i = 0, cell = 0; i < queue->made; i++) {
+            for (; cell < (i + 1) * step && cell < fetched; cell += 2)
+                __builtin_prefetch(&coming[cell], 0, 2);
             gpuk_impl_bit_block *sums = queue->planes + (i * blocks + block) * 8;
-            for (int line = 0; line < 4; line++) __builtin_prefetch(sums + 2 * line, 1);
+            const gpuk_impl_bit_block *later_sums =
+                ahead && i + 2 < queue->made ? sums + 16 * blocks : sums;
+            for (int64_t line = 0; line < 4; line++) __builtin_prefetch(later_sums + 2 * line, 1);
             gpuk_impl_add_part(of_cell, queue->parts[i], table->cells, sums);
         }
     }

@@ -106,9 +106,9 @@ static inline gpuk_impl_scoring_costs gpuk_impl_measure_on_cpu(gpuk_impl_run *ru
     const double parts = columns + (double)plan->members / GPUK_IMPL_PART_CELLS;
     const double refills = parts * columns / GPUK_IMPL_QUEUE_BYTES + 1;
     const double fetched = GPUK_IMPL_MIN(refills * table->cells, 2 * (double)plan->members);
+    const double addition = table->cells < GPUK_IMPL_CACHED_CELLS ? 1e-9 : 2.5e-9;
     costs.dense_seconds =
-        blocks * ((double)plan->members * (table->cells < 30000 ? 1e-9 : 2.5e-9) + fetched * 2e-9) +
-        parts * columns * 0.2e-9;
+        blocks * ((double)plan->members * addition + fetched * 2e-9) + parts * columns * 0.2e-9;
     costs.sparse_seconds = gpuk_impl_sparse_seconds(plan, gpuk_impl_slabs(table), 0.7e-9, 12e-9);
     return costs;
 }
