@@ -2311,6 +2311,27 @@ static inline int gpuk_impl_digit_bits(int64_t count) {
     return count < 2048 ? 8 : GPUK_IMPL_DIGIT_BITS;
 }
 
+/* Moves each record to the next place of its digit. Single words go in fours, so that their loads
+ * need not wait for each other's stores; on an EPYC, eights are no faster. */
+static inline __attribute__((always_inline)) void
+gpuk_impl_deal_records(const uint64_t *records, int64_t count, int words, int shift, uint64_t mask,
+                       int64_t *place, uint64_t *dealt) {
+    enum { AT_ONCE = 4 };
+    int64_t i = 0;
+    for (; words == 1 && i + AT_ONCE <= count; i += AT_ONCE) {
+        uint64_t held[AT_ONCE];
+        int64_t to[AT_ONCE];
+        for (int k = 0; k < AT_ONCE; k++) held[k] = records[i + k];
+        for (int k = 0; k < AT_ONCE; k++) to[k] = place[held[k] >> shift & mask]++;
+        for (int k = 0; k < AT_ONCE; k++) dealt[to[k]] = held[k];
+    }
+    for (; i < count; i++) {
+        const uint64_t *record = records + i * words;
+        uint64_t *moved = dealt + place[*record >> shift & mask]++ * words;
+        for (int word = 0; word < words; word++) moved[word] = record[word];
+    }
+}
+
 /* Sorts records of `words` words by the bits of their first word from `low_bit` up. `spare` is as
  * large as `records`; the result is in whichever of the two is returned. */
 static inline __attribute__((always_inline)) uint64_t *
@@ -2330,11 +2351,7 @@ gpuk_impl_radix_sort(uint64_t *records, uint64_t *spare, int64_t count, int word
             place[digit] = before;
             before += size;
         }
-        for (int64_t i = 0; i < count; i++) {
-            const uint64_t *record = records + i * words;
-            uint64_t *moved = spare + place[*record >> shift & mask]++ * words;
-            for (int word = 0; word < words; word++) moved[word] = record[word];
-        }
+        gpuk_impl_deal_records(records, count, words, shift, mask, place, spare);
         uint64_t *sorted = spare;
         spare = records;
         records = sorted;
@@ -6674,9 +6691,9 @@ GPUK_IMPL_INLINE void gpuk_impl_refill_parts(const gpuk_impl_bit_index *index,
             for (; cell < (i + 1) * step && cell < fetched; cell += 2)
                 __builtin_prefetch(&coming[cell], 0, 2);
             gpuk_impl_bit_block *sums = queue->planes + (i * blocks + block) * 8;
-            const gpuk_impl_bit_block *later_sums =
-                ahead && i + 2 < queue->made ? sums + 16 * blocks : sums;
-            for (int64_t line = 0; line < 4; line++) __builtin_prefetch(later_sums + 2 * line, 1);
+            const int64_t parts_ahead = ahead && i + 2 < queue->made ? 2 : 0;
+            for (int64_t line = 0; line < 4; line++)
+                __builtin_prefetch(sums + parts_ahead * blocks * 8 + 2 * line, 1);
             gpuk_impl_add_part(of_cell, queue->parts[i], table->cells, sums);
         }
     }
@@ -7109,22 +7126,6 @@ GPUK_IMPL_INLINE void gpuk_impl_specific_information(const gpuk_impl_table *tabl
     for (int32_t x = 0; x < sources; x++) sums[x] = GPUK_IMPL_MAX(sums[x], 0);
 }
 
-/* One pass of a radix sort. Records go in fours, so that their loads need not wait for each other's
- * stores: on an EPYC that takes a quarter off PUC's time, and eights take no more. */
-GPUK_IMPL_INLINE void gpuk_impl_deal_records(const uint64_t *records, int32_t count, int shift,
-                                             uint32_t mask, uint32_t *place, uint64_t *dealt) {
-    enum { AT_ONCE = 4 };
-    int64_t i = 0;
-    for (; i + AT_ONCE <= count; i += AT_ONCE) {
-        uint64_t held[AT_ONCE];
-        uint32_t to[AT_ONCE];
-        for (int k = 0; k < AT_ONCE; k++) held[k] = records[i + k];
-        for (int k = 0; k < AT_ONCE; k++) to[k] = place[held[k] >> shift & mask]++;
-        for (int k = 0; k < AT_ONCE; k++) dealt[to[k]] = held[k];
-    }
-    for (; i < count; i++) dealt[place[records[i] >> shift & mask]++] = records[i];
-}
-
 /* Sorts the sources by key, as records of a key and a source. Two digits of the key leave few
  * records out of place, and insertion moves those, unless they turn out to be many. */
 GPUK_IMPL_INLINE const uint64_t *gpuk_impl_sort_sources(const double *values, int32_t count,
@@ -7136,21 +7137,21 @@ GPUK_IMPL_INLINE const uint64_t *gpuk_impl_sort_sources(const double *values, in
               high = 64 - bits, low = high - bits;
     const uint32_t mask = (1U << bits) - 1;
     uint64_t *spare = sorted + count;
-    uint32_t by_low[DIGITS], by_high[DIGITS];
-    memset(by_low, 0, GPUK_IMPL_BYTES(uint32_t, mask + 1));
-    memset(by_high, 0, GPUK_IMPL_BYTES(uint32_t, mask + 1));
+    int64_t by_low[DIGITS], by_high[DIGITS];
+    memset(by_low, 0, GPUK_IMPL_BYTES(int64_t, mask + 1));
+    memset(by_high, 0, GPUK_IMPL_BYTES(int64_t, mask + 1));
     for (int32_t x = 0; x < count; x++)
         sorted[x] = (uint64_t)gpuk_impl_specific_key(values[x], x == z) << 32 | (uint32_t)x;
     for (int32_t x = 0; x < count; x++) {
         by_low[sorted[x] >> low & mask]++;
         by_high[sorted[x] >> high]++;
     }
-    for (uint32_t digit = 0, below_low = 0, below_high = 0; digit <= mask; digit++) {
+    for (int64_t digit = 0, below_low = 0, below_high = 0; digit <= mask; digit++) {
         by_low[digit] = (below_low += by_low[digit]) - by_low[digit];
         by_high[digit] = (below_high += by_high[digit]) - by_high[digit];
     }
-    gpuk_impl_deal_records(sorted, count, low, mask, by_low, spare);
-    gpuk_impl_deal_records(spare, count, high, mask, by_high, sorted);
+    gpuk_impl_deal_records(sorted, count, 1, low, mask, by_low, spare);
+    gpuk_impl_deal_records(spare, count, 1, high, mask, by_high, sorted);
     int64_t moves = 0;
     for (int32_t i = 1; i < count && moves <= count; i++) {
         const uint64_t record = sorted[i];

@@ -1460,6 +1460,27 @@ static inline int gpuk_impl_digit_bits(int64_t count) {
     return count < 2048 ? 8 : GPUK_IMPL_DIGIT_BITS;
 }
 
+/* Moves each record to the next place of its digit. Single words go in fours, so that their loads
+ * need not wait for each other's stores; on an EPYC, eights are no faster. */
+static inline __attribute__((always_inline)) void
+gpuk_impl_deal_records(const uint64_t *records, int64_t count, int words, int shift, uint64_t mask,
+                       int64_t *place, uint64_t *dealt) {
+    enum { AT_ONCE = 4 };
+    int64_t i = 0;
+    for (; words == 1 && i + AT_ONCE <= count; i += AT_ONCE) {
+        uint64_t held[AT_ONCE];
+        int64_t to[AT_ONCE];
+        for (int k = 0; k < AT_ONCE; k++) held[k] = records[i + k];
+        for (int k = 0; k < AT_ONCE; k++) to[k] = place[held[k] >> shift & mask]++;
+        for (int k = 0; k < AT_ONCE; k++) dealt[to[k]] = held[k];
+    }
+    for (; i < count; i++) {
+        const uint64_t *record = records + i * words;
+        uint64_t *moved = dealt + place[*record >> shift & mask]++ * words;
+        for (int word = 0; word < words; word++) moved[word] = record[word];
+    }
+}
+
 /* Sorts records of `words` words by the bits of their first word from `low_bit` up. `spare` is as
  * large as `records`; the result is in whichever of the two is returned. */
 static inline __attribute__((always_inline)) uint64_t *
@@ -1479,11 +1500,7 @@ gpuk_impl_radix_sort(uint64_t *records, uint64_t *spare, int64_t count, int word
             place[digit] = before;
             before += size;
         }
-        for (int64_t i = 0; i < count; i++) {
-            const uint64_t *record = records + i * words;
-            uint64_t *moved = spare + place[*record >> shift & mask]++ * words;
-            for (int word = 0; word < words; word++) moved[word] = record[word];
-        }
+        gpuk_impl_deal_records(records, count, words, shift, mask, place, spare);
         uint64_t *sorted = spare;
         spare = records;
         records = sorted;

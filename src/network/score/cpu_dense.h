@@ -148,9 +148,9 @@ GPUK_IMPL_INLINE void gpuk_impl_refill_parts(const gpuk_impl_bit_index *index,
             for (; cell < (i + 1) * step && cell < fetched; cell += 2)
                 __builtin_prefetch(&coming[cell], 0, 2);
             gpuk_impl_bit_block *sums = queue->planes + (i * blocks + block) * 8;
-            const gpuk_impl_bit_block *later_sums =
-                ahead && i + 2 < queue->made ? sums + 16 * blocks : sums;
-            for (int64_t line = 0; line < 4; line++) __builtin_prefetch(later_sums + 2 * line, 1);
+            const int64_t parts_ahead = ahead && i + 2 < queue->made ? 2 : 0;
+            for (int64_t line = 0; line < 4; line++)
+                __builtin_prefetch(sums + parts_ahead * blocks * 8 + 2 * line, 1);
             gpuk_impl_add_part(of_cell, queue->parts[i], table->cells, sums);
         }
     }

@@ -118,22 +118,6 @@ GPUK_IMPL_INLINE void gpuk_impl_specific_information(const gpuk_impl_table *tabl
     for (int32_t x = 0; x < sources; x++) sums[x] = GPUK_IMPL_MAX(sums[x], 0);
 }
 
-/* One pass of a radix sort. Records go in fours, so that their loads need not wait for each other's
- * stores: on an EPYC that takes a quarter off PUC's time, and eights take no more. */
-GPUK_IMPL_INLINE void gpuk_impl_deal_records(const uint64_t *records, int32_t count, int shift,
-                                             uint32_t mask, uint32_t *place, uint64_t *dealt) {
-    enum { AT_ONCE = 4 };
-    int64_t i = 0;
-    for (; i + AT_ONCE <= count; i += AT_ONCE) {
-        uint64_t held[AT_ONCE];
-        uint32_t to[AT_ONCE];
-        for (int k = 0; k < AT_ONCE; k++) held[k] = records[i + k];
-        for (int k = 0; k < AT_ONCE; k++) to[k] = place[held[k] >> shift & mask]++;
-        for (int k = 0; k < AT_ONCE; k++) dealt[to[k]] = held[k];
-    }
-    for (; i < count; i++) dealt[place[records[i] >> shift & mask]++] = records[i];
-}
-
 /* Sorts the sources by key, as records of a key and a source. Two digits of the key leave few
  * records out of place, and insertion moves those, unless they turn out to be many. */
 GPUK_IMPL_INLINE const uint64_t *gpuk_impl_sort_sources(const double *values, int32_t count,
@@ -145,21 +129,21 @@ GPUK_IMPL_INLINE const uint64_t *gpuk_impl_sort_sources(const double *values, in
               high = 64 - bits, low = high - bits;
     const uint32_t mask = (1U << bits) - 1;
     uint64_t *spare = sorted + count;
-    uint32_t by_low[DIGITS], by_high[DIGITS];
-    memset(by_low, 0, GPUK_IMPL_BYTES(uint32_t, mask + 1));
-    memset(by_high, 0, GPUK_IMPL_BYTES(uint32_t, mask + 1));
+    int64_t by_low[DIGITS], by_high[DIGITS];
+    memset(by_low, 0, GPUK_IMPL_BYTES(int64_t, mask + 1));
+    memset(by_high, 0, GPUK_IMPL_BYTES(int64_t, mask + 1));
     for (int32_t x = 0; x < count; x++)
         sorted[x] = (uint64_t)gpuk_impl_specific_key(values[x], x == z) << 32 | (uint32_t)x;
     for (int32_t x = 0; x < count; x++) {
         by_low[sorted[x] >> low & mask]++;
         by_high[sorted[x] >> high]++;
     }
-    for (uint32_t digit = 0, below_low = 0, below_high = 0; digit <= mask; digit++) {
+    for (int64_t digit = 0, below_low = 0, below_high = 0; digit <= mask; digit++) {
         by_low[digit] = (below_low += by_low[digit]) - by_low[digit];
         by_high[digit] = (below_high += by_high[digit]) - by_high[digit];
     }
-    gpuk_impl_deal_records(sorted, count, low, mask, by_low, spare);
-    gpuk_impl_deal_records(spare, count, high, mask, by_high, sorted);
+    gpuk_impl_deal_records(sorted, count, 1, low, mask, by_low, spare);
+    gpuk_impl_deal_records(spare, count, 1, high, mask, by_high, sorted);
     int64_t moves = 0;
     for (int32_t i = 1; i < count && moves <= count; i++) {
         const uint64_t record = sorted[i];
