@@ -7499,9 +7499,12 @@ GPUK_IMPL_INLINE void gpuk_impl_weigh_band(void *argument, int64_t band, int wor
 GPUK_IMPL_SIMD_TASK(gpuk_impl_weigh_band)
 
 static inline bool gpuk_impl_weigh_on_cpu(gpuk_impl_run *run, const gpuk_impl_weighing *job) {
-    return gpuk_impl_for_rows(run, job->fits ? "context" : NULL,
+    /* A pair's gamma CDFs take several times as long as any other pass over it. */
+    const int shift = job->method == GPUK_PIDC ? 13 : 16;
+    const int workers = gpuk_impl_workers(run->call, (int64_t)run->genes * run->genes >> shift);
+    return gpuk_impl_parallel(run->call, job->fits ? "context" : NULL, workers,
                               gpuk_impl_ceil_div(job->genes, GPUK_IMPL_BAND),
-                              gpuk_impl_weigh_band_for(run->call), job);
+                              gpuk_impl_weigh_band_for(run->call), (void *)job);
 }
 
 static inline void gpuk_impl_correlate_band(void *argument, int64_t band, int worker) {
@@ -7956,11 +7959,12 @@ static inline bool gpuk_impl_add_block(gpuk_impl_store *store, const gpuk_block 
 
 static inline bool gpuk_impl_finish_store(gpuk_impl_store *store) {
     gpuk_impl_run *run = store->run;
-    /* The host holds a range twice while it settles, so keep that to a sixteenth of the matrix. */
+    /* The host holds a range twice while it settles, so keep that to a sixteenth of the matrix.
+     * But if the values are kept, each network starts threads for each range, so have few. */
+    const int64_t band = GPUK_IMPL_MAX(store->waiting / 16, store->only_bins ? 1 << 18 : 1 << 22);
     const bool in_bands = gpuk_impl_on_cpu(run) && store->stream.by_cell;
     store->added = store->end_gene;
-    store->finished = gpuk_impl_settle(store, in_bands ? GPUK_IMPL_MAX(store->waiting / 16, 1 << 18)
-                                                       : GPUK_IMPL_MOST_ENTRIES) &&
+    store->finished = gpuk_impl_settle(store, in_bands ? band : GPUK_IMPL_MOST_ENTRIES) &&
                       gpuk_impl_await_cut(store);
     gpuk_impl_lap(&run->clock, &run->report.seconds.discretize);
     return store->finished;

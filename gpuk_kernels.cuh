@@ -5294,11 +5294,12 @@ static inline bool gpuk_impl_add_block(gpuk_impl_store *store, const gpuk_block 
 
 static inline bool gpuk_impl_finish_store(gpuk_impl_store *store) {
     gpuk_impl_run *run = store->run;
-    /* The host holds a range twice while it settles, so keep that to a sixteenth of the matrix. */
+    /* The host holds a range twice while it settles, so keep that to a sixteenth of the matrix.
+     * But if the values are kept, each network starts threads for each range, so have few. */
+    const int64_t band = GPUK_IMPL_MAX(store->waiting / 16, store->only_bins ? 1 << 18 : 1 << 22);
     const bool in_bands = gpuk_impl_on_cpu(run) && store->stream.by_cell;
     store->added = store->end_gene;
-    store->finished = gpuk_impl_settle(store, in_bands ? GPUK_IMPL_MAX(store->waiting / 16, 1 << 18)
-                                                       : GPUK_IMPL_MOST_ENTRIES) &&
+    store->finished = gpuk_impl_settle(store, in_bands ? band : GPUK_IMPL_MOST_ENTRIES) &&
                       gpuk_impl_await_cut(store);
     gpuk_impl_lap(&run->clock, &run->report.seconds.discretize);
     return store->finished;

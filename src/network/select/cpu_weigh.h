@@ -102,9 +102,12 @@ GPUK_IMPL_INLINE void gpuk_impl_weigh_band(void *argument, int64_t band, int wor
 GPUK_IMPL_SIMD_TASK(gpuk_impl_weigh_band)
 
 static inline bool gpuk_impl_weigh_on_cpu(gpuk_impl_run *run, const gpuk_impl_weighing *job) {
-    return gpuk_impl_for_rows(run, job->fits ? "context" : NULL,
+    /* A pair's gamma CDFs take several times as long as any other pass over it. */
+    const int shift = job->method == GPUK_PIDC ? 13 : 16;
+    const int workers = gpuk_impl_workers(run->call, (int64_t)run->genes * run->genes >> shift);
+    return gpuk_impl_parallel(run->call, job->fits ? "context" : NULL, workers,
                               gpuk_impl_ceil_div(job->genes, GPUK_IMPL_BAND),
-                              gpuk_impl_weigh_band_for(run->call), job);
+                              gpuk_impl_weigh_band_for(run->call), (void *)job);
 }
 
 static inline void gpuk_impl_correlate_band(void *argument, int64_t band, int worker) {
