@@ -5693,7 +5693,7 @@ GPUK_IMPL_ON_DEMAND struct gpuk_impl_cutter {
  * its words that are not zero. */
 struct gpuk_impl_squeezed {
     struct header {
-        uint32_t present; /* A bit for each word, from the top. */
+        uint32_t present; /* A bit for each word. */
         uint32_t first;   /* Where the first of them is among the piece's. */
     };
 
@@ -5703,28 +5703,38 @@ struct gpuk_impl_squeezed {
 
     int64_t pieces() const { return gpuk_impl_ceil_div(runs, runs_in_piece); }
 
+    /* The bits of a run's words that are not zero. */
+    static uint32_t present_in(const char *run) {
+        typedef uint32_t four __attribute__((vector_size(16)));
+        const auto at = [&](int first) {
+            four words;
+            memcpy(&words, run + 4 * first, sizeof words);
+            return (four{1, 2, 4, 8} << first) & ~(four)(words == 0);
+        };
+        const four found = at(0) | at(4) | at(8) | at(12) | at(16) | at(20) | at(24) | at(28);
+        return found[0] | found[1] | found[2] | found[3];
+    }
+
     static uint64_t pack(const void *job, int64_t piece, char *buffer) {
         const gpuk_impl_squeezed s = *(const gpuk_impl_squeezed *)job;
         const int64_t first = piece * s.runs_in_piece;
         const char *next = s.from + 128 * first;
         header *headers = (header *)buffer;
-        uint32_t *words = (uint32_t *)(headers + s.runs_in_piece);
-        uint64_t count = 0;
-        for (int64_t run = 0; run < s.runs_in_piece && first + run < s.runs; run++) {
-            header own = {0, (uint32_t)count};
+        uint32_t *words = (uint32_t *)(headers + s.runs_in_piece), count = 0;
+        for (int64_t run = 0; run < s.runs_in_piece && first + run < s.runs; run++, next += 128) {
             __builtin_prefetch(next + 2048);
             __builtin_prefetch(next + 2048 + 64);
-            for (int i = 0; i < 4; i++, next += 32) {
-                const auto take = [&](int place) {
-                    uint32_t word;
-                    memcpy(&word, next + 4 * place, sizeof word);
-                    words[count] = word;
-                    count += word != 0;
-                    own.present += own.present + (word != 0);
-                };
-                take(0), take(1), take(2), take(3), take(4), take(5), take(6), take(7);
-            }
-            headers[run] = own;
+            uint32_t left = present_in(next);
+            headers[run] = {left, count};
+            /* Four at a time, since the processor cannot guess how many there are. A spare turn
+             * copies the last word, and the next run writes over that. */
+            const auto take = [&] {
+                memcpy(&words[count], next + 4 * __builtin_ctz(left | 1U << 31), sizeof *words);
+                count += left != 0;
+                left &= left - 1;
+            };
+            do take(), take(), take(), take();
+            while (left);
         }
         return (uint64_t)((char *)(words + count) - buffer);
     }
@@ -5755,8 +5765,9 @@ GPUK_IMPL_ON_DEMAND __global__ void gpuk_impl_unsqueeze_kernel(gpuk_impl_squeeze
             (blockIdx.x - piece * blocks_in_piece) * 64 + 8 * turn + threadIdx.x / 32;
         const int64_t run = piece * sent.runs_in_piece + own;
         if (own >= sent.runs_in_piece || run >= sent.runs) continue;
-        const uint32_t up_to_own = headers[own].present >> (31 - lane);
-        to[32 * run + lane] = up_to_own & 1 ? words[headers[own].first + __popc(up_to_own) - 1] : 0;
+        const uint32_t up_to_own = headers[own].present << (31 - lane);
+        to[32 * run + lane] =
+            up_to_own >> 31 ? words[headers[own].first + __popc(up_to_own) - 1] : 0;
     }
 }
 
@@ -6950,7 +6961,6 @@ gpuk_impl_products_kernel(gpuk_impl_table table, gpuk_impl_chunk chunk, gpuk_imp
 /* For each slab and cell, the slab's columns that hold the cell, in packs of eight. */
 struct gpuk_impl_cell_lists {
     int32_t slab;     /* Columns; as an entry, it pads a pack. */
-    int32_t lanes;    /* That share a list: about as many as it has packs. */
     uint32_t *starts; /* [slabs][cells] + 1, in packs. */
     uint4 *packs;
 };
@@ -7027,14 +7037,18 @@ GPUK_IMPL_ON_DEMAND __global__ void __launch_bounds__(1024)
     const int32_t *cells = table.members[out.column[row]], size = table.size[out.column[row]];
     const uint32_t *starts = lists.starts + slab * table.cells;
 
+    /* About as many lanes share a list as this slab's lists have packs. */
+    const uint32_t packs = (starts[table.cells] - starts[0]) / (uint32_t)table.cells;
+    int32_t lanes = 2;
+    while (lanes < 32 && (uint32_t)lanes <= packs) lanes *= 2;
+
     /* A list is three dependent loads away, so each turn starts one of each for later turns. */
-    const int32_t step = (int32_t)blockDim.x / lists.lanes,
-                  lane = (int32_t)threadIdx.x % lists.lanes;
+    const int32_t step = (int32_t)blockDim.x / lanes, lane = (int32_t)threadIdx.x % lanes;
     const auto cell_at = [&](int32_t i) { return i < size ? __ldg(cells + i) : -1; };
     const auto range_of = [&](int32_t cell) {
         return cell < 0 ? uint2{} : uint2{__ldg(starts + cell) + lane, __ldg(starts + cell + 1)};
     };
-    int32_t i = (int32_t)threadIdx.x / lists.lanes, cell = cell_at(i + step);
+    int32_t i = (int32_t)threadIdx.x / lanes, cell = cell_at(i + step);
     uint2 next = range_of(cell_at(i));
     for (int32_t word = (int32_t)threadIdx.x; word < words; word += (int32_t)blockDim.x)
         histogram[word] = {};
@@ -7044,7 +7058,7 @@ GPUK_IMPL_ON_DEMAND __global__ void __launch_bounds__(1024)
         next = range_of(cell);
         cell = cell_at(i + 2 * step);
 #pragma unroll 1
-        for (uint32_t at = range.x; at < range.y; at += lists.lanes) {
+        for (uint32_t at = range.x; at < range.y; at += lanes) {
             const uint4 pack = __ldg(lists.packs + at);
 #pragma unroll
             for (int entry = 0; entry < 8; entry++)
@@ -7092,7 +7106,6 @@ GPUK_IMPL_ON_DEMAND struct gpuk_impl_sparse_counter {
         });
         if (!call.copy(&packs, lists.starts + count, sizeof packs)) return false;
         lists.packs = call.allocate<uint4>(packs);
-        for (lists.lanes = 2; lists.lanes < 32 && lists.lanes * count < packs;) lists.lanes *= 2;
         call.fill(lists.packs, 0xFF, GPUK_IMPL_BYTES(uint4, packs));
         call.launch(gpuk_impl_list_cells_kernel<>, {table.columns, 128}, table, lists, lengths);
         call.launch(gpuk_impl_order_lists_kernel<>, gpuk_impl_thread_each(32 * count), lists,

@@ -10,7 +10,6 @@
 /* For each slab and cell, the slab's columns that hold the cell, in packs of eight. */
 struct gpuk_impl_cell_lists {
     int32_t slab;     /* Columns; as an entry, it pads a pack. */
-    int32_t lanes;    /* That share a list: about as many as it has packs. */
     uint32_t *starts; /* [slabs][cells] + 1, in packs. */
     uint4 *packs;
 };
@@ -87,14 +86,18 @@ GPUK_IMPL_ON_DEMAND __global__ void __launch_bounds__(1024)
     const int32_t *cells = table.members[out.column[row]], size = table.size[out.column[row]];
     const uint32_t *starts = lists.starts + slab * table.cells;
 
+    /* About as many lanes share a list as this slab's lists have packs. */
+    const uint32_t packs = (starts[table.cells] - starts[0]) / (uint32_t)table.cells;
+    int32_t lanes = 2;
+    while (lanes < 32 && (uint32_t)lanes <= packs) lanes *= 2;
+
     /* A list is three dependent loads away, so each turn starts one of each for later turns. */
-    const int32_t step = (int32_t)blockDim.x / lists.lanes,
-                  lane = (int32_t)threadIdx.x % lists.lanes;
+    const int32_t step = (int32_t)blockDim.x / lanes, lane = (int32_t)threadIdx.x % lanes;
     const auto cell_at = [&](int32_t i) { return i < size ? __ldg(cells + i) : -1; };
     const auto range_of = [&](int32_t cell) {
         return cell < 0 ? uint2{} : uint2{__ldg(starts + cell) + lane, __ldg(starts + cell + 1)};
     };
-    int32_t i = (int32_t)threadIdx.x / lists.lanes, cell = cell_at(i + step);
+    int32_t i = (int32_t)threadIdx.x / lanes, cell = cell_at(i + step);
     uint2 next = range_of(cell_at(i));
     for (int32_t word = (int32_t)threadIdx.x; word < words; word += (int32_t)blockDim.x)
         histogram[word] = {};
@@ -104,7 +107,7 @@ GPUK_IMPL_ON_DEMAND __global__ void __launch_bounds__(1024)
         next = range_of(cell);
         cell = cell_at(i + 2 * step);
 #pragma unroll 1
-        for (uint32_t at = range.x; at < range.y; at += lists.lanes) {
+        for (uint32_t at = range.x; at < range.y; at += lanes) {
             const uint4 pack = __ldg(lists.packs + at);
 #pragma unroll
             for (int entry = 0; entry < 8; entry++)
@@ -152,7 +155,6 @@ GPUK_IMPL_ON_DEMAND struct gpuk_impl_sparse_counter {
         });
         if (!call.copy(&packs, lists.starts + count, sizeof packs)) return false;
         lists.packs = call.allocate<uint4>(packs);
-        for (lists.lanes = 2; lists.lanes < 32 && lists.lanes * count < packs;) lists.lanes *= 2;
         call.fill(lists.packs, 0xFF, GPUK_IMPL_BYTES(uint4, packs));
         call.launch(gpuk_impl_list_cells_kernel<>, {table.columns, 128}, table, lists, lengths);
         call.launch(gpuk_impl_order_lists_kernel<>, gpuk_impl_thread_each(32 * count), lists,
