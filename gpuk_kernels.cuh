@@ -7048,15 +7048,18 @@ GPUK_IMPL_ON_DEMAND __global__ void __launch_bounds__(1024)
     const auto range_of = [&](int32_t cell) {
         return cell < 0 ? uint2{} : uint2{__ldg(starts + cell) + lane, __ldg(starts + cell + 1)};
     };
-    int32_t i = (int32_t)threadIdx.x / lanes, cell = cell_at(i + step);
-    uint2 next = range_of(cell_at(i));
+    int32_t i = (int32_t)threadIdx.x / lanes, cell = cell_at(i + 2 * step);
+    uint2 next = range_of(cell_at(i)), later = range_of(cell_at(i + step));
     for (int32_t word = (int32_t)threadIdx.x; word < words; word += (int32_t)blockDim.x)
         histogram[word] = {};
     __syncthreads();
     for (; i < size; i += step) {
         const uint2 range = next;
-        next = range_of(cell);
-        cell = cell_at(i + 2 * step);
+        next = later;
+        later = range_of(cell);
+        cell = cell_at(i + 3 * step);
+        const uint32_t ahead = next.x + 3 * lane; /* The lanes ask for every fourth pack. */
+        if (ahead < next.y) asm volatile("prefetch.global.L2 [%0];" ::"l"(lists.packs + ahead));
 #pragma unroll 1
         for (uint32_t at = range.x; at < range.y; at += lanes) {
             const uint4 pack = __ldg(lists.packs + at);
