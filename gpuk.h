@@ -10541,7 +10541,7 @@ typedef struct gpuk_impl_activities {
     const gpuk_result *result;
     const int32_t *stratum; /* [cells] */
     const double *sizes;    /* [strata] */
-    const int32_t **cells;  /* [genes]: the lists of those in a module, on the host. */
+    const int32_t **cells;  /* [genes]: their lists, on the host. */
     double *scratch;        /* [workers][cells + strata] */
 } gpuk_impl_activities;
 
@@ -10601,21 +10601,15 @@ static inline void gpuk_impl_score_cells(void *argument, int64_t index, int work
         result->activity[cell * result->module_count + index] = scale * scores[cell];
 }
 
-/* Points `cells` at the lists of the genes that are in a module, and copies those of a card. */
-static inline bool gpuk_impl_reach_members(gpuk_impl_run *run, const int32_t *modules,
-                                           const int32_t **cells) {
+/* Points `cells` at each gene's list. A card's are copied whole, which is faster than the members'
+ * one by one. */
+static inline bool gpuk_impl_reach_lists(gpuk_impl_run *run, const int32_t **cells) {
     for (const gpuk_impl_lists *lists = run->binned; lists; lists = lists->next) {
-        const int32_t *module = modules + lists->first_gene, *starts = lists->starts;
-        for (int32_t first = 0, end = 1; first < lists->genes; first = end++) {
-            if (!module[first]) continue;
-            while (end < lists->genes && module[end]) end++;
-            const int32_t *here = lists->cells + starts[first];
-            if (!gpuk_impl_on_cpu(run))
-                here = (const int32_t *)gpuk_impl_host_copy(
-                    run, here, GPUK_IMPL_BYTES(int32_t, starts[end] - starts[first]));
-            for (int32_t i = first; here && i < end; i++)
-                cells[lists->first_gene + i] = here + starts[i] - starts[first];
-        }
+        const int32_t *here = lists->cells;
+        if (!gpuk_impl_on_cpu(run) && run->steps.reaches(run, here))
+            here = (const int32_t *)gpuk_impl_host_copy(run, here, gpuk_impl_cell_bytes(lists));
+        for (int32_t i = 0; here && i < lists->genes; i++)
+            cells[lists->first_gene + i] = here + lists->starts[i];
     }
     return gpuk_impl_running(run->call);
 }
@@ -10636,8 +10630,7 @@ static inline bool gpuk_impl_find_activity(gpuk_impl_run *run, const int32_t *st
                                 GPUK_IMPL_NEW(call, const int32_t *, run->genes),
                                 GPUK_IMPL_NEW(call, double, workers *(cells + result->strata))};
     result->activity = GPUK_IMPL_NEW(call, double, modules *cells);
-    if (!result->activity || !gpuk_impl_reach_members(run, result->modules, job.cells))
-        return false;
+    if (!result->activity || (modules && !gpuk_impl_reach_lists(run, job.cells))) return false;
     for (int64_t cell = 0; cell < cells; cell++) sizes[job.stratum[cell]]++;
     return gpuk_impl_parallel(call, "modules", workers, modules, gpuk_impl_score_cells, &job);
 }
@@ -13443,7 +13436,6 @@ static inline bool gpuk_impl_network_stage(gpuk_genes *own, const void *argument
     memset(&result, 0, sizeof result);
     const uint64_t square = GPUK_IMPL_BYTES(double, genes *genes);
     if (!gpuk_impl_on_cpu(run)) run->budget->expected = square * (1U + !!args->mi + !!args->puc);
-    if (run->steps.touch_ahead) run->steps.touch_ahead(run, args->weights, square);
     return (args->binned.ids
                 ? gpuk_impl_load_binned(own, &args->binned, 0, 0)
                 : gpuk_impl_load_matrix(own, &args->matrix, args->discretizer, args->bins)) &&

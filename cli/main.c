@@ -31,6 +31,8 @@ static void run(const options *chosen) {
 
 int main(int count, char **arguments) {
     setenv("CUDA_MODULE_LOADING", "EAGER", 0); /* Loading kernels is start-up, not compute. */
+    /* The tool has one stream of kernels, and each further queue slows CUDA's start and end. */
+    setenv("CUDA_DEVICE_MAX_CONNECTIONS", "1", 0);
     start_ranks();
     warnings_are_off = rank.index > 0;
     const options chosen = parse_options(count, arguments);

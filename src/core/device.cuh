@@ -222,7 +222,7 @@ struct gpuk_impl_cuda_call : gpuk_impl_call {
     };
 
     static constexpr uint64_t huge_page = 2 << 20;
-    enum { most_copiers = 12, most_touchers = 4 };
+    enum { most_copiers = 16, most_touchers = 4 };
 
     allocation *allocations = nullptr;
     int ordinal = 0, ordinal_to_restore = -1;

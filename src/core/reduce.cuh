@@ -118,7 +118,7 @@ __device__ __forceinline__ T gpuk_impl_warp_scan(T value) {
 #pragma unroll
     for (int distance = 1; distance < 32; distance *= 2) {
         const T other = gpuk_impl_from_lane(value, (gpuk_impl_lane() - distance) & 31);
-        if (gpuk_impl_lane() >= distance) value += other;
+        if (gpuk_impl_lane() >= distance) value = value + other;
     }
     return value;
 }
@@ -131,10 +131,10 @@ __device__ __forceinline__ T gpuk_impl_sum_before(T value) {
     value = gpuk_impl_warp_scan(value);
     if (lane == 31) of_warp[warp] = value;
     __syncthreads();
-    const T warps_before = gpuk_impl_warp_reduce(lane < warp ? of_warp[lane] : 0);
+    const T warps_before = gpuk_impl_warp_reduce(lane < warp ? of_warp[lane] : T());
     const T lanes_before = gpuk_impl_from_lane(value, (lane - 1) & 31);
     __syncthreads();
-    return warps_before + (lane ? lanes_before : 0);
+    return warps_before + (lane ? lanes_before : T());
 }
 
 #endif

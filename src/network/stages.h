@@ -131,7 +131,6 @@ static inline bool gpuk_impl_network_stage(gpuk_genes *own, const void *argument
     memset(&result, 0, sizeof result);
     const uint64_t square = GPUK_IMPL_BYTES(double, genes *genes);
     if (!gpuk_impl_on_cpu(run)) run->budget->expected = square * (1U + !!args->mi + !!args->puc);
-    if (run->steps.touch_ahead) run->steps.touch_ahead(run, args->weights, square);
     return (args->binned.ids
                 ? gpuk_impl_load_binned(own, &args->binned, 0, 0)
                 : gpuk_impl_load_matrix(own, &args->matrix, args->discretizer, args->bins)) &&

@@ -23,7 +23,8 @@ struct gpuk_impl_chunk {
 };
 
 /* A thread for each of a chunk's targets and each source. The panels before that of `first_source`
- * are left out. */
+ * are left out. A target's blocks run together, so that its row of results, which they write in the
+ * order of the genes, fills up in the cache. */
 static inline gpuk_impl_grid gpuk_impl_pair_grid(const gpuk_impl_table &table,
                                                  const gpuk_impl_chunk &chunk,
                                                  int32_t first_source = 0) {
@@ -34,10 +35,11 @@ static inline gpuk_impl_grid gpuk_impl_pair_grid(const gpuk_impl_table &table,
 struct gpuk_impl_thread_pair : gpuk_impl_pair {
     int32_t target;
 
-    __device__ gpuk_impl_thread_pair(const gpuk_impl_table &table, const gpuk_impl_chunk &chunk)
-        : target((int32_t)(blockIdx.x % chunk.targets)) {
-        const int32_t panel = (table.sources - 1) / GPUK_IMPL_PANEL -
-                              (int32_t)((gridDim.x - 1 - blockIdx.x) / chunk.targets);
+    __device__ gpuk_impl_thread_pair(const gpuk_impl_table &table, const gpuk_impl_chunk &chunk) {
+        const uint32_t panels = gridDim.x / chunk.targets;
+        const int32_t panel =
+            (table.sources - 1) / GPUK_IMPL_PANEL - (int32_t)(panels - 1 - blockIdx.x % panels);
+        target = (int32_t)(blockIdx.x / panels);
         counts = chunk.counts + chunk.row(target) * table.stride * (table.narrow ? 2 : 4);
         x = panel * GPUK_IMPL_PANEL + (int32_t)threadIdx.x;
         z = chunk.source[target];

@@ -70,16 +70,26 @@ static __device__ __forceinline__ int gpuk_impl_count_below(const uint64_t *sort
  * point. So no bit depends on where a range ends. An odd length keeps runs on different banks. */
 #define GPUK_IMPL_RUN 23
 
-static __device__ __forceinline__ gpuk_impl_uint128 gpuk_impl_widen(double total) {
-    const uint64_t whole = (uint64_t)total;
-    return (gpuk_impl_uint128)whole << 64 | (uint64_t)((total - (double)whole) * 0x1p64);
-}
+/* Two words, since an integer of 128 bits would be shuffled through memory. */
+struct gpuk_impl_runs_sum {
+    uint64_t whole, fraction;
+
+    static __device__ gpuk_impl_runs_sum of(double total) {
+        const uint64_t whole = (uint64_t)total;
+        return {whole, (uint64_t)((total - (double)whole) * 0x1p64)};
+    }
+
+    __device__ gpuk_impl_runs_sum operator+(gpuk_impl_runs_sum other) const {
+        const uint64_t low = fraction + other.fraction;
+        return {whole + other.whole + (low < fraction), low};
+    }
+};
 
 /* How the values below a range end. */
 struct gpuk_impl_carry {
     int rank;
-    double value, in_run;  /* The last of them, and the sum over its run so far, if that goes on. */
-    gpuk_impl_uint128 sum; /* Over the whole runs. */
+    double value, in_run; /* The last of them, and the sum over its run so far, if that goes on. */
+    gpuk_impl_runs_sum sum; /* Over the whole runs. */
 };
 
 /* Turns sorted values into their excess, a thread for each run, and moves the carry past them. The
@@ -98,9 +108,9 @@ static __device__ __forceinline__ void gpuk_impl_scan_excess(double *sorted, int
         sorted[i] = in_run = fma(rank, next - value, in_run);
         value = next;
     }
-    const gpuk_impl_uint128 total = end == run_end ? gpuk_impl_widen(in_run) : 0;
-    const gpuk_impl_uint128 before = below.sum + gpuk_impl_sum_before(total);
-    const double base = fma((double)(uint64_t)before, 0x1p-64, (double)(uint64_t)(before >> 64));
+    const gpuk_impl_runs_sum total = gpuk_impl_runs_sum::of(end == run_end ? in_run : 0);
+    const gpuk_impl_runs_sum before = below.sum + gpuk_impl_sum_before(total);
+    const double base = fma((double)before.fraction, 0x1p-64, (double)before.whole);
     for (int i = first; i < end; i++) sorted[i] += base;
     if (first < end && end == count)
         carry = {below.rank + count, value, end == run_end ? 0 : in_run, before + total};
@@ -113,7 +123,9 @@ static __device__ __forceinline__ void gpuk_impl_scan_excess(double *sorted, int
 struct gpuk_impl_row_ranking {
     static constexpr int items = 22, most_threads = 1024, coarse_bits = 10,
                          fine_bits = 32 - coarse_bits, groups = 1 << coarse_bits;
-    static constexpr int crowded = 256; /* Ties fill a bucket; beyond this, sorting is cheaper. */
+
+    /* The target's own value is replaced by this one, over which no other has any excess. */
+    static constexpr double highest = 0x1p31;
 
     /* 6 bits of exponent and 26 of fraction, from 2^-32 up. Smaller values are rare, and get 0. */
     static __device__ __forceinline__ unsigned key(uint64_t value) {
@@ -137,91 +149,155 @@ struct gpuk_impl_row_ranking {
     }
 };
 
-/* Replaces `count` values by their excess. They are those of `row`, less the one at `skipped`. */
-static __device__ __forceinline__ void gpuk_impl_rank_values(uint64_t *row, int count, int skipped,
-                                                             gpuk_impl_carry &carry) {
-    using shape = gpuk_impl_row_ranking;
-    extern __shared__ uint64_t gpuk_impl_row_values[];
-    __shared__ int coarse[shape::groups + 1];
-    uint64_t *sorted = gpuk_impl_row_values;
-    unsigned *bucket_pairs = (unsigned *)(sorted + count);
-    uint16_t *buckets = (uint16_t *)bucket_pairs;
-    const int threads = (int)blockDim.x;
+/* A block's work on values that fit in shared memory. Each warp has a stretch of them, and each of
+ * its threads every 32nd: its *items*, whose addresses then take no registers. */
+struct gpuk_impl_row_ranker : gpuk_impl_row_ranking {
+    uint64_t *row, *sorted;
+    int *coarse; /* [groups + 1]: each group's size, and then its start. */
+    int count;
+    uint16_t *buckets = (uint16_t *)(sorted + count); /* [count + 1]: likewise. */
+    int thread = (int)threadIdx.x, threads = (int)blockDim.x;
+    int first_item = thread / 32 * 32 * items + thread % 32;
+    unsigned states[items] = {}; /* What each step leaves the next. */
 
-    /* Visits this thread's values, each with one word of state. */
-    unsigned states[shape::items];
-    const auto each = [&](auto visit) {
+    __device__ __forceinline__ bool has(int item) const { return 32 * item < count - first_item; }
+    __device__ __forceinline__ uint64_t &at(int item) const {
+        return (row + first_item)[32 * item];
+    }
+
+    template <class Visit>
+    __device__ __forceinline__ void each(Visit visit) {
 #pragma unroll
-        for (int item = 0; item < shape::items; item++) {
-            const int i = item * threads + (int)threadIdx.x;
-            if (i < count) visit(row[i + (i >= skipped)], states[item]);
+        for (int item = 0; item < items; item++) visit(item, states[item]);
+    }
+
+    /* Half of the items are loaded at once, which is as many as the registers hold. */
+    template <class Visit>
+    __device__ __forceinline__ void each_value(Visit visit) {
+#pragma unroll
+        for (int first = 0; first < items; first += items / 2) {
+            uint64_t values[items / 2];
+#pragma unroll
+            for (int i = 0; i < items / 2; i++) values[i] = has(first + i) ? at(first + i) : 0;
+#pragma unroll
+            for (int i = 0; i < items / 2; i++) visit(first + i, states[first + i], values[i]);
         }
-    };
+    }
 
-    each([](uint64_t &value, unsigned &key) { key = shape::key(value); });
-    for (int i = (int)threadIdx.x; i <= shape::groups; i += threads) coarse[i] = 0;
-    for (int i = (int)threadIdx.x; i <= count / 2; i += threads) bucket_pairs[i] = 0;
-    __syncthreads();
-    each([&](uint64_t &, unsigned &key) { atomicAdd(&coarse[key >> shape::fine_bits], 1); });
-    gpuk_impl_sizes_to_starts(coarse, shape::groups + 1);
-    __syncthreads();
+    __device__ __forceinline__ unsigned bucket_of(unsigned key) const {
+        const int *group = &coarse[key >> fine_bits];
+        return group[0] + __umulhi(key << coarse_bits, group[1] - group[0]);
+    }
 
-    /* The state becomes a bucket and a place in it, 16 bits each. */
-    each([&](uint64_t &, unsigned &state) {
-        const int *group = &coarse[state >> shape::fine_bits];
-        const unsigned bucket =
-                           group[0] + __umulhi(state << shape::coarse_bits, group[1] - group[0]),
-                       shift = bucket % 2 * 16;
-        state =
-            bucket << 16 | (atomicAdd(&bucket_pairs[bucket / 2], 1U << shift) >> shift & 0xFFFF);
-    });
-    const bool crowded =
-        __syncthreads_or(gpuk_impl_sizes_to_starts(buckets, count + 1) > shape::crowded);
-    each([&](uint64_t &value, unsigned &state) {
-        sorted[buckets[state >> 16] + (state & 0xFFFF)] = value;
-    });
-    __syncthreads();
-
-    /* The state becomes the number of smaller values, and a place among the equal ones. */
-    if (crowded) {
-        gpuk_impl_bitonic_sort(sorted, count);
-        each([&](uint64_t &value, unsigned &state) {
-            state = gpuk_impl_count_below(sorted, count, value) << 16;
+    /* Puts the values in the order of their buckets, and leaves each item its place. Returns
+     * whether any bucket has more values than there are threads, as ties can. */
+    __device__ __forceinline__ bool deal() {
+        unsigned *bucket_pairs = (unsigned *)buckets;
+        each_value([](int, unsigned &state, uint64_t value) { state = key(value); });
+        for (int i = thread; i <= groups; i += threads) coarse[i] = 0;
+        for (int i = thread; i <= count / 2; i += threads) bucket_pairs[i] = 0;
+        __syncthreads();
+        each([&](int item, unsigned key) {
+            if (has(item)) atomicAdd(&coarse[key >> fine_bits], 1);
         });
-    } else {
-        each([&](uint64_t &, unsigned &state) {
-            const unsigned first = buckets[state >> 16], end = buckets[(state >> 16) + 1],
-                           own = first + (state & 0xFFFF);
-            const uint64_t value = sorted[own];
-            state = first << 16;
-#pragma unroll 1
-            for (unsigned turn = first + 1; turn < end; turn++) {
-                const bool is_before = turn <= own;
-                const uint64_t other = sorted[turn - is_before];
-                state += other < value ? 1 << 16 : other == value && is_before;
-            }
+        gpuk_impl_sizes_to_starts(coarse, groups + 1);
+        __syncthreads();
+        each([&](int, unsigned &state) { state = bucket_of(state); });
+        /* The state gains a place in that bucket, in its upper 16 bits. */
+        each([&](int item, unsigned &state) {
+            if (!has(item)) return;
+            const unsigned pair = atomicAdd(&bucket_pairs[state / 2], 1 + state % 2 * 0xFFFF);
+            state |= state % 2 ? pair & 0xFFFF0000 : pair << 16;
+        });
+        const bool crowded =
+            __syncthreads_or(gpuk_impl_sizes_to_starts(buckets, count + 1) > threads);
+        each([&](int, unsigned &state) { state = buckets[state & 0xFFFF] + (state >> 16); });
+        each_value([&](int item, unsigned place, uint64_t value) {
+            if (has(item)) sorted[place] = value;
         });
         __syncthreads();
-        each([&](uint64_t &value, unsigned &state) {
-            sorted[(state >> 16) + (state & 0xFFFF)] = value;
+        return crowded;
+    }
+
+    /* For the value at place i: how many are smaller, and where it belongs, in 16 bits each. */
+    __device__ __forceinline__ unsigned rank_at(int i) const {
+        const uint64_t value = sorted[i];
+        const uint16_t *bucket = &buckets[bucket_of(key(value))];
+        unsigned rank = bucket[0] * 0x10001;
+#pragma unroll 1
+        for (int other = bucket[0], end = bucket[1]; other < end; other++)
+            rank += sorted[other] < value ? 0x10001 : sorted[other] == value && other < i;
+        return rank;
+    }
+
+    /* Sorts each bucket. The threads take neighbouring places in turns, so that all share the work
+     * of a full one. */
+    __device__ __forceinline__ void sort_buckets() {
+        unsigned ranks[items] = {};
+#pragma unroll
+        for (int turn = 0; turn < items; turn++)
+            if (turn * threads + thread < count) ranks[turn] = rank_at(turn * threads + thread);
+        /* No value moves further than a turn's width, so the next turn's are taken out first. */
+        uint64_t next = sorted[GPUK_IMPL_MIN(thread, count - 1)];
+#pragma unroll
+        for (int turn = 0; turn < items; turn++) {
+            const int i = turn * threads + thread;
+            const uint64_t value = next;
+            if (i + threads < count) next = sorted[i + threads];
+            __syncthreads();
+            if (i >= count) continue;
+            sorted[ranks[turn] & 0xFFFF] = value;
+            buckets[i] = (uint16_t)(ranks[turn] >> 16);
+        }
+        __syncthreads();
+        each([&](int, unsigned &place) { place = buckets[place]; });
+    }
+
+    /* Leaves each item the place of the first value that equals it, so that ties get the same bits.
+     */
+    __device__ __forceinline__ void sort() {
+        if (!deal()) return sort_buckets();
+        gpuk_impl_bitonic_sort(sorted, count);
+        each([&](int item, unsigned &place) {
+            if (has(item)) place = gpuk_impl_count_below(sorted, count, at(item));
         });
     }
-    __syncthreads();
+};
 
-    gpuk_impl_scan_excess((double *)sorted, count, carry);
-    each([&](uint64_t &value, unsigned &state) { value = sorted[state >> 16]; });
+/* Replaces `count` values by their excess. Meanwhile it asks for as many at `coming`, if any. */
+static __device__ __forceinline__ void
+gpuk_impl_rank_values(uint64_t *row, int count, gpuk_impl_carry &carry, const uint64_t *coming) {
+    extern __shared__ uint64_t gpuk_impl_row_values[];
+    __shared__ int coarse[gpuk_impl_row_ranking::groups + 1];
+    gpuk_impl_row_ranker ranker = {{}, row, gpuk_impl_row_values, coarse, count};
+    ranker.sort();
+    if (coming) gpuk_impl_prefetch(coming, 8LL * count);
+    gpuk_impl_scan_excess((double *)ranker.sorted, count, carry);
+    ranker.each([&](int item, unsigned place) {
+        if (ranker.has(item)) ranker.at(item) = ranker.sorted[place];
+    });
 }
 
-/* A block for each row. */
+/* The row of a block, without its target. */
+static __device__ __forceinline__ uint64_t *
+gpuk_impl_begin_row(const gpuk_impl_chunk &chunk, int sources, gpuk_impl_carry &carry) {
+    double *row = chunk.specific + (int64_t)blockIdx.x * sources;
+    if (threadIdx.x == 0) {
+        carry = {};
+        row[chunk.owner[blockIdx.x]] = gpuk_impl_row_ranking::highest;
+    }
+    __syncthreads();
+    return (uint64_t *)row;
+}
+
+/* A block for each row. Its multiprocessor is likely to get the one `ahead` of it next. */
 GPUK_IMPL_ON_DEMAND __global__ void __launch_bounds__(gpuk_impl_row_ranking::most_threads)
     gpuk_impl_excess_kernel(gpuk_impl_chunk chunk, int sources, int ahead) {
     __shared__ gpuk_impl_carry carry;
-    if (threadIdx.x == 0) carry = {};
-    /* The row that this multiprocessor is likely to get next comes in meanwhile. */
-    if (blockIdx.x + ahead < gridDim.x)
-        gpuk_impl_prefetch(chunk.specific + (int64_t)(blockIdx.x + ahead) * sources, 8 * sources);
-    gpuk_impl_rank_values((uint64_t *)chunk.specific + (int64_t)blockIdx.x * sources, sources - 1,
-                          chunk.owner[blockIdx.x], carry);
+    uint64_t *row = gpuk_impl_begin_row(chunk, sources, carry);
+    gpuk_impl_rank_values(row, sources, carry,
+                          blockIdx.x + ahead < gridDim.x ? row + (int64_t)ahead * sources
+                                                         : nullptr);
 }
 
 /* Where long rows are put in the order of their coarse histogram. Both are [slots][sources]. */
@@ -234,7 +310,7 @@ struct gpuk_impl_long_rows {
 /* Inlined in a loop, it would keep every item's address in a register, and spill. */
 GPUK_IMPL_ON_DEMAND __device__ __noinline__ void gpuk_impl_rank_range(uint64_t *values, int count,
                                                                       gpuk_impl_carry &carry) {
-    gpuk_impl_rank_values(values, count, count, carry);
+    gpuk_impl_rank_values(values, count, carry, nullptr);
 }
 
 /* For one group of the histogram that alone outgrows shared memory, as a mass of ties can. */
@@ -257,15 +333,13 @@ GPUK_IMPL_ON_DEMAND __global__ void __launch_bounds__(gpuk_impl_row_ranking::mos
     using shape = gpuk_impl_row_ranking;
     __shared__ int ends[shape::groups];
     __shared__ gpuk_impl_carry carry;
-    if (threadIdx.x == 0) carry = {};
     const int64_t first = (int64_t)blockIdx.x * sources;
-    uint64_t *row = (uint64_t *)chunk.specific + first, *grouped = scratch.grouped + first;
+    uint64_t *row = gpuk_impl_begin_row(chunk, sources, carry), *grouped = scratch.grouped + first;
     int32_t *places = scratch.places + first;
-    const int target = chunk.owner[blockIdx.x], threads = (int)blockDim.x;
+    const int threads = (int)blockDim.x;
     const auto each = [&](auto visit) {
 #pragma unroll 4
-        for (int x = (int)threadIdx.x; x < sources; x += threads)
-            if (x != target) visit(x);
+        for (int x = (int)threadIdx.x; x < sources; x += threads) visit(x);
     };
     const auto group_of = [&](int x) { return &ends[shape::key(row[x]) >> shape::fine_bits]; };
 
@@ -282,7 +356,7 @@ GPUK_IMPL_ON_DEMAND __global__ void __launch_bounds__(gpuk_impl_row_ranking::mos
     });
     __syncthreads();
 
-    while (carry.rank < sources - 1) {
+    while (carry.rank < sources) {
         int fitting = 0; /* The groups that end within the capacity. */
         for (int step = shape::groups; step > 0; step /= 2)
             if (fitting + step <= shape::groups &&

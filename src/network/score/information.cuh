@@ -26,17 +26,6 @@ struct gpuk_impl_thread_table : gpuk_impl_thread_pair {
                      ? chunk.mirror.specific + chunk.mirror.origin[z]
                      : nullptr) {}
 
-    /* The block asks for its panel's part of some of the target's rows. */
-    template <class Entry>
-    __device__ void prefetch(const gpuk_impl_table &table, const Entry *rows, int32_t first,
-                             int32_t count) const {
-        const int32_t left = x_diagonal[0] + (x & -GPUK_IMPL_PANEL),
-                      width = gpuk_impl_end_column(&table, x) - left;
-#pragma unroll 1
-        for (int32_t v = first; v < GPUK_IMPL_MIN(first + count, z_last); v++)
-            gpuk_impl_prefetch(rows + v * table.stride + left, width * (int64_t)sizeof(Entry));
-    }
-
     __device__ double &down(uint32_t column) const {
         return mirror[column + (x & -GPUK_IMPL_PANEL)];
     }
@@ -73,13 +62,11 @@ __global__ void __launch_bounds__(GPUK_IMPL_PANEL, 5)
         rough |= fixed.too_rough(sum, cells);
         return fixed.too_rough(sum, cells) ? -1 : fixed.to_double(sum);
     };
-    own.prefetch(table, (const Count *)own.counts, 0, 8);
     uint32_t corner = table.size[table.columns + x];
     uint64_t across_last = 0, down_last = 0, mi = 0;
-    const auto take_rows = [&](auto width, int32_t first) {
+    const auto take_rows = [&](auto width, int32_t first, bool is_final) {
         constexpr int group = decltype(width)::value;
-        const int32_t rows = GPUK_IMPL_MIN(group, z_last - first);
-        const bool is_final = first + rows == z_last;
+        const int32_t rows = is_final ? z_last - first : group;
         /* A gene with one bin has no rows, so it loads and masks something else. */
         const Count *counts = z_last ? (const Count *)own.counts + (uint64_t)first * stride
                                      : (const Count *)table.size;
@@ -116,7 +103,6 @@ __global__ void __launch_bounds__(GPUK_IMPL_PANEL, 5)
             for (int v = 0; v < group; count += steps[v++]) made.counts[v] = __ldcs(count);
             return made;
         };
-        own.prefetch(table, (const Count *)own.counts, first + group, group);
         /* Each turn starts the loads of the next, or of itself again. */
         const auto column_at = [&](int32_t u) {
             return own.x_diagonal[GPUK_IMPL_MIN(u, x_last - 1)] + x;
@@ -131,7 +117,7 @@ __global__ void __launch_bounds__(GPUK_IMPL_PANEL, 5)
             coming = column_at(u + 2);
 #pragma unroll
             for (int v = 0; v < group; v++) now.rest -= now.counts[v];
-            const uint64_t last_term = term_of(is_final ? now.rest : 0, now.log + last_log);
+            const uint64_t last_term = is_final ? term_of(now.rest, now.log + last_log) : 0;
 #pragma unroll
             for (int v = 0; v < group; v++) {
                 const uint64_t term = term_of(now.counts[v], now.log + logs[v]);
@@ -164,8 +150,12 @@ __global__ void __launch_bounds__(GPUK_IMPL_PANEL, 5)
                        finish(sums[v], sizes[v]));
     };
     int32_t first = 0;
-    for (; z_last - first > 4; first += 8) take_rows(std::integral_constant<int, 8>(), first);
-    if (first < z_last || first == 0) take_rows(std::integral_constant<int, 4>(), first);
+    for (; z_last - first > 8; first += 8)
+        take_rows(std::integral_constant<int, 8>(), first, false);
+    if (z_last - first > 4)
+        take_rows(std::integral_constant<int, 8>(), first, true);
+    else
+        take_rows(std::integral_constant<int, 4>(), first, true);
 
     const uint32_t x_fullest = table.size[table.columns + x],
                    z_fullest = table.size[table.columns + z];
@@ -227,7 +217,6 @@ GPUK_IMPL_ON_DEMAND __global__ void __launch_bounds__(GPUK_IMPL_PANEL, 5)
     __int128 product = 0;
     for (int32_t first = 0; first == 0 || first < z_last; first += group) {
         const int32_t rows = GPUK_IMPL_MIN(group, z_last - first);
-        if (table.strata > 1) own.prefetch(table, expected, first, group);
         uint64_t sums[group] = {};
         entry lefts[group] = {};
         int32_t ranks[group] = {};

@@ -246,10 +246,11 @@ GPUK_IMPL_ON_DEMAND struct gpuk_impl_scorer {
 
     bool score() {
         if (!upload() || (table.strata && !stratify()) || !build_index()) return false;
-        /* A gigabyte or two fill the card; allocating more takes time. */
+        /* Each launch ends with the card half idle, so a large job wants large chunks. But
+         * allocating takes time. */
         const int64_t all = lay_out(0, targets.count, nullptr), least = least_chunk();
-        int64_t bytes = gpuk_impl_clamp(all / 16, GPUK_IMPL_MIN(all, 1LL << 28), 4LL << 30);
-        bytes = GPUK_IMPL_MIN(bytes, GPUK_IMPL_MAX(spare() / 4, GPUK_IMPL_MIN(spare(), 1LL << 28)));
+        int64_t bytes = gpuk_impl_clamp(all / 16, GPUK_IMPL_MIN(all, 1LL << 28), 12LL << 30);
+        bytes = GPUK_IMPL_MIN(bytes, GPUK_IMPL_MAX(spare() / 6, GPUK_IMPL_MIN(spare(), 1LL << 28)));
         char *memory = nullptr;
         while (bytes > least && !(memory = call.allocate_spare<char>(bytes))) bytes /= 2;
         if (!memory) memory = call.allocate<char>(bytes = least);
