@@ -2626,6 +2626,31 @@ static inline bool gpuk_impl_start_thread(gpuk_impl_call *call, pthread_t *threa
 }
 #endif
 
+/* A job beside the calling thread's own. Without threads it is done at once. */
+typedef struct gpuk_impl_helper {
+    bool started;
+#ifndef GPUK_NO_THREADS
+    pthread_t thread;
+#endif
+} gpuk_impl_helper;
+
+static inline void gpuk_impl_start_helper(gpuk_impl_call *call, gpuk_impl_helper *helper,
+                                          void *(*body)(void *), void *argument) {
+#ifdef GPUK_NO_THREADS
+    (void)helper;
+    if (gpuk_impl_running(call)) body(argument);
+#else
+    helper->started = gpuk_impl_start_thread(call, &helper->thread, body, argument);
+#endif
+}
+
+static inline void gpuk_impl_await_helper(gpuk_impl_helper *helper) {
+#ifndef GPUK_NO_THREADS
+    if (helper->started) pthread_join(helper->thread, NULL);
+#endif
+    helper->started = false;
+}
+
 /* Hands out items in order until the call fails. With a `stage`, it reports progress. */
 static inline bool gpuk_impl_parallel(gpuk_impl_call *call, const char *stage, int workers,
                                       int64_t items, gpuk_impl_task *task, void *job) {
@@ -3773,7 +3798,8 @@ GPUK_API gpuk_status gpuk_bce_f64_cpu(const gpuk_context *context, const gpuk_bc
 /* ======== src/network/groups/finder.h ======== */
 /* Groups of like cells, without labels.
  *
- *     gpuk_impl_fit_groups      reads a sample, finds its main axes, and groups it
+ *     gpuk_impl_begin_sample    copies a sample, in the survey's first pass
+ *     gpuk_impl_fit_groups      finds its main axes, and groups it
  *     gpuk_impl_projector       places every cell on those axes, in the pass that fills the genes
  *     gpuk_impl_assign_groups   gives each cell the nearest centre
  *
@@ -3799,10 +3825,21 @@ GPUK_API gpuk_status gpuk_bce_f64_cpu(const gpuk_context *context, const gpuk_bc
 #ifndef GPUK_NETWORK_GROUPS_SAMPLE_H
 #define GPUK_NETWORK_GROUPS_SAMPLE_H
 
-/* ======== src/network/load/fill.h ======== */
-/* One pass that fills new genes from a source. */
-#ifndef GPUK_NETWORK_LOAD_FILL_H
-#define GPUK_NETWORK_LOAD_FILL_H
+/* ======== src/network/groups/copy.h ======== */
+/* A copy of some of the input's cells. It is taken in the survey's first pass, since another pass
+ * would inflate a whole file again. Their counts then make one sparse block. */
+#ifndef GPUK_NETWORK_GROUPS_COPY_H
+#define GPUK_NETWORK_GROUPS_COPY_H
+
+/* ======== src/network/survey/recover.h ======== */
+/* Recovering counts from normalised values: which scale they are on, and each cell's factor and
+ * depth.
+ *
+ * A cell's least positive value stands for a count of 1, 2 or 3. The cell fits a scale if, for one
+ * of those, all its values come out nearly whole. A matrix by cell takes one pass. One by gene
+ * takes a second, once the least values are known, unless it holds plain counts. */
+#ifndef GPUK_NETWORK_SURVEY_RECOVER_H
+#define GPUK_NETWORK_SURVEY_RECOVER_H
 
 /* ======== src/network/survey/passes.h ======== */
 /* Passes over the blocks. A pass has some visitors, which see every nonzero entry, and may fill a
@@ -11238,10 +11275,9 @@ static inline gpuk_status gpuk_impl_end_passes(gpuk_impl_passes *passes) {
 }
 
 typedef struct gpuk_impl_visit {
-    const gpuk_impl_visitor *visitor;
-    gpuk_impl_slice slice;
-    bool by_columns;
-    int parts;
+    const gpuk_impl_visitor *visitors;
+    const gpuk_impl_slice *slice;
+    int parts; /* For each visitor. */
     uint64_t fault;
 } gpuk_impl_visit;
 
@@ -11256,34 +11292,37 @@ static inline void gpuk_impl_keep_columns(gpuk_impl_reader *reader, int64_t firs
     reader->count = kept;
 }
 
-static inline void gpuk_impl_visit_part(void *argument, int64_t part, int worker) {
+static inline void gpuk_impl_visit_part(void *argument, int64_t item, int worker) {
     (void)worker;
     gpuk_impl_visit *job = (gpuk_impl_visit *)argument;
-    const bool by_columns = job->by_columns && job->parts > 1;
-    const int64_t columns = job->slice.columns;
+    const gpuk_impl_visitor *visitor = &job->visitors[item / job->parts];
+    gpuk_impl_slice slice = *job->slice;
+    slice.intake = visitor->intake;
+    const bool by_columns =
+        job->parts > 1 && (slice.by_cell ? visitor->orders_genes : visitor->orders_cells);
+    const int part = (int)(item % job->parts),
+              parts = by_columns ? GPUK_IMPL_MIN(job->parts, GPUK_IMPL_COLUMN_WORKERS) : job->parts;
+    if (part >= parts) return;
     gpuk_impl_reader reader;
-    gpuk_impl_begin_reading(&reader, &job->slice, by_columns ? 0 : part,
-                            by_columns ? 1 : job->parts);
+    gpuk_impl_begin_reading(&reader, &slice, by_columns ? 0 : part, by_columns ? 1 : parts);
     while (gpuk_impl_next_batch(&reader)) {
         if (by_columns)
-            gpuk_impl_keep_columns(&reader, columns * part / job->parts,
-                                   columns * (part + 1) / job->parts);
+            gpuk_impl_keep_columns(&reader, slice.columns * part / parts,
+                                   slice.columns * (part + 1) / parts);
         gpuk_impl_take_in(&reader);
-        job->visitor->visit(job->visitor->job, &reader, (int)part);
+        visitor->visit(visitor->job, &reader, part);
     }
     gpuk_impl_pool_fault(&reader, &job->fault);
 }
 
-static inline bool gpuk_impl_visit_slice(gpuk_impl_passes *passes, const gpuk_impl_slice *slice,
-                                         const gpuk_impl_visitor *visitor) {
-    const bool by_columns = slice->by_cell ? visitor->orders_genes : visitor->orders_cells;
-    const int most =
-        GPUK_IMPL_MIN(passes->workers, by_columns ? GPUK_IMPL_COLUMN_WORKERS : passes->workers);
-    const int parts = (int)gpuk_impl_clamp(gpuk_impl_stored(slice, 0, slice->rows) >> 15, 1, most);
-    gpuk_impl_visit job = {visitor, *slice, by_columns, parts, GPUK_IMPL_NO_FAULT};
-    job.slice.intake = visitor->intake;
-    gpuk_impl_parallel(passes->run.call, NULL, parts, parts, gpuk_impl_visit_part, &job);
-    return gpuk_impl_check_fault(passes->run.call, slice, job.fault);
+static inline void gpuk_impl_visit_slice(gpuk_impl_passes *passes, const gpuk_impl_slice *slice,
+                                         const gpuk_impl_visitor *visitors, int count) {
+    const int parts =
+        (int)gpuk_impl_clamp(gpuk_impl_stored(slice, 0, slice->rows) >> 15, 1, passes->workers);
+    gpuk_impl_visit job = {visitors, slice, parts, GPUK_IMPL_NO_FAULT};
+    gpuk_impl_parallel(passes->run.call, NULL, parts, (int64_t)count * parts, gpuk_impl_visit_part,
+                       &job);
+    gpuk_impl_check_fault(passes->run.call, slice, job.fault);
 }
 
 /* The run that can copy a block's arrays. */
@@ -11312,48 +11351,68 @@ static inline bool gpuk_impl_slice_to_host(gpuk_impl_run *run, gpuk_impl_slice *
     return gpuk_impl_running(run->call);
 }
 
-/* Shows a block to the visitors, on the host, and also gives it to `on_cpu` unless that is NULL. */
-static inline void gpuk_impl_visit_block(gpuk_impl_passes *passes, const gpuk_block *block,
-                                         const gpuk_impl_visitor *visitors, int count,
-                                         gpuk_impl_store *on_cpu) {
+/* A block on its way to the visitors, on the host. */
+typedef struct gpuk_impl_showing {
+    gpuk_impl_passes *passes;
+    const gpuk_block *block;
+    const gpuk_impl_visitor *visitors;
+    int count;
+    gpuk_impl_store *on_cpu; /* Gets it too, unless NULL. */
+    const char *stage;       /* NULL on a helper, which may not report progress. */
+} gpuk_impl_showing;
+
+static inline void *gpuk_impl_show_block(void *argument) {
+    const gpuk_impl_showing *job = (const gpuk_impl_showing *)argument;
+    gpuk_impl_passes *passes = job->passes;
+    const gpuk_block *block = job->block;
     gpuk_impl_run *run = gpuk_impl_run_for(passes, block);
     gpuk_impl_slice whole;
-    if (!run) return;
+    if (!run) return NULL;
     const bool opened = gpuk_impl_open_block(run, &passes->stream, block, &whole);
-    if (on_cpu) on_cpu->stream = passes->stream;
+    if (job->on_cpu) job->on_cpu->stream = passes->stream;
     for (int64_t row = 0; opened && row < whole.rows && gpuk_impl_goes_on(passes);) {
         gpuk_impl_slice slice =
             gpuk_impl_next_slice(&whole, row, passes->glance ? 1 << 20 : 1 << 24);
         row += slice.rows;
         if (block->on_device && !gpuk_impl_slice_to_host(run, &slice)) break;
-        for (int i = 0; i < count && gpuk_impl_visit_slice(passes, &slice, &visitors[i]);) i++;
-        if (on_cpu) gpuk_impl_add_rows(on_cpu, slice);
+        gpuk_impl_visit_slice(passes, &slice, job->visitors, job->count);
+        if (job->on_cpu) gpuk_impl_add_rows(job->on_cpu, slice);
         if (block->on_device) {
             gpuk_impl_release(run->call, (void *)slice.values);
             gpuk_impl_release(run->call, (void *)slice.indices);
         }
         passes->seen_enough |= passes->glance;
-        if (passes->stage)
-            gpuk_impl_progress(passes->run.call, passes->stage,
+        if (job->stage)
+            gpuk_impl_progress(passes->run.call, job->stage,
                                (double)(slice.first_row + slice.rows) /
                                    (double)gpuk_impl_all_rows(&passes->stream));
     }
     gpuk_impl_release(run->call, (void *)whole.offsets);
     gpuk_impl_record(passes->run.call, run->call->status);
+    return NULL;
 }
 
 static inline void gpuk_impl_pass_block(gpuk_impl_passes *passes, const gpuk_block *block,
                                         const gpuk_impl_visitor *visitors, int count) {
     gpuk_impl_store *store = passes->store;
     const bool leaves_card = store && block->on_device && gpuk_impl_on_cpu(store->run);
+    /* The visitors work while the block crosses the bus. */
+    const bool beside =
+        count && store && !gpuk_impl_on_cpu(store->run) && !block->on_device && passes->workers > 1;
+    gpuk_impl_showing showing = {
+        passes, block, visitors, count, leaves_card ? store : NULL, beside ? NULL : passes->stage};
+    gpuk_impl_helper helper = {0};
     if (store) store->run->clock = gpuk_impl_now();
-    if (count || leaves_card)
-        gpuk_impl_visit_block(passes, block, visitors, count, leaves_card ? store : NULL);
-    if (!store || leaves_card || !gpuk_impl_goes_on(passes)) return;
+    if (beside)
+        gpuk_impl_start_helper(passes->run.call, &helper, gpuk_impl_show_block, &showing);
+    else if (count || leaves_card)
+        gpuk_impl_show_block(&showing);
+    if (!store || leaves_card || (!beside && !gpuk_impl_goes_on(passes))) return;
     if (gpuk_impl_enter(store->run)) gpuk_impl_add_block(store, block);
     gpuk_impl_leave(store->run);
+    gpuk_impl_await_helper(&helper);
     passes->stream = store->stream;
-    if (!count && passes->stream.by_cell) /* Otherwise the store reports as it bins. */
+    if ((!count || beside) && passes->stream.by_cell) /* Otherwise the store reports as it bins. */
         gpuk_impl_progress(passes->run.call, passes->stage,
                            (double)passes->stream.rows_done / (double)passes->stream.cells);
 }
@@ -11380,58 +11439,6 @@ static inline bool gpuk_impl_make_pass(gpuk_impl_passes *passes, const gpuk_impl
 }
 
 #endif
-
-/* `*genes` is NULL after a failure, which leaves the passes fit for
- * another try unless it was the source's. */
-static inline gpuk_status gpuk_impl_fill(gpuk_impl_passes *passes,
-                                         const gpuk_impl_visitor *visitors, int count,
-                                         const gpuk_context *context, gpuk_backend backend,
-                                         const gpuk_genes_args *shape, gpuk_genes **genes,
-                                         double *seconds) {
-    double clock = gpuk_impl_now();
-    GPUK_IMPL_TRY(gpuk_impl_new_object(context, backend, shape, genes));
-    passes->stage = "read";
-    passes->store = &(*genes)->store;
-    gpuk_impl_make_pass(passes, visitors, count);
-    passes->store = NULL;
-    gpuk_impl_lap(&clock, seconds);
-    gpuk_status status = passes->run.call->status;
-    if (status.code == GPUK_OK) status = gpuk_genes_finish(*genes);
-    if (status.code == GPUK_OK) return status;
-    gpuk_genes_free(*genes);
-    *genes = NULL;
-    return status;
-}
-
-/* Gives genes whose GPU is lost a copy on the CPU. */
-static inline gpuk_status gpuk_impl_load_stand_in(const gpuk_context *context, gpuk_genes *genes) {
-    gpuk_impl_passes passes;
-    gpuk_impl_begin_passes(&passes, context, genes->from, genes->shape.genes, genes->shape.cells);
-    const gpuk_status status = gpuk_impl_fill(&passes, NULL, 0, context, GPUK_CPU, &genes->shape,
-                                              &genes->stand_in, &genes->loaded.seconds.read);
-    gpuk_impl_end_passes(&passes);
-    if (!genes->stand_in) return status;
-    genes->stand_in->loaded = genes->loaded;
-    genes->stand_in->origin = genes->origin;
-    return status;
-}
-
-#endif
-/* ======== src/network/survey/survey.h ======== */
-/* gpuk_survey: summarising a matrix and choosing its genes, without keeping its values. */
-#ifndef GPUK_NETWORK_SURVEY_SURVEY_H
-#define GPUK_NETWORK_SURVEY_SURVEY_H
-
-/* ======== src/network/survey/recover.h ======== */
-/* Recovering counts from normalised values: which scale they are on, and each cell's factor and
- * depth.
- *
- * A cell's least positive value stands for a count of 1, 2 or 3. The cell fits a scale if, for one
- * of those, all its values come out nearly whole. A matrix by cell takes one pass. One by gene
- * takes a second, once the least values are known, unless it holds plain counts. */
-#ifndef GPUK_NETWORK_SURVEY_RECOVER_H
-#define GPUK_NETWORK_SURVEY_RECOVER_H
-
 
 #define GPUK_IMPL_LEAST_COUNTS 3
 #define GPUK_IMPL_SCALES 3 /* From GPUK_SCALE_LINEAR on. */
@@ -11691,6 +11698,121 @@ static inline gpuk_status gpuk_impl_no_counts(void) {
 }
 
 #endif
+
+#define GPUK_IMPL_PAGE (1 << 17) /* Entries. */
+
+/* Batches as they were read. Each begins with an entry that holds its length and its row. */
+typedef struct gpuk_impl_page {
+    struct gpuk_impl_page *next;
+    int32_t used, columns[GPUK_IMPL_PAGE];
+    double values[GPUK_IMPL_PAGE];
+} gpuk_impl_page;
+
+typedef struct gpuk_impl_cell_copy {
+    const gpuk_impl_recovering *counts;
+    gpuk_impl_page *pages[GPUK_IMPL_MAX_WORKERS]; /* A row is in one of these chains only. */
+    int64_t *offsets; /* Each row's length two places late, until the block is made. */
+    int32_t *indices;
+    float *values;
+} gpuk_impl_cell_copy;
+
+static inline void gpuk_impl_copy_batch(void *argument, gpuk_impl_reader *reader, int part) {
+    gpuk_impl_cell_copy *copy = (gpuk_impl_cell_copy *)argument;
+    gpuk_impl_drop_bad_values(&copy->counts->chosen, reader);
+    const int64_t row = reader->slice->first_row + reader->row;
+    gpuk_impl_page *page = copy->pages[part];
+    if (!page || page->used + reader->count >= GPUK_IMPL_PAGE) {
+        page = GPUK_IMPL_NEW(copy->counts->passes->run.call, gpuk_impl_page, 1);
+        if (!page) return;
+        page->next = copy->pages[part];
+        page->used = 0;
+        copy->pages[part] = page;
+    }
+    page->columns[page->used] = reader->count;
+    page->values[page->used++] = (double)row;
+    memcpy(page->columns + page->used, reader->columns, GPUK_IMPL_BYTES(int32_t, reader->count));
+    memcpy(page->values + page->used, reader->values, GPUK_IMPL_BYTES(double, reader->count));
+    page->used += reader->count;
+    copy->offsets[row + 2] += reader->count;
+}
+
+/* Returns the visitor that copies the cells which have a place. */
+static inline gpuk_impl_visitor gpuk_impl_begin_copy(gpuk_impl_cell_copy *copy,
+                                                     gpuk_impl_passes *passes,
+                                                     const gpuk_impl_recovering *counts,
+                                                     const int32_t *cell_place) {
+    memset(copy, 0, sizeof *copy);
+    copy->counts = counts;
+    copy->offsets = GPUK_IMPL_ZEROS(passes->run.call, int64_t,
+                                    GPUK_IMPL_MAX(passes->stream.genes, passes->stream.cells) + 2);
+    gpuk_impl_visitor visitor = gpuk_impl_visitor_of(gpuk_impl_copy_batch, copy);
+    visitor.intake.cell_place = cell_place;
+    return visitor;
+}
+
+static inline void gpuk_impl_empty_pages(void *argument, int64_t part, int worker) {
+    (void)worker;
+    gpuk_impl_cell_copy *copy = (gpuk_impl_cell_copy *)argument;
+    gpuk_impl_passes *passes = copy->counts->passes;
+    const gpuk_impl_intake intake = gpuk_impl_as_counts(copy->counts->chosen, copy->counts);
+    for (gpuk_impl_page *page; (page = copy->pages[part]);
+         gpuk_impl_release(passes->run.call, page)) {
+        for (int32_t i = 0; i < page->used;) {
+            const int64_t row = (int64_t)page->values[i], count = page->columns[i++];
+            const int64_t end = copy->offsets[row + 1] += count;
+            for (int64_t at = end - count; at < end; at++, i++) {
+                const int64_t cell = passes->stream.by_cell ? row : page->columns[i];
+                const double value = intake.factors
+                                         ? gpuk_impl_recover_count(intake.scale, page->values[i],
+                                                                   intake.factors[cell])
+                                         : page->values[i];
+                copy->indices[at] = page->columns[i];
+                copy->values[at] = (float)GPUK_IMPL_MIN(value, 1e30);
+            }
+        }
+        copy->pages[part] = page->next;
+    }
+}
+
+/* Makes the block, once the counts are recovered. Its genes and cells are numbered as the input's.
+ */
+static inline bool gpuk_impl_finish_copy(gpuk_impl_cell_copy *copy) {
+    gpuk_impl_passes *passes = copy->counts->passes;
+    gpuk_impl_call *call = passes->run.call;
+    const int64_t rows = gpuk_impl_all_rows(&passes->stream);
+    for (int64_t row = 0; row < rows; row++) copy->offsets[row + 2] += copy->offsets[row + 1];
+    copy->indices = GPUK_IMPL_NEW(call, int32_t, copy->offsets[rows + 1]);
+    copy->values = GPUK_IMPL_NEW(call, float, copy->offsets[rows + 1]);
+    return gpuk_impl_parallel(call, NULL, passes->workers, passes->workers, gpuk_impl_empty_pages,
+                              copy);
+}
+
+static inline gpuk_reading gpuk_impl_read_copy(void *source, int64_t index, gpuk_block *block) {
+    const gpuk_impl_cell_copy *copy = (const gpuk_impl_cell_copy *)source;
+    const gpuk_impl_block_stream *stream = &copy->counts->passes->stream;
+    block->values = copy->values;
+    block->type = GPUK_FLOAT32;
+    block->layout = stream->by_cell ? GPUK_CSC : GPUK_CSR;
+    block->rows = gpuk_impl_all_rows(stream);
+    block->offsets = copy->offsets;
+    block->indices = copy->indices;
+    block->wide_offsets = true;
+    return index ? GPUK_READ_END : GPUK_READ_BLOCK;
+}
+
+static inline void gpuk_impl_free_copy(const gpuk_impl_cell_copy *copy) {
+    gpuk_impl_call *call = copy->counts->passes->run.call;
+    gpuk_impl_release(call, copy->offsets);
+    gpuk_impl_release(call, copy->indices);
+    gpuk_impl_release(call, copy->values);
+}
+
+#endif
+/* ======== src/network/survey/survey.h ======== */
+/* gpuk_survey: summarising a matrix and choosing its genes, without keeping its values. */
+#ifndef GPUK_NETWORK_SURVEY_SURVEY_H
+#define GPUK_NETWORK_SURVEY_SURVEY_H
+
 /* ======== src/network/survey/residuals.h ======== */
 /* The variance of each gene's Pearson residuals (Lause, Berens and Kobak 2021), on the counts.
  *
@@ -11797,10 +11919,11 @@ static inline bool gpuk_impl_group_totals(gpuk_impl_call *call, gpuk_impl_residu
     job->distinct_totals = GPUK_IMPL_NEW(call, double, cells);
     job->cells_with = GPUK_IMPL_ZEROS(call, double, cells);
     if (!keys || !job->distinct_totals || !job->cells_with) return false;
+    int64_t filled = 0;
     for (int64_t cell = 0; cell < cells; cell++)
-        keys[cell] = gpuk_impl_order_key(job->totals[cell]);
-    const uint64_t *sorted = gpuk_impl_radix_sort(keys, keys + cells, cells, 1, 0);
-    for (int64_t i = 0; i < cells; i++) {
+        if (job->totals[cell] > 0) keys[filled++] = gpuk_impl_order_key(job->totals[cell]);
+    const uint64_t *sorted = gpuk_impl_radix_sort(keys, keys + cells, filled, 1, 0);
+    for (int64_t i = 0; i < filled; i++) {
         if (i == 0 || sorted[i] != sorted[i - 1])
             job->distinct_totals[job->kinds++] = gpuk_impl_from_order_key(sorted[i]);
         job->cells_with[job->kinds - 1]++;
@@ -11981,14 +12104,16 @@ static inline bool gpuk_impl_begin_survey(gpuk_impl_survey *survey, const gpuk_c
     return gpuk_impl_running(call);
 }
 
-/* The first pass, if anything needs one. */
-static inline bool gpuk_impl_survey_first(gpuk_impl_survey *survey, bool scans_cells) {
-    gpuk_impl_visitor visitors[2];
+/* The first pass, if anything needs one. `guest` may be NULL. */
+static inline bool gpuk_impl_survey_first(gpuk_impl_survey *survey, bool scans_cells,
+                                          const gpuk_impl_visitor *guest) {
+    gpuk_impl_visitor visitors[3];
     int count = 0;
     if (scans_cells)
         visitors[count++] =
             gpuk_impl_begin_recovering(&survey->counts, &survey->passes, survey->chosen);
     if (gpuk_impl_wants_moments(survey->args)) visitors[count++] = gpuk_impl_gene_visitor(survey);
+    if (guest) visitors[count++] = *guest;
     return !count || gpuk_impl_make_pass(&survey->passes, visitors, count);
 }
 
@@ -12031,7 +12156,7 @@ static inline void gpuk_impl_run_survey(gpuk_impl_survey *survey) {
     const bool wants_counts =
         args->depths || args->factors || args->recovery || gpuk_impl_wants_residuals(args);
     survey->passes.glance = args->glance;
-    if (!gpuk_impl_survey_first(survey, wants_counts)) return;
+    if (!gpuk_impl_survey_first(survey, wants_counts, NULL)) return;
     if (args->glance) {
         counts->recovery.scale = counts->negative ? GPUK_SCALE_NEGATIVE : GPUK_SCALE_OTHER;
     } else if ((!wants_counts || gpuk_impl_recover(counts)) && gpuk_impl_choose_genes(survey)) {
@@ -12057,6 +12182,7 @@ GPUK_API gpuk_status gpuk_survey(const gpuk_context *context, const gpuk_survey_
 
 #define GPUK_IMPL_SAMPLED_CELLS 10000
 #define GPUK_IMPL_SAMPLED_GENES 1000
+#define GPUK_IMPL_ROWS_AT_ONCE 32 /* What a thread takes at a time. */
 
 /* A sparse matrix by row. Its zeros stay zeros, so it is scaled but not centred. */
 typedef struct gpuk_impl_sparse_rows {
@@ -12067,11 +12193,14 @@ typedef struct gpuk_impl_sparse_rows {
 
 typedef struct gpuk_impl_sample {
     int32_t genes, cells;
-    int32_t *gene_place;  /* [the input's genes]: among the sample's, or -1. */
+    int32_t *cell_place;  /* [the input's cells]: among the sample's, or -1. */
+    int32_t *gene_place;  /* [the input's genes]: likewise. */
     int32_t *input_gene;  /* [genes]: the reverse. */
     const double *depths; /* [cells] */
     double median_depth;
     double *scales, *means; /* [genes]: one over the deviation, and the mean once scaled. */
+    gpuk_impl_cell_copy copy;
+    float *counts; /* [genes][cells], from which the two below are made. */
     gpuk_impl_sparse_rows by_gene, by_cell;
     float *logs; /* log(1 + count), for each entry of `by_cell`. */
 } gpuk_impl_sample;
@@ -12089,173 +12218,205 @@ static inline void gpuk_impl_take_logs(float *values, int64_t count) {
         values[i] = (float)gpuk_impl_rough_log_ratio(1 + values[i], 1);
 }
 
-/* Marks the sample among the chosen cells that are not empty, and finds their median depth. */
-static inline uint8_t *gpuk_impl_space_cells(gpuk_impl_sample *sample, gpuk_impl_survey *survey,
-                                             const double *depths) {
-    gpuk_impl_call *call = survey->passes.run.call;
-    const int64_t cells = survey->args->cells;
-    uint8_t *marks = GPUK_IMPL_NEW(call, uint8_t, cells);
-    uint64_t *keys = GPUK_IMPL_NEW(call, uint64_t, 2 * cells);
-    if (!marks || !keys) return NULL;
+/* Spaces the sample over the chosen cells, or with `depths` over those that are not empty. Returns
+ * whether that brings in a cell which it did not have. */
+static inline bool gpuk_impl_space_cells(gpuk_impl_sample *sample, const gpuk_impl_survey *survey,
+                                         const double *depths) {
+    const int32_t *chosen = survey->chosen.cell_place;
     int64_t filled = 0;
-    for (int64_t cell = 0; cell < cells; cell++) {
-        marks[cell] = gpuk_impl_place_of(survey->chosen.cell_place, cell) >= 0 && depths[cell] > 0;
-        if (marks[cell]) keys[filled++] = gpuk_impl_order_key(depths[cell]);
-    }
-    if (filled)
-        sample->median_depth = gpuk_impl_from_order_key(
-            gpuk_impl_radix_sort(keys, keys + cells, filled, 1, 0)[filled / 2]);
-    gpuk_impl_release(call, keys);
+    for (int64_t cell = 0; cell < survey->args->cells; cell++)
+        filled += gpuk_impl_place_of(chosen, cell) >= 0 && (!depths || depths[cell] > 0);
     const int64_t size = GPUK_IMPL_MIN(filled, GPUK_IMPL_SAMPLED_CELLS);
-    for (int64_t cell = 0, seen = 0; cell < cells; cell++) {
-        if (!marks[cell]) continue;
-        marks[cell] = seen++ == sample->cells * filled / size;
-        sample->cells += marks[cell];
+    bool grows = false;
+    sample->cells = 0;
+    for (int64_t cell = 0, seen = 0; cell < survey->args->cells; cell++) {
+        const bool taken = gpuk_impl_place_of(chosen, cell) >= 0 && (!depths || depths[cell] > 0) &&
+                           seen++ == sample->cells * filled / size;
+        grows |= taken && sample->cell_place[cell] < 0;
+        sample->cell_place[cell] = taken ? sample->cells++ : -1;
     }
-    sample->depths = GPUK_IMPL_OF_MARKED(call, double, depths, marks, cells);
-    return marks;
+    return grows;
 }
 
-/* A store's sorted lists are blocks of genes, chained from the last. */
-static inline gpuk_reading gpuk_impl_read_store(void *store, int64_t index, gpuk_block *block) {
-    /* The store has its last block first, so `lists` trails `index` blocks behind the end. */
-    const gpuk_impl_lists *const last = ((const gpuk_impl_store *)store)->sorted, *lists = NULL;
-    for (const gpuk_impl_lists *each = last; each; each = each->next)
-        if (index-- <= 0) lists = lists ? lists->next : last;
-    if (!lists) return GPUK_READ_END;
-    block->values = lists->values;
-    block->type = lists->wide ? GPUK_FLOAT64 : GPUK_FLOAT32;
-    block->layout = GPUK_CSR;
-    block->rows = lists->genes;
-    block->offsets = lists->starts;
-    block->indices = lists->cells;
-    return GPUK_READ_BLOCK;
+/* Returns a visitor for the survey's first pass, before which no cell is known to be empty. */
+static inline gpuk_impl_visitor gpuk_impl_begin_sample(gpuk_impl_sample *sample,
+                                                       gpuk_impl_survey *survey) {
+    sample->cell_place = GPUK_IMPL_ZEROS(survey->passes.run.call, int32_t, survey->args->cells);
+    if (sample->cell_place) gpuk_impl_space_cells(sample, survey, NULL);
+    return gpuk_impl_begin_copy(&sample->copy, &survey->passes, &survey->counts,
+                                sample->cell_place);
 }
 
-static inline bool gpuk_impl_pick_variable_genes(gpuk_impl_call *call, gpuk_impl_sample *sample,
-                                                 gpuk_impl_store *counts) {
-    const int64_t genes = counts->run->genes;
-    const gpuk_impl_source from = {gpuk_impl_read_store, counts};
-    double *variances = GPUK_IMPL_NEW(call, double, genes);
-    uint8_t *picked = GPUK_IMPL_ZEROS(call, uint8_t, genes);
-    if (!variances || !picked) return false;
-    gpuk_impl_passes passes;
-    gpuk_impl_intake all;
-    memset(&all, 0, sizeof all);
-    if (gpuk_impl_begin_passes(&passes, &call->context, from, genes, sample->cells))
-        gpuk_impl_find_residual_variances(&passes, all, sample->cells, variances);
-    if (!gpuk_impl_record(call, gpuk_impl_end_passes(&passes))) return false;
-    int64_t count = 0;
-    const uint64_t *ranked = gpuk_impl_rank_genes(call, genes, NULL, variances, &count);
-    for (int64_t i = 0; i < GPUK_IMPL_MIN(count, GPUK_IMPL_SAMPLED_GENES); i++)
-        picked[ranked[2 * i + 1]] = 1;
-    sample->gene_place = gpuk_impl_number_kept(call, picked, genes, &sample->genes);
-    sample->input_gene = GPUK_IMPL_NEW(call, int32_t, sample->genes);
-    for (int32_t gene = 0; sample->input_gene && gene < genes; gene++)
-        if (picked[gene]) sample->input_gene[sample->gene_place[gene]] = gene;
-    return gpuk_impl_running(call);
-}
-
-static inline bool gpuk_impl_new_rows(gpuk_impl_call *call, gpuk_impl_sparse_rows *matrix,
-                                      int32_t rows, int64_t entries) {
-    matrix->rows = rows;
-    matrix->starts = GPUK_IMPL_ZEROS(call, int32_t, rows + 2);
-    matrix->columns = GPUK_IMPL_NEW(call, int32_t, entries);
-    matrix->values = GPUK_IMPL_NEW(call, float, entries);
-    return gpuk_impl_running(call);
-}
-
-/* Gives `by_gene` the picked genes' counts. */
-static inline bool gpuk_impl_gather_counts(gpuk_impl_call *call, gpuk_impl_sample *sample,
-                                           const gpuk_impl_store *counts) {
-    gpuk_impl_sparse_rows *to = &sample->by_gene;
-    int64_t entries = 0;
-    for (int32_t gene = 0; gene < sample->genes; gene++)
-        entries += counts->lengths[sample->input_gene[gene]];
-    if (!gpuk_impl_new_rows(call, to, sample->genes, entries)) return false;
-    for (int32_t gene = 0; gene < sample->genes; gene++)
-        to->starts[gene + 1] =
-            to->starts[gene] + (int32_t)counts->lengths[sample->input_gene[gene]];
-    for (const gpuk_impl_lists *lists = counts->sorted; lists; lists = lists->next)
-        for (int32_t i = 0; i < lists->genes; i++) {
-            const int32_t gene = sample->gene_place[lists->first_gene + i];
-            for (int32_t k = 0; gene >= 0 && k < lists->starts[i + 1] - lists->starts[i]; k++) {
-                const double count = gpuk_impl_listed_value(lists, lists->starts[i] + k);
-                to->columns[to->starts[gene] + k] = lists->cells[lists->starts[i] + k];
-                to->values[to->starts[gene] + k] = (float)GPUK_IMPL_MIN(count, 1e30);
-            }
-        }
+static inline bool gpuk_impl_sample_depths(gpuk_impl_call *call, gpuk_impl_sample *sample,
+                                           const double *depths) {
+    double *own = GPUK_IMPL_NEW(call, double, sample->cells);
+    uint64_t *keys = GPUK_IMPL_NEW(call, uint64_t, 2 * sample->cells);
+    if (!own || !keys) return false;
+    for (int32_t cell = 0, i = 0; i < sample->cells; cell++) {
+        if (sample->cell_place[cell] < 0) continue;
+        own[i] = depths[cell];
+        keys[i++] = gpuk_impl_order_key(depths[cell]);
+    }
+    sample->depths = own;
+    sample->median_depth = gpuk_impl_from_order_key(
+        gpuk_impl_radix_sort(keys, keys + sample->cells, sample->cells, 1, 0)[sample->cells / 2]);
     return true;
 }
 
-/* Turns one gene's counts into scaled values, and deals them to their cells. */
-static inline void gpuk_impl_standardise_gene(gpuk_impl_sample *sample, int32_t gene,
-                                              float *normalised) {
-    const gpuk_impl_sparse_rows *genes = &sample->by_gene, *cells = &sample->by_cell;
-    const int32_t first = genes->starts[gene], count = genes->starts[gene + 1] - first;
-    const int32_t *columns = genes->columns + first;
-    float *values = genes->values + first;
+static inline void gpuk_impl_clear_counts(void *argument, int64_t gene, int worker) {
+    (void)worker;
+    const gpuk_impl_sample *sample = (const gpuk_impl_sample *)argument;
+    memset(sample->counts + gene * sample->cells, 0, GPUK_IMPL_BYTES(float, sample->cells));
+}
+
+static inline void gpuk_impl_note_counts(void *argument, gpuk_impl_reader *reader, int part) {
+    (void)part;
+    const gpuk_impl_sample *sample = (const gpuk_impl_sample *)argument;
+    for (int32_t i = 0; i < reader->count; i++)
+        sample->counts[sample->gene_place[gpuk_impl_gene_at(reader, i)] * sample->cells +
+                       sample->cell_place[gpuk_impl_cell_at(reader, i)]] = (float)reader->values[i];
+}
+
+/* Fills `counts` with those of the most variable genes. The passes go over the copy. */
+static inline bool gpuk_impl_pick_variable_genes(gpuk_impl_sample *sample, gpuk_impl_passes *passes,
+                                                 gpuk_impl_call *owner) {
+    const int64_t genes = passes->stream.genes;
+    double *variances = GPUK_IMPL_NEW(owner, double, genes);
+    uint8_t *picked = GPUK_IMPL_ZEROS(owner, uint8_t, genes);
+    gpuk_impl_visitor visitor = gpuk_impl_visitor_of(gpuk_impl_note_counts, sample);
+    visitor.intake.cell_place = sample->cell_place;
+    if (!picked ||
+        !gpuk_impl_find_residual_variances(passes, visitor.intake, sample->cells, variances))
+        return false;
+    int64_t count = 0;
+    const uint64_t *ranked = gpuk_impl_rank_genes(owner, genes, NULL, variances, &count);
+    for (int64_t i = 0; i < GPUK_IMPL_MIN(count, GPUK_IMPL_SAMPLED_GENES); i++)
+        picked[ranked[2 * i + 1]] = 1;
+    visitor.intake.gene_place = sample->gene_place =
+        gpuk_impl_number_kept(owner, picked, genes, &sample->genes);
+    sample->input_gene = GPUK_IMPL_NEW(owner, int32_t, sample->genes);
+    for (int32_t gene = 0; sample->input_gene && gene < genes; gene++)
+        if (picked[gene]) sample->input_gene[sample->gene_place[gene]] = gene;
+    sample->counts = GPUK_IMPL_NEW(owner, float, sample->genes * sample->cells);
+    return gpuk_impl_parallel(owner, NULL, passes->workers, sample->genes, gpuk_impl_clear_counts,
+                              sample) &&
+           gpuk_impl_make_pass(passes, &visitor, 1);
+}
+
+/* Turns a gene's counts into scaled values, and notes its scale and mean. */
+static inline void gpuk_impl_standardise_gene(const gpuk_impl_sample *sample, int32_t gene,
+                                              const int32_t *cells, float *values, int32_t count) {
     for (int32_t i = 0; i < count; i++)
-        normalised[i] = gpuk_impl_normalised(sample, values[i], sample->depths[columns[i]]);
-    gpuk_impl_take_logs(normalised, count);
+        values[i] = gpuk_impl_normalised(sample, values[i], sample->depths[cells[i]]);
     gpuk_impl_take_logs(values, count);
     double sum = 0, squares = 0;
     for (int32_t i = 0; i < count; i++) {
-        sum += normalised[i];
-        squares += (double)normalised[i] * normalised[i];
+        sum += values[i];
+        squares += (double)values[i] * values[i];
     }
     const double mean = sum / sample->cells, variance = squares / sample->cells - mean * mean;
     const double scale = sample->scales[gene] = variance > 1e-12 ? 1 / sqrt(variance) : 0;
     sample->means[gene] = mean * scale;
+    for (int32_t i = 0; i < count; i++) values[i] = (float)(values[i] * scale);
+}
+
+/* Gives a cell the same values, and its `logs`. */
+static inline void gpuk_impl_standardise_cell(const gpuk_impl_sample *sample, int32_t cell,
+                                              const int32_t *genes, float *values, int32_t count) {
+    float *logs = sample->logs + sample->by_cell.starts[cell];
     for (int32_t i = 0; i < count; i++) {
-        const int32_t at = cells->starts[columns[i] + 1]++;
-        sample->logs[at] = values[i];
-        cells->columns[at] = gene;
-        cells->values[at] = values[i] = (float)(normalised[i] * scale);
+        logs[i] = values[i];
+        values[i] = gpuk_impl_normalised(sample, values[i], sample->depths[cell]);
+    }
+    gpuk_impl_take_logs(logs, count);
+    gpuk_impl_take_logs(values, count);
+    for (int32_t i = 0; i < count; i++) values[i] = (float)(values[i] * sample->scales[genes[i]]);
+}
+
+typedef struct gpuk_impl_listing {
+    const gpuk_impl_sample *sample;
+    const gpuk_impl_sparse_rows *to; /* One of the sample's. */
+} gpuk_impl_listing;
+
+/* Counts some rows' entries or, once there is room for them, lists them. */
+static inline void gpuk_impl_list_sample_rows(void *argument, int64_t item, int worker) {
+    (void)worker;
+    const gpuk_impl_listing *job = (const gpuk_impl_listing *)argument;
+    const gpuk_impl_sample *sample = job->sample;
+    const gpuk_impl_sparse_rows to = *job->to;
+    const bool by_cell = job->to == &sample->by_cell;
+    const int64_t step = by_cell ? sample->cells : 1,
+                  columns = by_cell ? sample->genes : sample->cells;
+    const int32_t first = (int32_t)item * GPUK_IMPL_ROWS_AT_ONCE;
+    for (int32_t row = first; row < GPUK_IMPL_MIN(first + GPUK_IMPL_ROWS_AT_ONCE, to.rows); row++) {
+        const float *counts = sample->counts + (by_cell ? row : row * columns);
+        int32_t count = 0;
+        if (!to.values) {
+            for (int64_t column = 0; column < columns; column++) count += counts[column * step] > 0;
+            to.starts[row + 1] = count;
+            continue;
+        }
+        int32_t *listed = to.columns + to.starts[row];
+        float *values = to.values + to.starts[row];
+        /* A zero is written too, and then overwritten, since a branch would be mispredicted. */
+        for (int32_t column = 0, end = to.starts[row + 1] - to.starts[row]; count < end; column++) {
+            listed[count] = column;
+            values[count] = counts[column * step];
+            count += counts[column * step] > 0;
+        }
+        (by_cell ? gpuk_impl_standardise_cell : gpuk_impl_standardise_gene)(sample, row, listed,
+                                                                            values, count);
     }
 }
 
-static inline bool gpuk_impl_standardise(gpuk_impl_call *call, gpuk_impl_sample *sample) {
-    const int32_t entries = sample->by_gene.starts[sample->genes];
-    float *spare = GPUK_IMPL_NEW(call, float, sample->cells);
-    sample->scales = GPUK_IMPL_NEW(call, double, sample->genes);
-    sample->means = GPUK_IMPL_NEW(call, double, sample->genes);
-    sample->logs = GPUK_IMPL_NEW(call, float, entries);
-    if (!gpuk_impl_new_rows(call, &sample->by_cell, sample->cells, entries)) return false;
-    /* Each start begins one place late, and is right once its cell has been dealt its entries. */
-    int32_t *starts = sample->by_cell.starts;
-    for (int32_t i = 0; i < entries; i++) starts[sample->by_gene.columns[i] + 2]++;
-    for (int32_t cell = 0; cell < sample->cells; cell++) starts[cell + 2] += starts[cell + 1];
-    for (int32_t gene = 0; gene < sample->genes; gene++)
-        gpuk_impl_standardise_gene(sample, gene, spare);
-    return true;
+static inline bool gpuk_impl_list_sample(gpuk_impl_call *call, gpuk_impl_sample *sample,
+                                         gpuk_impl_sparse_rows *to, int32_t rows) {
+    const int workers = gpuk_impl_workers(call, sample->genes * sample->cells >> 18);
+    const int64_t items = gpuk_impl_ceil_div(rows, GPUK_IMPL_ROWS_AT_ONCE);
+    gpuk_impl_listing job = {sample, to};
+    to->rows = rows;
+    to->starts = GPUK_IMPL_ZEROS(call, int32_t, rows + 1);
+    if (!gpuk_impl_parallel(call, NULL, workers, items, gpuk_impl_list_sample_rows, &job))
+        return false;
+    for (int32_t row = 0; row < rows; row++) to->starts[row + 1] += to->starts[row];
+    to->columns = GPUK_IMPL_NEW(call, int32_t, to->starts[rows]);
+    to->values = GPUK_IMPL_NEW(call, float, to->starts[rows]);
+    return gpuk_impl_parallel(call, NULL, workers, items, gpuk_impl_list_sample_rows, &job);
 }
 
-/* Takes one pass. If every cell is empty, so is the sample. */
+static inline bool gpuk_impl_standardise(gpuk_impl_call *call, gpuk_impl_sample *sample) {
+    sample->scales = GPUK_IMPL_NEW(call, double, sample->genes);
+    sample->means = GPUK_IMPL_NEW(call, double, sample->genes);
+    if (!gpuk_impl_list_sample(call, sample, &sample->by_gene, sample->genes)) return false;
+    sample->logs = GPUK_IMPL_NEW(call, float, sample->by_gene.starts[sample->genes]);
+    gpuk_impl_list_sample(call, sample, &sample->by_cell, sample->cells);
+    gpuk_impl_release(call, sample->counts);
+    return gpuk_impl_running(call);
+}
+
+/* After the survey. Empty cells can move the sample, which then takes a pass of its own. If every
+ * cell is empty, so is the sample. */
 static inline bool gpuk_impl_take_sample(gpuk_impl_sample *sample, gpuk_impl_survey *survey,
                                          const double *depths) {
-    gpuk_impl_passes *passes = &survey->passes;
-    gpuk_impl_call *call = passes->run.call;
-    gpuk_genes_args shape;
-    memset(&shape, 0, sizeof shape);
-    shape.genes = survey->args->genes;
-    shape.cells = survey->args->cells;
-    shape.kept_cells = gpuk_impl_space_cells(sample, survey, depths);
-    shape.scale = survey->counts.recovery.scale;
-    shape.factors = survey->counts.factors;
-    if (!gpuk_impl_running(call) || sample->cells == 0) return gpuk_impl_running(call);
-    gpuk_genes *counts = NULL;
-    gpuk_context quiet = call->context;
-    double seconds = 0;
-    quiet.progress = NULL;
-    quiet.memory_limit = 0;
-    const gpuk_status status =
-        gpuk_impl_fill(passes, NULL, 0, &quiet, GPUK_CPU, &shape, &counts, &seconds);
-    if (!counts) return gpuk_impl_record(call, status);
-    const bool gathered = gpuk_impl_pick_variable_genes(call, sample, &counts->store) &&
-                          gpuk_impl_gather_counts(call, sample, &counts->store);
-    gpuk_genes_free(counts);
-    return gathered && gpuk_impl_standardise(call, sample);
+    gpuk_impl_call *call = survey->passes.run.call;
+    gpuk_impl_cell_copy *copy = &sample->copy;
+    if (!gpuk_impl_finish_copy(copy)) return false;
+    if (gpuk_impl_space_cells(sample, survey, depths)) {
+        gpuk_impl_free_copy(copy);
+        const gpuk_impl_visitor again =
+            gpuk_impl_begin_copy(copy, &survey->passes, &survey->counts, sample->cell_place);
+        if (!gpuk_impl_make_pass(&survey->passes, &again, 1) || !gpuk_impl_finish_copy(copy))
+            return false;
+    }
+    if (sample->cells == 0) return true;
+    const gpuk_impl_source from = {gpuk_impl_read_copy, copy};
+    gpuk_impl_passes passes;
+    gpuk_impl_begin_passes(&passes, &call->context, from, survey->args->genes, survey->args->cells);
+    passes.stage = NULL;
+    gpuk_impl_pick_variable_genes(sample, &passes, call);
+    gpuk_impl_record(call, gpuk_impl_end_passes(&passes));
+    gpuk_impl_free_copy(copy);
+    return gpuk_impl_sample_depths(call, sample, depths) && gpuk_impl_standardise(call, sample);
 }
 
 #endif
@@ -12328,14 +12489,12 @@ typedef struct gpuk_impl_product {
     gpuk_impl_lanes start, *out;
 } gpuk_impl_product;
 
-#define GPUK_IMPL_PRODUCT_ROWS 32 /* What a thread takes at a time. */
-
 static inline void gpuk_impl_multiply_rows(void *argument, int64_t item, int worker) {
     (void)worker;
     const gpuk_impl_product *job = (const gpuk_impl_product *)argument;
     const gpuk_impl_sparse_rows matrix = *job->matrix;
-    const int64_t first = item * GPUK_IMPL_PRODUCT_ROWS;
-    for (int64_t row = first; row < first + GPUK_IMPL_PRODUCT_ROWS && row < matrix.rows; row++) {
+    const int64_t first = item * GPUK_IMPL_ROWS_AT_ONCE;
+    for (int64_t row = first; row < first + GPUK_IMPL_ROWS_AT_ONCE && row < matrix.rows; row++) {
         gpuk_impl_lanes sum = job->start;
         for (int32_t i = matrix.starts[row]; i < matrix.starts[row + 1]; i++)
             gpuk_impl_add_lanes(&sum, matrix.values[i], &job->in[matrix.columns[i]]);
@@ -12344,9 +12503,9 @@ static inline void gpuk_impl_multiply_rows(void *argument, int64_t item, int wor
 }
 
 static inline bool gpuk_impl_multiply(gpuk_impl_call *call, gpuk_impl_product job) {
-    const int workers = gpuk_impl_workers(call, job.matrix->starts[job.matrix->rows] >> 18);
+    const int workers = gpuk_impl_workers(call, job.matrix->starts[job.matrix->rows] >> 17);
     return gpuk_impl_parallel(call, NULL, workers,
-                              gpuk_impl_ceil_div(job.matrix->rows, GPUK_IMPL_PRODUCT_ROWS),
+                              gpuk_impl_ceil_div(job.matrix->rows, GPUK_IMPL_ROWS_AT_ONCE),
                               gpuk_impl_multiply_rows, &job);
 }
 
@@ -12444,7 +12603,8 @@ typedef struct gpuk_impl_halving {
 
     /* For each cell of the sample. */
     int32_t *group;
-    int32_t *side;   /* Of its group's best cut: 0 or 1. */
+    int32_t *side; /* Of its group's best cut: 0 or 1. */
+    /* These two are twice as long, since both halves of a cut are tried at once. */
     uint8_t *inside; /* Marks the group at hand. */
     int32_t *level;  /* Of depth, within that group. */
 } gpuk_impl_halving;
@@ -12589,13 +12749,28 @@ static inline double gpuk_impl_try_halving(const gpuk_impl_halving *job, int32_t
            gpuk_impl_dot(gap.at, gap.at);
 }
 
+typedef struct gpuk_impl_halves {
+    const gpuk_impl_halving *job;
+    int32_t groups[2];
+    double *gains;
+} gpuk_impl_halves;
+
+static inline void gpuk_impl_try_half(void *argument, int64_t half, int worker) {
+    (void)worker;
+    const gpuk_impl_halves *halves = (const gpuk_impl_halves *)argument;
+    gpuk_impl_halving own = *halves->job;
+    own.inside += half * own.sample->cells;
+    own.level += half * own.sample->cells;
+    halves->gains[halves->groups[half]] = gpuk_impl_try_halving(&own, halves->groups[half]);
+}
+
 /* Gives each cell of the sample its group. */
 static inline bool gpuk_impl_group_sample(gpuk_impl_halving *job, gpuk_impl_centres *centres) {
     const int32_t cells = job->sample->cells;
     job->group = GPUK_IMPL_ZEROS(job->call, int32_t, cells);
     job->side = GPUK_IMPL_ZEROS(job->call, int32_t, cells);
-    job->level = GPUK_IMPL_NEW(job->call, int32_t, cells);
-    job->inside = GPUK_IMPL_NEW(job->call, uint8_t, cells);
+    job->level = GPUK_IMPL_NEW(job->call, int32_t, 2 * cells);
+    job->inside = GPUK_IMPL_NEW(job->call, uint8_t, 2 * cells);
     if (!gpuk_impl_running(job->call)) return false;
     double gains[GPUK_IMPL_MOST_GROUPS] = {gpuk_impl_try_halving(job, 0)};
     int32_t count = 1;
@@ -12606,8 +12781,10 @@ static inline bool gpuk_impl_group_sample(gpuk_impl_halving *job, gpuk_impl_cent
         if (gains[best] == 0) break;
         for (int32_t cell = 0; cell < cells; cell++)
             if (job->group[cell] == best && job->side[cell]) job->group[cell] = count;
-        gains[best] = gpuk_impl_try_halving(job, best);
-        gains[count] = gpuk_impl_try_halving(job, count);
+        gpuk_impl_halves halves = {job, {best, count}, gains};
+        if (!gpuk_impl_parallel(job->call, NULL, gpuk_impl_workers(job->call, cells >> 10), 2,
+                                gpuk_impl_try_half, &halves))
+            return false;
     }
     memset(job->inside, 1, (size_t)cells);
     *centres = gpuk_impl_settle_centres(job, job->group, count);
@@ -12646,6 +12823,7 @@ static inline void gpuk_impl_project_cells(void *argument, gpuk_impl_reader *rea
     (void)part;
     const gpuk_impl_finder *finder = (const gpuk_impl_finder *)argument;
     const gpuk_impl_sample *sample = &finder->sample;
+    gpuk_impl_drop_bad_values(&finder->survey->counts.chosen, reader);
     const int32_t count = sample->genes ? reader->count : 0;
     float logs[GPUK_IMPL_BATCH];
     for (int32_t i = 0; i < count; i++)
@@ -12704,23 +12882,42 @@ static inline void gpuk_impl_find_markers(const gpuk_impl_finder *finder, int32_
     }
 }
 
+typedef struct gpuk_impl_assigning {
+    const gpuk_impl_finder *finder;
+    int32_t *groups; /* [the chosen cells] */
+} gpuk_impl_assigning;
+
+/* For 4,096 of the input's cells. An empty one gets -1. */
+static inline void gpuk_impl_assign_cells(void *argument, int64_t item, int worker) {
+    (void)worker;
+    const gpuk_impl_assigning *job = (const gpuk_impl_assigning *)argument;
+    const gpuk_impl_finder *finder = job->finder;
+    const gpuk_impl_survey *survey = finder->survey;
+    for (int64_t cell = item << 12; cell >> 12 == item && cell < survey->args->cells; cell++) {
+        const int32_t own = gpuk_impl_place_of(survey->chosen.cell_place, cell);
+        if (own < 0) continue;
+        gpuk_impl_point point;
+        for (int axis = 0; axis < GPUK_IMPL_AXES; axis++)
+            point.at[axis] = finder->points[own].at[axis];
+        job->groups[own] =
+            finder->depths[cell] > 0 ? gpuk_impl_nearest(&finder->centres, &point) : -1;
+    }
+}
+
 /* Fills the groups of `loaded`, with arrays of `owner`. Empty cells join the largest. */
 static inline void gpuk_impl_assign_groups(const gpuk_impl_finder *finder, gpuk_impl_call *owner,
                                            gpuk_loaded *loaded) {
     const gpuk_impl_survey *survey = finder->survey;
     int32_t *groups = GPUK_IMPL_NEW(owner, int32_t, survey->cells);
     int32_t *markers = GPUK_IMPL_NEW(owner, int32_t, GPUK_IMPL_MOST_GROUPS * GPUK_MARKERS);
-    if (!groups || !markers) return;
+    const int64_t items = (survey->args->cells >> 12) + 1;
+    gpuk_impl_assigning job = {finder, groups};
+    if (!gpuk_impl_parallel(owner, NULL, gpuk_impl_workers(owner, items), items,
+                            gpuk_impl_assign_cells, &job))
+        return;
     int32_t sizes[GPUK_IMPL_MOST_GROUPS] = {0}, number[GPUK_IMPL_MOST_GROUPS] = {0};
-    for (int64_t cell = 0; cell < survey->args->cells; cell++) {
-        const int32_t own = gpuk_impl_place_of(survey->chosen.cell_place, cell);
-        if (own < 0) continue;
-        gpuk_impl_point point;
-        for (int axis = 0; axis < GPUK_IMPL_AXES; axis++)
-            point.at[axis] = finder->points[own].at[axis];
-        groups[own] = finder->depths[cell] > 0 ? gpuk_impl_nearest(&finder->centres, &point) : -1;
-        if (groups[own] >= 0) sizes[groups[own]]++;
-    }
+    for (int32_t cell = 0; cell < survey->cells; cell++)
+        if (groups[cell] >= 0) sizes[groups[cell]]++;
     for (; loaded->group_count < GPUK_IMPL_MOST_GROUPS; loaded->group_count++) {
         int32_t largest = 0;
         for (int32_t group = 1; group < GPUK_IMPL_MOST_GROUPS; group++)
@@ -12734,6 +12931,48 @@ static inline void gpuk_impl_assign_groups(const gpuk_impl_finder *finder, gpuk_
         groups[cell] = groups[cell] < 0 ? 0 : number[groups[cell]];
     loaded->groups = groups;
     loaded->markers = markers;
+}
+
+#endif
+/* ======== src/network/load/fill.h ======== */
+/* One pass that fills new genes from a source. */
+#ifndef GPUK_NETWORK_LOAD_FILL_H
+#define GPUK_NETWORK_LOAD_FILL_H
+
+
+/* `*genes` is NULL after a failure, which leaves the passes fit for
+ * another try unless it was the source's. */
+static inline gpuk_status gpuk_impl_fill(gpuk_impl_passes *passes,
+                                         const gpuk_impl_visitor *visitors, int count,
+                                         const gpuk_context *context, gpuk_backend backend,
+                                         const gpuk_genes_args *shape, gpuk_genes **genes,
+                                         double *seconds) {
+    double clock = gpuk_impl_now();
+    GPUK_IMPL_TRY(gpuk_impl_new_object(context, backend, shape, genes));
+    passes->stage = "read";
+    passes->store = &(*genes)->store;
+    gpuk_impl_make_pass(passes, visitors, count);
+    passes->store = NULL;
+    gpuk_impl_lap(&clock, seconds);
+    gpuk_status status = passes->run.call->status;
+    if (status.code == GPUK_OK) status = gpuk_genes_finish(*genes);
+    if (status.code == GPUK_OK) return status;
+    gpuk_genes_free(*genes);
+    *genes = NULL;
+    return status;
+}
+
+/* Gives genes whose GPU is lost a copy on the CPU. */
+static inline gpuk_status gpuk_impl_load_stand_in(const gpuk_context *context, gpuk_genes *genes) {
+    gpuk_impl_passes passes;
+    gpuk_impl_begin_passes(&passes, context, genes->from, genes->shape.genes, genes->shape.cells);
+    const gpuk_status status = gpuk_impl_fill(&passes, NULL, 0, context, GPUK_CPU, &genes->shape,
+                                              &genes->stand_in, &genes->loaded.seconds.read);
+    gpuk_impl_end_passes(&passes);
+    if (!genes->stand_in) return status;
+    genes->stand_in->loaded = genes->loaded;
+    genes->stand_in->origin = genes->origin;
+    return status;
 }
 
 #endif
@@ -12819,7 +13058,9 @@ static inline bool gpuk_impl_survey_load(gpuk_impl_loading *load) {
     const bool scans = may_be_cells || is_asked || refuses_negative;
     survey->counts.stops_at_negative =
         refuses_negative || !gpuk_impl_wants_moments(&load->choosing);
-    if (!gpuk_impl_survey_first(survey, scans)) return false;
+    gpuk_impl_visitor sampler;
+    if (args->find_groups) sampler = gpuk_impl_begin_sample(&load->finder.sample, survey);
+    if (!gpuk_impl_survey_first(survey, scans, args->find_groups ? &sampler : NULL)) return false;
     if (survey->counts.negative && refuses_negative)
         return gpuk_impl_record(load->call, gpuk_impl_no_counts());
 
@@ -12883,7 +13124,7 @@ static inline gpuk_status gpuk_impl_check_ahead(const gpuk_impl_loading *load) {
                                                     : gpuk_impl_host_full(room, bytes);
 }
 
-#if defined(GPUK_NETWORK_CUDA) && !defined(GPUK_NO_THREADS)
+#ifdef GPUK_NETWORK_CUDA
 static inline void *gpuk_impl_warm_gpu(void *context) {
     gpuk_impl_start_gpu((const gpuk_context *)context, context); /* A failure will come again. */
     return NULL;
@@ -12897,11 +13138,10 @@ static inline bool gpuk_impl_prepare_beside_start(gpuk_impl_loading *load) {
         load->context.backend == GPUK_AUTO
             ? gpuk_impl_network_wants_gpu(&load->context, genes, load->survey.cells)
             : load->context.backend == GPUK_CUDA;
-    pthread_t thread;
-    const bool started = wants_gpu && gpuk_impl_start_thread(load->call, &thread,
-                                                             gpuk_impl_warm_gpu, &load->context);
+    gpuk_impl_helper starter = {0};
+    if (wants_gpu) gpuk_impl_start_helper(load->call, &starter, gpuk_impl_warm_gpu, &load->context);
     const bool prepared = gpuk_impl_prepare_load(load);
-    if (started) pthread_join(thread, NULL);
+    gpuk_impl_await_helper(&starter);
     return prepared;
 }
 #else

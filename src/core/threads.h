@@ -70,6 +70,31 @@ static inline bool gpuk_impl_start_thread(gpuk_impl_call *call, pthread_t *threa
 }
 #endif
 
+/* A job beside the calling thread's own. Without threads it is done at once. */
+typedef struct gpuk_impl_helper {
+    bool started;
+#ifndef GPUK_NO_THREADS
+    pthread_t thread;
+#endif
+} gpuk_impl_helper;
+
+static inline void gpuk_impl_start_helper(gpuk_impl_call *call, gpuk_impl_helper *helper,
+                                          void *(*body)(void *), void *argument) {
+#ifdef GPUK_NO_THREADS
+    (void)helper;
+    if (gpuk_impl_running(call)) body(argument);
+#else
+    helper->started = gpuk_impl_start_thread(call, &helper->thread, body, argument);
+#endif
+}
+
+static inline void gpuk_impl_await_helper(gpuk_impl_helper *helper) {
+#ifndef GPUK_NO_THREADS
+    if (helper->started) pthread_join(helper->thread, NULL);
+#endif
+    helper->started = false;
+}
+
 /* Hands out items in order until the call fails. With a `stage`, it reports progress. */
 static inline bool gpuk_impl_parallel(gpuk_impl_call *call, const char *stage, int workers,
                                       int64_t items, gpuk_impl_task *task, void *job) {

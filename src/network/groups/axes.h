@@ -73,14 +73,12 @@ typedef struct gpuk_impl_product {
     gpuk_impl_lanes start, *out;
 } gpuk_impl_product;
 
-#define GPUK_IMPL_PRODUCT_ROWS 32 /* What a thread takes at a time. */
-
 static inline void gpuk_impl_multiply_rows(void *argument, int64_t item, int worker) {
     (void)worker;
     const gpuk_impl_product *job = (const gpuk_impl_product *)argument;
     const gpuk_impl_sparse_rows matrix = *job->matrix;
-    const int64_t first = item * GPUK_IMPL_PRODUCT_ROWS;
-    for (int64_t row = first; row < first + GPUK_IMPL_PRODUCT_ROWS && row < matrix.rows; row++) {
+    const int64_t first = item * GPUK_IMPL_ROWS_AT_ONCE;
+    for (int64_t row = first; row < first + GPUK_IMPL_ROWS_AT_ONCE && row < matrix.rows; row++) {
         gpuk_impl_lanes sum = job->start;
         for (int32_t i = matrix.starts[row]; i < matrix.starts[row + 1]; i++)
             gpuk_impl_add_lanes(&sum, matrix.values[i], &job->in[matrix.columns[i]]);
@@ -89,9 +87,9 @@ static inline void gpuk_impl_multiply_rows(void *argument, int64_t item, int wor
 }
 
 static inline bool gpuk_impl_multiply(gpuk_impl_call *call, gpuk_impl_product job) {
-    const int workers = gpuk_impl_workers(call, job.matrix->starts[job.matrix->rows] >> 18);
+    const int workers = gpuk_impl_workers(call, job.matrix->starts[job.matrix->rows] >> 17);
     return gpuk_impl_parallel(call, NULL, workers,
-                              gpuk_impl_ceil_div(job.matrix->rows, GPUK_IMPL_PRODUCT_ROWS),
+                              gpuk_impl_ceil_div(job.matrix->rows, GPUK_IMPL_ROWS_AT_ONCE),
                               gpuk_impl_multiply_rows, &job);
 }
 

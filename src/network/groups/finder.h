@@ -1,6 +1,7 @@
 /* Groups of like cells, without labels.
  *
- *     gpuk_impl_fit_groups      reads a sample, finds its main axes, and groups it
+ *     gpuk_impl_begin_sample    copies a sample, in the survey's first pass
+ *     gpuk_impl_fit_groups      finds its main axes, and groups it
  *     gpuk_impl_projector       places every cell on those axes, in the pass that fills the genes
  *     gpuk_impl_assign_groups   gives each cell the nearest centre
  *
@@ -40,6 +41,7 @@ static inline void gpuk_impl_project_cells(void *argument, gpuk_impl_reader *rea
     (void)part;
     const gpuk_impl_finder *finder = (const gpuk_impl_finder *)argument;
     const gpuk_impl_sample *sample = &finder->sample;
+    gpuk_impl_drop_bad_values(&finder->survey->counts.chosen, reader);
     const int32_t count = sample->genes ? reader->count : 0;
     float logs[GPUK_IMPL_BATCH];
     for (int32_t i = 0; i < count; i++)
@@ -98,23 +100,42 @@ static inline void gpuk_impl_find_markers(const gpuk_impl_finder *finder, int32_
     }
 }
 
+typedef struct gpuk_impl_assigning {
+    const gpuk_impl_finder *finder;
+    int32_t *groups; /* [the chosen cells] */
+} gpuk_impl_assigning;
+
+/* For 4,096 of the input's cells. An empty one gets -1. */
+static inline void gpuk_impl_assign_cells(void *argument, int64_t item, int worker) {
+    (void)worker;
+    const gpuk_impl_assigning *job = (const gpuk_impl_assigning *)argument;
+    const gpuk_impl_finder *finder = job->finder;
+    const gpuk_impl_survey *survey = finder->survey;
+    for (int64_t cell = item << 12; cell >> 12 == item && cell < survey->args->cells; cell++) {
+        const int32_t own = gpuk_impl_place_of(survey->chosen.cell_place, cell);
+        if (own < 0) continue;
+        gpuk_impl_point point;
+        for (int axis = 0; axis < GPUK_IMPL_AXES; axis++)
+            point.at[axis] = finder->points[own].at[axis];
+        job->groups[own] =
+            finder->depths[cell] > 0 ? gpuk_impl_nearest(&finder->centres, &point) : -1;
+    }
+}
+
 /* Fills the groups of `loaded`, with arrays of `owner`. Empty cells join the largest. */
 static inline void gpuk_impl_assign_groups(const gpuk_impl_finder *finder, gpuk_impl_call *owner,
                                            gpuk_loaded *loaded) {
     const gpuk_impl_survey *survey = finder->survey;
     int32_t *groups = GPUK_IMPL_NEW(owner, int32_t, survey->cells);
     int32_t *markers = GPUK_IMPL_NEW(owner, int32_t, GPUK_IMPL_MOST_GROUPS * GPUK_MARKERS);
-    if (!groups || !markers) return;
+    const int64_t items = (survey->args->cells >> 12) + 1;
+    gpuk_impl_assigning job = {finder, groups};
+    if (!gpuk_impl_parallel(owner, NULL, gpuk_impl_workers(owner, items), items,
+                            gpuk_impl_assign_cells, &job))
+        return;
     int32_t sizes[GPUK_IMPL_MOST_GROUPS] = {0}, number[GPUK_IMPL_MOST_GROUPS] = {0};
-    for (int64_t cell = 0; cell < survey->args->cells; cell++) {
-        const int32_t own = gpuk_impl_place_of(survey->chosen.cell_place, cell);
-        if (own < 0) continue;
-        gpuk_impl_point point;
-        for (int axis = 0; axis < GPUK_IMPL_AXES; axis++)
-            point.at[axis] = finder->points[own].at[axis];
-        groups[own] = finder->depths[cell] > 0 ? gpuk_impl_nearest(&finder->centres, &point) : -1;
-        if (groups[own] >= 0) sizes[groups[own]]++;
-    }
+    for (int32_t cell = 0; cell < survey->cells; cell++)
+        if (groups[cell] >= 0) sizes[groups[cell]]++;
     for (; loaded->group_count < GPUK_IMPL_MOST_GROUPS; loaded->group_count++) {
         int32_t largest = 0;
         for (int32_t group = 1; group < GPUK_IMPL_MOST_GROUPS; group++)

@@ -22,7 +22,8 @@ typedef struct gpuk_impl_halving {
 
     /* For each cell of the sample. */
     int32_t *group;
-    int32_t *side;   /* Of its group's best cut: 0 or 1. */
+    int32_t *side; /* Of its group's best cut: 0 or 1. */
+    /* These two are twice as long, since both halves of a cut are tried at once. */
     uint8_t *inside; /* Marks the group at hand. */
     int32_t *level;  /* Of depth, within that group. */
 } gpuk_impl_halving;
@@ -167,13 +168,28 @@ static inline double gpuk_impl_try_halving(const gpuk_impl_halving *job, int32_t
            gpuk_impl_dot(gap.at, gap.at);
 }
 
+typedef struct gpuk_impl_halves {
+    const gpuk_impl_halving *job;
+    int32_t groups[2];
+    double *gains;
+} gpuk_impl_halves;
+
+static inline void gpuk_impl_try_half(void *argument, int64_t half, int worker) {
+    (void)worker;
+    const gpuk_impl_halves *halves = (const gpuk_impl_halves *)argument;
+    gpuk_impl_halving own = *halves->job;
+    own.inside += half * own.sample->cells;
+    own.level += half * own.sample->cells;
+    halves->gains[halves->groups[half]] = gpuk_impl_try_halving(&own, halves->groups[half]);
+}
+
 /* Gives each cell of the sample its group. */
 static inline bool gpuk_impl_group_sample(gpuk_impl_halving *job, gpuk_impl_centres *centres) {
     const int32_t cells = job->sample->cells;
     job->group = GPUK_IMPL_ZEROS(job->call, int32_t, cells);
     job->side = GPUK_IMPL_ZEROS(job->call, int32_t, cells);
-    job->level = GPUK_IMPL_NEW(job->call, int32_t, cells);
-    job->inside = GPUK_IMPL_NEW(job->call, uint8_t, cells);
+    job->level = GPUK_IMPL_NEW(job->call, int32_t, 2 * cells);
+    job->inside = GPUK_IMPL_NEW(job->call, uint8_t, 2 * cells);
     if (!gpuk_impl_running(job->call)) return false;
     double gains[GPUK_IMPL_MOST_GROUPS] = {gpuk_impl_try_halving(job, 0)};
     int32_t count = 1;
@@ -184,8 +200,10 @@ static inline bool gpuk_impl_group_sample(gpuk_impl_halving *job, gpuk_impl_cent
         if (gains[best] == 0) break;
         for (int32_t cell = 0; cell < cells; cell++)
             if (job->group[cell] == best && job->side[cell]) job->group[cell] = count;
-        gains[best] = gpuk_impl_try_halving(job, best);
-        gains[count] = gpuk_impl_try_halving(job, count);
+        gpuk_impl_halves halves = {job, {best, count}, gains};
+        if (!gpuk_impl_parallel(job->call, NULL, gpuk_impl_workers(job->call, cells >> 10), 2,
+                                gpuk_impl_try_half, &halves))
+            return false;
     }
     memset(job->inside, 1, (size_t)cells);
     *centres = gpuk_impl_settle_centres(job, job->group, count);

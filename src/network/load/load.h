@@ -86,7 +86,9 @@ static inline bool gpuk_impl_survey_load(gpuk_impl_loading *load) {
     const bool scans = may_be_cells || is_asked || refuses_negative;
     survey->counts.stops_at_negative =
         refuses_negative || !gpuk_impl_wants_moments(&load->choosing);
-    if (!gpuk_impl_survey_first(survey, scans)) return false;
+    gpuk_impl_visitor sampler;
+    if (args->find_groups) sampler = gpuk_impl_begin_sample(&load->finder.sample, survey);
+    if (!gpuk_impl_survey_first(survey, scans, args->find_groups ? &sampler : NULL)) return false;
     if (survey->counts.negative && refuses_negative)
         return gpuk_impl_record(load->call, gpuk_impl_no_counts());
 
@@ -150,7 +152,7 @@ static inline gpuk_status gpuk_impl_check_ahead(const gpuk_impl_loading *load) {
                                                     : gpuk_impl_host_full(room, bytes);
 }
 
-#if defined(GPUK_NETWORK_CUDA) && !defined(GPUK_NO_THREADS)
+#ifdef GPUK_NETWORK_CUDA
 static inline void *gpuk_impl_warm_gpu(void *context) {
     gpuk_impl_start_gpu((const gpuk_context *)context, context); /* A failure will come again. */
     return NULL;
@@ -164,11 +166,10 @@ static inline bool gpuk_impl_prepare_beside_start(gpuk_impl_loading *load) {
         load->context.backend == GPUK_AUTO
             ? gpuk_impl_network_wants_gpu(&load->context, genes, load->survey.cells)
             : load->context.backend == GPUK_CUDA;
-    pthread_t thread;
-    const bool started = wants_gpu && gpuk_impl_start_thread(load->call, &thread,
-                                                             gpuk_impl_warm_gpu, &load->context);
+    gpuk_impl_helper starter = {0};
+    if (wants_gpu) gpuk_impl_start_helper(load->call, &starter, gpuk_impl_warm_gpu, &load->context);
     const bool prepared = gpuk_impl_prepare_load(load);
-    if (started) pthread_join(thread, NULL);
+    gpuk_impl_await_helper(&starter);
     return prepared;
 }
 #else

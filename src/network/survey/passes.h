@@ -63,10 +63,9 @@ static inline gpuk_status gpuk_impl_end_passes(gpuk_impl_passes *passes) {
 }
 
 typedef struct gpuk_impl_visit {
-    const gpuk_impl_visitor *visitor;
-    gpuk_impl_slice slice;
-    bool by_columns;
-    int parts;
+    const gpuk_impl_visitor *visitors;
+    const gpuk_impl_slice *slice;
+    int parts; /* For each visitor. */
     uint64_t fault;
 } gpuk_impl_visit;
 
@@ -81,34 +80,37 @@ static inline void gpuk_impl_keep_columns(gpuk_impl_reader *reader, int64_t firs
     reader->count = kept;
 }
 
-static inline void gpuk_impl_visit_part(void *argument, int64_t part, int worker) {
+static inline void gpuk_impl_visit_part(void *argument, int64_t item, int worker) {
     (void)worker;
     gpuk_impl_visit *job = (gpuk_impl_visit *)argument;
-    const bool by_columns = job->by_columns && job->parts > 1;
-    const int64_t columns = job->slice.columns;
+    const gpuk_impl_visitor *visitor = &job->visitors[item / job->parts];
+    gpuk_impl_slice slice = *job->slice;
+    slice.intake = visitor->intake;
+    const bool by_columns =
+        job->parts > 1 && (slice.by_cell ? visitor->orders_genes : visitor->orders_cells);
+    const int part = (int)(item % job->parts),
+              parts = by_columns ? GPUK_IMPL_MIN(job->parts, GPUK_IMPL_COLUMN_WORKERS) : job->parts;
+    if (part >= parts) return;
     gpuk_impl_reader reader;
-    gpuk_impl_begin_reading(&reader, &job->slice, by_columns ? 0 : part,
-                            by_columns ? 1 : job->parts);
+    gpuk_impl_begin_reading(&reader, &slice, by_columns ? 0 : part, by_columns ? 1 : parts);
     while (gpuk_impl_next_batch(&reader)) {
         if (by_columns)
-            gpuk_impl_keep_columns(&reader, columns * part / job->parts,
-                                   columns * (part + 1) / job->parts);
+            gpuk_impl_keep_columns(&reader, slice.columns * part / parts,
+                                   slice.columns * (part + 1) / parts);
         gpuk_impl_take_in(&reader);
-        job->visitor->visit(job->visitor->job, &reader, (int)part);
+        visitor->visit(visitor->job, &reader, part);
     }
     gpuk_impl_pool_fault(&reader, &job->fault);
 }
 
-static inline bool gpuk_impl_visit_slice(gpuk_impl_passes *passes, const gpuk_impl_slice *slice,
-                                         const gpuk_impl_visitor *visitor) {
-    const bool by_columns = slice->by_cell ? visitor->orders_genes : visitor->orders_cells;
-    const int most =
-        GPUK_IMPL_MIN(passes->workers, by_columns ? GPUK_IMPL_COLUMN_WORKERS : passes->workers);
-    const int parts = (int)gpuk_impl_clamp(gpuk_impl_stored(slice, 0, slice->rows) >> 15, 1, most);
-    gpuk_impl_visit job = {visitor, *slice, by_columns, parts, GPUK_IMPL_NO_FAULT};
-    job.slice.intake = visitor->intake;
-    gpuk_impl_parallel(passes->run.call, NULL, parts, parts, gpuk_impl_visit_part, &job);
-    return gpuk_impl_check_fault(passes->run.call, slice, job.fault);
+static inline void gpuk_impl_visit_slice(gpuk_impl_passes *passes, const gpuk_impl_slice *slice,
+                                         const gpuk_impl_visitor *visitors, int count) {
+    const int parts =
+        (int)gpuk_impl_clamp(gpuk_impl_stored(slice, 0, slice->rows) >> 15, 1, passes->workers);
+    gpuk_impl_visit job = {visitors, slice, parts, GPUK_IMPL_NO_FAULT};
+    gpuk_impl_parallel(passes->run.call, NULL, parts, (int64_t)count * parts, gpuk_impl_visit_part,
+                       &job);
+    gpuk_impl_check_fault(passes->run.call, slice, job.fault);
 }
 
 /* The run that can copy a block's arrays. */
@@ -137,48 +139,68 @@ static inline bool gpuk_impl_slice_to_host(gpuk_impl_run *run, gpuk_impl_slice *
     return gpuk_impl_running(run->call);
 }
 
-/* Shows a block to the visitors, on the host, and also gives it to `on_cpu` unless that is NULL. */
-static inline void gpuk_impl_visit_block(gpuk_impl_passes *passes, const gpuk_block *block,
-                                         const gpuk_impl_visitor *visitors, int count,
-                                         gpuk_impl_store *on_cpu) {
+/* A block on its way to the visitors, on the host. */
+typedef struct gpuk_impl_showing {
+    gpuk_impl_passes *passes;
+    const gpuk_block *block;
+    const gpuk_impl_visitor *visitors;
+    int count;
+    gpuk_impl_store *on_cpu; /* Gets it too, unless NULL. */
+    const char *stage;       /* NULL on a helper, which may not report progress. */
+} gpuk_impl_showing;
+
+static inline void *gpuk_impl_show_block(void *argument) {
+    const gpuk_impl_showing *job = (const gpuk_impl_showing *)argument;
+    gpuk_impl_passes *passes = job->passes;
+    const gpuk_block *block = job->block;
     gpuk_impl_run *run = gpuk_impl_run_for(passes, block);
     gpuk_impl_slice whole;
-    if (!run) return;
+    if (!run) return NULL;
     const bool opened = gpuk_impl_open_block(run, &passes->stream, block, &whole);
-    if (on_cpu) on_cpu->stream = passes->stream;
+    if (job->on_cpu) job->on_cpu->stream = passes->stream;
     for (int64_t row = 0; opened && row < whole.rows && gpuk_impl_goes_on(passes);) {
         gpuk_impl_slice slice =
             gpuk_impl_next_slice(&whole, row, passes->glance ? 1 << 20 : 1 << 24);
         row += slice.rows;
         if (block->on_device && !gpuk_impl_slice_to_host(run, &slice)) break;
-        for (int i = 0; i < count && gpuk_impl_visit_slice(passes, &slice, &visitors[i]);) i++;
-        if (on_cpu) gpuk_impl_add_rows(on_cpu, slice);
+        gpuk_impl_visit_slice(passes, &slice, job->visitors, job->count);
+        if (job->on_cpu) gpuk_impl_add_rows(job->on_cpu, slice);
         if (block->on_device) {
             gpuk_impl_release(run->call, (void *)slice.values);
             gpuk_impl_release(run->call, (void *)slice.indices);
         }
         passes->seen_enough |= passes->glance;
-        if (passes->stage)
-            gpuk_impl_progress(passes->run.call, passes->stage,
+        if (job->stage)
+            gpuk_impl_progress(passes->run.call, job->stage,
                                (double)(slice.first_row + slice.rows) /
                                    (double)gpuk_impl_all_rows(&passes->stream));
     }
     gpuk_impl_release(run->call, (void *)whole.offsets);
     gpuk_impl_record(passes->run.call, run->call->status);
+    return NULL;
 }
 
 static inline void gpuk_impl_pass_block(gpuk_impl_passes *passes, const gpuk_block *block,
                                         const gpuk_impl_visitor *visitors, int count) {
     gpuk_impl_store *store = passes->store;
     const bool leaves_card = store && block->on_device && gpuk_impl_on_cpu(store->run);
+    /* The visitors work while the block crosses the bus. */
+    const bool beside =
+        count && store && !gpuk_impl_on_cpu(store->run) && !block->on_device && passes->workers > 1;
+    gpuk_impl_showing showing = {
+        passes, block, visitors, count, leaves_card ? store : NULL, beside ? NULL : passes->stage};
+    gpuk_impl_helper helper = {0};
     if (store) store->run->clock = gpuk_impl_now();
-    if (count || leaves_card)
-        gpuk_impl_visit_block(passes, block, visitors, count, leaves_card ? store : NULL);
-    if (!store || leaves_card || !gpuk_impl_goes_on(passes)) return;
+    if (beside)
+        gpuk_impl_start_helper(passes->run.call, &helper, gpuk_impl_show_block, &showing);
+    else if (count || leaves_card)
+        gpuk_impl_show_block(&showing);
+    if (!store || leaves_card || (!beside && !gpuk_impl_goes_on(passes))) return;
     if (gpuk_impl_enter(store->run)) gpuk_impl_add_block(store, block);
     gpuk_impl_leave(store->run);
+    gpuk_impl_await_helper(&helper);
     passes->stream = store->stream;
-    if (!count && passes->stream.by_cell) /* Otherwise the store reports as it bins. */
+    if ((!count || beside) && passes->stream.by_cell) /* Otherwise the store reports as it bins. */
         gpuk_impl_progress(passes->run.call, passes->stage,
                            (double)passes->stream.rows_done / (double)passes->stream.cells);
 }

@@ -105,10 +105,11 @@ static inline bool gpuk_impl_group_totals(gpuk_impl_call *call, gpuk_impl_residu
     job->distinct_totals = GPUK_IMPL_NEW(call, double, cells);
     job->cells_with = GPUK_IMPL_ZEROS(call, double, cells);
     if (!keys || !job->distinct_totals || !job->cells_with) return false;
+    int64_t filled = 0;
     for (int64_t cell = 0; cell < cells; cell++)
-        keys[cell] = gpuk_impl_order_key(job->totals[cell]);
-    const uint64_t *sorted = gpuk_impl_radix_sort(keys, keys + cells, cells, 1, 0);
-    for (int64_t i = 0; i < cells; i++) {
+        if (job->totals[cell] > 0) keys[filled++] = gpuk_impl_order_key(job->totals[cell]);
+    const uint64_t *sorted = gpuk_impl_radix_sort(keys, keys + cells, filled, 1, 0);
+    for (int64_t i = 0; i < filled; i++) {
         if (i == 0 || sorted[i] != sorted[i - 1])
             job->distinct_totals[job->kinds++] = gpuk_impl_from_order_key(sorted[i]);
         job->cells_with[job->kinds - 1]++;

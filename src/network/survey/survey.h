@@ -139,14 +139,16 @@ static inline bool gpuk_impl_begin_survey(gpuk_impl_survey *survey, const gpuk_c
     return gpuk_impl_running(call);
 }
 
-/* The first pass, if anything needs one. */
-static inline bool gpuk_impl_survey_first(gpuk_impl_survey *survey, bool scans_cells) {
-    gpuk_impl_visitor visitors[2];
+/* The first pass, if anything needs one. `guest` may be NULL. */
+static inline bool gpuk_impl_survey_first(gpuk_impl_survey *survey, bool scans_cells,
+                                          const gpuk_impl_visitor *guest) {
+    gpuk_impl_visitor visitors[3];
     int count = 0;
     if (scans_cells)
         visitors[count++] =
             gpuk_impl_begin_recovering(&survey->counts, &survey->passes, survey->chosen);
     if (gpuk_impl_wants_moments(survey->args)) visitors[count++] = gpuk_impl_gene_visitor(survey);
+    if (guest) visitors[count++] = *guest;
     return !count || gpuk_impl_make_pass(&survey->passes, visitors, count);
 }
 
@@ -189,7 +191,7 @@ static inline void gpuk_impl_run_survey(gpuk_impl_survey *survey) {
     const bool wants_counts =
         args->depths || args->factors || args->recovery || gpuk_impl_wants_residuals(args);
     survey->passes.glance = args->glance;
-    if (!gpuk_impl_survey_first(survey, wants_counts)) return;
+    if (!gpuk_impl_survey_first(survey, wants_counts, NULL)) return;
     if (args->glance) {
         counts->recovery.scale = counts->negative ? GPUK_SCALE_NEGATIVE : GPUK_SCALE_OTHER;
     } else if ((!wants_counts || gpuk_impl_recover(counts)) && gpuk_impl_choose_genes(survey)) {
