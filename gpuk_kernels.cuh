@@ -10561,7 +10561,7 @@ typedef struct gpuk_impl_activities {
     const int32_t *stratum; /* [cells] */
     const double *sizes;    /* [strata] */
     const int32_t **cells;  /* [genes]: their lists, on the host. */
-    double *scratch;        /* [workers][cells + strata] */
+    double *scores;         /* [modules][cells + strata]: the result turned round, and scratch. */
 } gpuk_impl_activities;
 
 /* What finding the modules should take of the host, besides rho and p. */
@@ -10593,10 +10593,11 @@ static inline double gpuk_impl_add_ranks(const gpuk_impl_gene *gene, const int32
 }
 
 static inline void gpuk_impl_score_cells(void *argument, int64_t index, int worker) {
+    (void)worker;
     const gpuk_impl_activities *job = (const gpuk_impl_activities *)argument;
     const gpuk_result *result = job->result;
     const int64_t cells = result->cells, strata = result->strata;
-    double *scores = job->scratch + worker * (cells + strata), *by_stratum = scores + cells;
+    double *scores = job->scores + index * (cells + strata), *by_stratum = scores + cells;
     memset(scores, 0, GPUK_IMPL_BYTES(double, cells));
     for (int64_t gene = 0; gene < result->genes; gene++) {
         if (result->modules[gene] != index + 1 || !(result->hubs[gene] > 0)) continue;
@@ -10616,8 +10617,18 @@ static inline void gpuk_impl_score_cells(void *argument, int64_t index, int work
         squares += scores[cell] * scores[cell];
     }
     const double scale = squares > 0 ? sqrt((double)cells / squares) : 0;
-    for (int64_t cell = 0; cell < cells; cell++)
-        result->activity[cell * result->module_count + index] = scale * scores[cell];
+    for (int64_t cell = 0; cell < cells; cell++) scores[cell] *= scale;
+}
+
+/* Writes the rows of 4,096 cells. Workers that each wrote a module would share every cache line. */
+static inline void gpuk_impl_write_activity(void *argument, int64_t item, int worker) {
+    (void)worker;
+    const gpuk_impl_activities *job = (const gpuk_impl_activities *)argument;
+    const int64_t cells = job->result->cells, modules = job->result->module_count;
+    for (int64_t cell = item << 12; cell >> 12 == item && cell < cells; cell++)
+        for (int64_t module = 0; module < modules; module++)
+            job->result->activity[cell * modules + module] =
+                job->scores[module * (cells + job->result->strata) + cell];
 }
 
 /* Points `cells` at each gene's list. A card's are copied whole, which is faster than the members'
@@ -10638,8 +10649,8 @@ static inline bool gpuk_impl_find_activity(gpuk_impl_run *run, const int32_t *st
                                            uint64_t host_limit, gpuk_result *result) {
     gpuk_impl_call *call = run->call;
     const int64_t cells = run->cells, modules = result->module_count;
-    const int workers = gpuk_impl_workers(call, GPUK_IMPL_MIN(modules, run->genes * cells >> 20));
-    const uint64_t bytes = call->host.used + GPUK_IMPL_BYTES(double, (modules + workers) * cells);
+    const int workers = gpuk_impl_workers(call, run->genes * cells >> 20);
+    const uint64_t bytes = call->host.used + GPUK_IMPL_BYTES(double, 2 * modules * cells);
     if (bytes > host_limit) return gpuk_impl_record(call, gpuk_impl_host_full(host_limit, bytes));
     double *sizes = GPUK_IMPL_ZEROS(call, double, result->strata);
     gpuk_impl_activities job = {run,
@@ -10647,11 +10658,13 @@ static inline bool gpuk_impl_find_activity(gpuk_impl_run *run, const int32_t *st
                                 stratum ? stratum : GPUK_IMPL_ZEROS(call, int32_t, cells),
                                 sizes,
                                 GPUK_IMPL_NEW(call, const int32_t *, run->genes),
-                                GPUK_IMPL_NEW(call, double, workers *(cells + result->strata))};
+                                GPUK_IMPL_NEW(call, double, modules *(cells + result->strata))};
     result->activity = GPUK_IMPL_NEW(call, double, modules *cells);
     if (!result->activity || (modules && !gpuk_impl_reach_lists(run, job.cells))) return false;
     for (int64_t cell = 0; cell < cells; cell++) sizes[job.stratum[cell]]++;
-    return gpuk_impl_parallel(call, "modules", workers, modules, gpuk_impl_score_cells, &job);
+    return gpuk_impl_parallel(call, "modules", workers, modules, gpuk_impl_score_cells, &job) &&
+           gpuk_impl_parallel(call, NULL, workers, (cells >> 12) + 1, gpuk_impl_write_activity,
+                              &job);
 }
 
 #endif

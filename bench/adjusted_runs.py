@@ -42,6 +42,8 @@ def draw_cells(genes: int, cells: int, level: float = -2.2, xp: Any = np) -> Arr
 def seconds_of(folder: Path, *words: str | Path) -> float:
     times = []
     for _ in range(3):
+        for table in folder.glob("*.tsv"):  # Replacing a file would time the disk.
+            table.unlink()
         start = time.perf_counter()
         subprocess.run([*words, "-q"], check=True, cwd=folder, stderr=subprocess.DEVNULL)
         times.append(time.perf_counter() - start)

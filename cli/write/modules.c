@@ -50,17 +50,19 @@ void write_modules(output *out, const name_list *genes, const gpuk_result *resul
 
 typedef struct activity_table {
     const gpuk_result *result;
-    name_list cells; /* Quoted. */
+    const name_list *names;
+    const int64_t *cells; /* Of each row. */
     char separator;
 } activity_table;
 
-static char *print_activity(const void *job, char *to, int64_t cell) {
+static char *print_activity(const void *job, char *to, int64_t row) {
     const activity_table *table = job;
     const int32_t modules = table->result->module_count;
-    to = stpcpy(to, name_at(&table->cells, cell));
+    to = write_field(to, name_at(table->names, table->cells[row]),
+                     table->separator == ',' ? QUOTE_CSV : QUOTE_TSV);
     for (int32_t module = 0; module < modules; module++) {
         *to++ = table->separator;
-        to += write_digits(to, table->result->activity[cell * modules + module]);
+        to += write_digits(to, table->result->activity[row * modules + module]);
     }
     return stpcpy(to, "\n");
 }
@@ -72,16 +74,14 @@ void write_activity(output *out, const name_list *cells, const int32_t *parts, i
     for (int32_t module = 1; module <= result->module_count; module++)
         put_text(&t, text("module_%d", module));
     end_row(&t);
-    name_list own = {0};
+    int64_t *own = NEW(int64_t, cells->count), rows = 0;
     for (int64_t cell = 0; result->module_count && cell < cells->count; cell++)
-        if (!parts || parts[cell] == part) push_name(&own, name_at(cells, cell));
-    activity_table table = {result, quoted_names(&own, t.separator == ',' ? QUOTE_CSV : QUOTE_TSV),
-                            t.separator};
+        if (!parts || parts[cell] == part) own[rows++] = cell;
+    const activity_table table = {result, cells, own, t.separator};
     const int64_t most =
-        longest_name(&table.cells) + 2 + (int64_t)result->module_count * (DIGITS_BYTES + 1);
-    put_rows(out, (row_source){&table, own.count, most, print_activity}, threads);
-    free_names(&table.cells);
-    free_names(&own);
+        2 * longest_name(cells) + 5 + (int64_t)result->module_count * (DIGITS_BYTES + 1);
+    put_rows(out, (row_source){&table, rows, most, print_activity}, threads);
+    release(own);
 }
 
 void write_groups(output *out, const name_list *cells, const grouping *groups) {

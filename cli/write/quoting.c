@@ -10,21 +10,23 @@ bool needs_apostrophe(const char *string) {
     return *start && strchr("=+-@", *start) && start[1] && !is_number(start);
 }
 
-static char *quoted_for_table(const char *string, quoting style) {
-    char *const copy = NEW(char, 2 * (int64_t)strlen(string) + 4), *to = copy;
+char *write_field(char *to, const char *string, quoting style) {
     /* Some spreadsheets cut a .csv at semicolons, after which a formula could start. */
     const bool has_quotes = strpbrk(string, style == QUOTE_CSV ? "\",;" : "\"");
     if (has_quotes) *to++ = '"';
     if (needs_apostrophe(string)) *to++ = '\'';
     for (; *string; *to++ = *string++)
         if (*string == '"') *to++ = '"';
-    if (has_quotes) *to = '"';
-    return copy;
+    if (has_quotes) *to++ = '"';
+    return to;
 }
 
 char *quoted(const char *string, quoting style) {
-    if (style == QUOTE_TSV || style == QUOTE_CSV) return quoted_for_table(string, style);
     char *const copy = NEW(char, 6 * (int64_t)strlen(string) + 3);
+    if (style == QUOTE_TSV || style == QUOTE_CSV) {
+        write_field(copy, string, style);
+        return copy;
+    }
     char *to = copy;
     *to++ = '"';
     for (const unsigned char *at = (const unsigned char *)string; *at; at++) {
