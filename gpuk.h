@@ -7153,9 +7153,12 @@ static inline bool gpuk_impl_filter_on_cpu(gpuk_impl_run *run, const gpuk_impl_l
 #define GPUK_NETWORK_SCORE_CPU_BATCH_H
 
 /* ======== src/network/score/cpu_dense.h ======== */
-/* Dense joint counts on the CPU: each cell has a bit for each column, and a row of counts is the
- * sum of its cells' bits. The sum is kept as planes, one for each of its binary digits, so one
- * operation adds to 256 counts (carry-save adders, after Harley and Seal). */
+/* Dense joint counts on the CPU: each cell has a bit for each row of a batch, and a column of
+ * counts is the sum of its cells' bits. The sum is kept as planes, one for each of its binary
+ * digits, so one operation adds to 256 counts (carry-save adders, after Harley and Seal).
+ *
+ * The bits go to the rows because the mirror leaves those only the later columns, which have the
+ * fewest cells. */
 #ifndef GPUK_NETWORK_SCORE_CPU_DENSE_H
 #define GPUK_NETWORK_SCORE_CPU_DENSE_H
 
@@ -7420,32 +7423,26 @@ static inline bool gpuk_impl_score(gpuk_impl_run *run, gpuk_impl_plan *plan,
 
 #endif
 
-/* 256 columns. Column c is bit c / 8 of lane c % 8, so that a shift brings out eight neighbours. */
+#define GPUK_IMPL_BIT_ROWS 256
+
+/* One cell's rows: row r is bit r % 32 of lane r / 32. Or a word for each of eight columns. */
 typedef uint32_t gpuk_impl_bit_block __attribute__((vector_size(32), may_alias));
 
-/* [stride / 256][cells + 1]; the extra cell has no bits. One block of all cells stays in the
- * second-level cache while the rows of many targets go through it. */
-typedef struct gpuk_impl_bit_index {
-    const gpuk_impl_table *table;
-    gpuk_impl_bit_block *blocks;
-} gpuk_impl_bit_index;
-
-#define GPUK_IMPL_CACHED_CELLS 30000 /* Their block takes a second-level cache of 1 MB. */
-
-static inline int64_t gpuk_impl_bit_index_bytes(const gpuk_impl_table *table) {
-    return table->stride / 8 * (table->cells + 1);
+/* The bits are [rows / 256][cells + 1]; the extra cell has none. */
+static inline int64_t gpuk_impl_bit_blocks(const gpuk_impl_table *table, int64_t rows) {
+    return gpuk_impl_ceil_div(rows, GPUK_IMPL_BIT_ROWS) * (table->cells + 1);
 }
 
-static inline void gpuk_impl_set_bits(void *argument, int64_t block, int worker) {
-    (void)worker;
-    const gpuk_impl_bit_index *index = (const gpuk_impl_bit_index *)argument;
-    const gpuk_impl_table *table = index->table;
-    const int64_t end = GPUK_IMPL_MIN(256 * (block + 1), table->columns);
-    gpuk_impl_bit_block *of_cell = index->blocks + block * (table->cells + 1);
-    memset(of_cell, 0, GPUK_IMPL_BYTES(gpuk_impl_bit_block, table->cells + 1));
-    for (int64_t column = 256 * block; column < end; column++)
-        for (int32_t i = 0; i < table->size[column]; i++)
-            of_cell[table->members[column][i]][column % 8] |= 1U << column % 256 / 8;
+static inline void gpuk_impl_set_bits(const gpuk_impl_table *table, const int32_t *columns,
+                                      int32_t rows, gpuk_impl_bit_block *bits) {
+    memset(bits, 0, GPUK_IMPL_BYTES(gpuk_impl_bit_block, gpuk_impl_bit_blocks(table, rows)));
+    for (int32_t row = 0; row < rows; row++) {
+        gpuk_impl_bit_block *of_cell =
+            bits + gpuk_impl_bit_blocks(table, row & -GPUK_IMPL_BIT_ROWS);
+        const int32_t *cells = table->members[columns[row]];
+        for (int32_t i = 0, size = table->size[columns[row]]; i < size; i++)
+            of_cell[cells[i]][row / 32 % 8] |= 1U << row % 32;
+    }
 }
 
 /* Adds a and b to the plane `sum`. Blocks go by pointer, as their ABI depends on the SIMD level. */
@@ -7470,22 +7467,18 @@ GPUK_IMPL_INLINE void gpuk_impl_add_eight(const gpuk_impl_bit_block *of_cell, co
     gpuk_impl_carry_save(&fours[0], &fours[1], &low[2], carry);
 }
 
-/* A row is counted in parts, of as many cells as eight planes hold in whole steps of 16. */
+/* Eight planes hold the sum of this many cells, in whole steps of 16. */
 #define GPUK_IMPL_PART_CELLS 240
 
-typedef struct gpuk_impl_row_part {
-    const int32_t *cells;
-    int32_t count;
-    int32_t last[16]; /* Those past its whole steps, and then the cell without bits. */
-} gpuk_impl_row_part;
-
-/* Writes a part's eight planes for one block. */
-GPUK_IMPL_INLINE void gpuk_impl_add_part(const gpuk_impl_bit_block *of_cell,
-                                         const gpuk_impl_row_part *part,
-                                         gpuk_impl_bit_block *sums) {
+/* Sums the bits of at most that many cells. `blank` is the cell without any. */
+GPUK_IMPL_INLINE void gpuk_impl_add_part(const gpuk_impl_bit_block *of_cell, const int32_t *cells,
+                                         int32_t count, int32_t blank, gpuk_impl_bit_block *sums) {
     gpuk_impl_bit_block planes[8] = {{0}}, eights[2];
-    for (int32_t done = 0, count = part->count; done < count; done += 16) {
-        const int32_t *next = count - done < 16 ? part->last : part->cells + done;
+    int32_t last[16];
+    for (int32_t i = 0; i < 16; i++) last[i] = blank;
+    memcpy(last, cells + (count & -16), GPUK_IMPL_BYTES(int32_t, count % 16));
+    for (int32_t done = 0; done < count; done += 16) {
+        const int32_t *next = count - done < 16 ? last : cells + done;
         gpuk_impl_add_eight(of_cell, next, planes, &eights[0]);
         gpuk_impl_add_eight(of_cell, next + 8, planes, &eights[1]);
         gpuk_impl_bit_block carry;
@@ -7500,9 +7493,27 @@ GPUK_IMPL_INLINE void gpuk_impl_add_part(const gpuk_impl_bit_block *of_cell,
     for (int plane = 0; plane < 8; plane++) sums[plane] = planes[plane];
 }
 
-/* Sets 256 counts to what eight planes hold, or adds that. */
-GPUK_IMPL_INLINE void gpuk_impl_unpack_planes(const gpuk_impl_bit_block *sums, bool adds,
-                                              gpuk_impl_bit_block *counts) {
+/* Sums the bits of a column's cells in `depth` planes, a multiple of eight. */
+GPUK_IMPL_INLINE void gpuk_impl_add_column(const gpuk_impl_table *table,
+                                           const gpuk_impl_bit_block *of_cell, int32_t column,
+                                           int depth, gpuk_impl_bit_block *total) {
+    const gpuk_impl_bit_block none = {0};
+    for (int plane = 8; plane < depth; plane++) total[plane] = none;
+    for (int32_t done = 0, size = table->size[column]; done == 0 || done < size;
+         done += GPUK_IMPL_PART_CELLS) {
+        gpuk_impl_bit_block part[8], carry = none;
+        gpuk_impl_add_part(of_cell, table->members[column] + done,
+                           GPUK_IMPL_MIN(size - done, GPUK_IMPL_PART_CELLS), table->cells,
+                           done ? part : total);
+        for (int plane = 0; done && plane < depth; plane++)
+            gpuk_impl_carry_save(plane < 8 ? &part[plane] : &none, &carry, &total[plane], &carry);
+    }
+}
+
+/* Turns eight planes of 32 rows and eight columns into one byte of their counts. The rows are
+ * `pitch` blocks apart, and the lowest byte comes first. */
+GPUK_IMPL_INLINE void gpuk_impl_unpack_planes(const gpuk_impl_bit_block *sums, int shift,
+                                              gpuk_impl_bit_block *counts, int64_t pitch) {
     const gpuk_impl_bit_block none = {0};
     gpuk_impl_bit_block planes[8];
     GPUK_IMPL_UNROLL
@@ -7523,73 +7534,53 @@ GPUK_IMPL_INLINE void gpuk_impl_unpack_planes(const gpuk_impl_bit_block *sums, b
     }
     GPUK_IMPL_UNROLL
     for (int byte = 0; byte < 4; byte++) GPUK_IMPL_UNROLL
-    for (int bit = 0; bit < 8; bit++, counts++)
-        *counts = (adds ? *counts : none) + (planes[bit] >> 8 * byte & 0xFFU);
-}
-
-/* The planes of many parts are made at once, which reuses each block of bits, and wait here. They
- * take a byte a count, so they stay in the cache where whole counts would not. */
-typedef struct gpuk_impl_part_queue {
-    gpuk_impl_row_part *parts;   /* [capacity] */
-    gpuk_impl_bit_block *planes; /* [capacity][stride / 256][8] */
-    int32_t capacity, made, taken;
-    int32_t first_block;         /* The columns before it are not needed. */
-    const int32_t *column, *end; /* The rows whose parts are still to be made, */
-    int32_t done;                /* and the cells of the first that need not be. */
-} gpuk_impl_part_queue;
-
-GPUK_IMPL_INLINE void gpuk_impl_refill_parts(const gpuk_impl_bit_index *index,
-                                             gpuk_impl_part_queue *queue) {
-    const gpuk_impl_table *table = index->table;
-    const int64_t blocks = table->stride / 256;
-    int64_t members = 0;
-    for (queue->made = queue->taken = 0;
-         queue->made < queue->capacity && queue->column < queue->end;) {
-        const int32_t left = table->size[*queue->column] - queue->done;
-        gpuk_impl_row_part *part = &queue->parts[queue->made++];
-        part->cells = table->members[*queue->column] + queue->done;
-        members += part->count = GPUK_IMPL_MIN(left, GPUK_IMPL_PART_CELLS);
-        for (int32_t i = 0, at = part->count & -16; i < 16; i++, at++)
-            part->last[i] = at < part->count ? part->cells[at] : table->cells;
-        queue->column += part->count == left;
-        queue->done = part->count == left ? 0 : queue->done + part->count;
-    }
-    /* Memory gives a block faster in order than as the cells ask for it. If the cache has room, the
-     * next block comes in while this one is added, a few cells with each part. */
-    const int64_t cells = table->cells, fetched = members > cells ? cells : 0;
-    const bool ahead = cells < GPUK_IMPL_CACHED_CELLS;
-    const int64_t step = ahead ? fetched / GPUK_IMPL_MAX(queue->made, 1) + 1 : fetched;
-    for (int64_t block = queue->first_block; block < blocks; block++) {
-        const gpuk_impl_bit_block *of_cell = index->blocks + block * (cells + 1);
-        const gpuk_impl_bit_block *coming = index->blocks + (block + ahead) % blocks * (cells + 1);
-        for (int64_t i = 0, cell = 0; i < queue->made; i++) {
-            for (; cell < (i + 1) * step && cell < fetched; cell += 2)
-                __builtin_prefetch(&coming[cell], 0, 2);
-            gpuk_impl_bit_block *sums = queue->planes + (i * blocks + block) * 8;
-            const int64_t parts_ahead = ahead && i + 2 < queue->made ? 2 : 0;
-            GPUK_IMPL_UNROLL
-            for (int64_t line = 0; line < 4; line++)
-                __builtin_prefetch(sums + parts_ahead * blocks * 8 + 2 * line, 1);
-            gpuk_impl_add_part(of_cell, &queue->parts[i], sums);
-        }
+    for (int bit = 0; bit < 8; bit++, counts += pitch) {
+        const gpuk_impl_bit_block digits = planes[bit] >> 8 * byte & 0xFFU;
+        *counts = (shift ? *counts : none) | digits << shift;
     }
 }
 
-/* Counts the next `rows` rows of the queue, which are those of `columns`. */
-GPUK_IMPL_INLINE void gpuk_impl_count_dense(const gpuk_impl_bit_index *index,
-                                            gpuk_impl_part_queue *queue, const int32_t *columns,
-                                            int32_t rows, uint32_t *counts) {
-    const gpuk_impl_table *table = index->table;
-    const int64_t blocks = table->stride / 256;
-    for (int32_t row = 0; row < rows; row++, counts += table->stride)
-        for (int32_t done = 0; done == 0 || done < table->size[columns[row]];
-             done += GPUK_IMPL_PART_CELLS) {
-            if (queue->taken == queue->made) gpuk_impl_refill_parts(index, queue);
-            const gpuk_impl_bit_block *planes = queue->planes + 8 * blocks * queue->taken++;
-            for (int64_t block = queue->first_block; block < blocks; block++)
-                gpuk_impl_unpack_planes(planes + 8 * block, done > 0,
-                                        (gpuk_impl_bit_block *)(void *)counts + 32 * block);
-        }
+/* A list is too short for the hardware to see its first lines coming. */
+GPUK_IMPL_INLINE void gpuk_impl_ask_for_members(const gpuk_impl_table *table, int32_t column) {
+    for (int32_t i = 0; i < GPUK_IMPL_MIN(table->size[column], 256); i += 16)
+        __builtin_prefetch(table->members[column] + i);
+}
+
+/* Counts at most 256 rows with the eight columns from `first` on. It writes rows in whole 32s. */
+GPUK_IMPL_INLINE void gpuk_impl_count_eight(const gpuk_impl_table *table,
+                                            const gpuk_impl_bit_block *of_cell, int32_t rows,
+                                            int32_t first, uint32_t *counts) {
+    const int32_t columns = GPUK_IMPL_MIN(8, table->columns - first);
+    uint32_t sizes = 1;
+    for (int32_t i = 0; i < columns; i++) sizes |= (uint32_t)table->size[first + i];
+    const int depth = 32 - __builtin_clz(sizes) / 8 * 8;
+    uint32_t turned[8][32][8] __attribute__((aligned(32))); /* [lane][plane][column] */
+    for (int32_t i = 0; i < 8; i++) {
+        gpuk_impl_bit_block total[32];
+        gpuk_impl_ask_for_members(table, GPUK_IMPL_MIN(first + i + 2, table->columns - 1));
+        gpuk_impl_add_column(table, of_cell, first + GPUK_IMPL_MIN(i, columns - 1), depth, total);
+        for (int plane = 0; plane < depth; plane++) GPUK_IMPL_UNROLL
+        for (int lane = 0; lane < 8; lane++) turned[lane][plane][i] = total[plane][lane];
+    }
+    for (int64_t lane = 0; 32 * lane < rows; lane++) {
+        const gpuk_impl_bit_block *planes = (const gpuk_impl_bit_block *)(void *)turned[lane];
+        gpuk_impl_bit_block *to =
+            (gpuk_impl_bit_block *)(void *)(counts + 32 * lane * table->stride + first);
+        gpuk_impl_unpack_planes(planes, 0, to, table->stride / 8);
+        for (int shift = 8; shift < depth; shift += 8)
+            gpuk_impl_unpack_planes(planes + shift, shift, to, table->stride / 8);
+    }
+}
+
+/* Counts the rows that have bits with the columns from `first` to `end`, and a few beside those. */
+GPUK_IMPL_INLINE void gpuk_impl_count_dense(const gpuk_impl_table *table,
+                                            const gpuk_impl_bit_block *bits, int32_t rows,
+                                            int32_t first, int32_t end, uint32_t *counts) {
+    for (int32_t row = 0; row < rows; row += GPUK_IMPL_BIT_ROWS)
+        for (int32_t column = first & -8; column < end; column += 8)
+            gpuk_impl_count_eight(table, bits + gpuk_impl_bit_blocks(table, row),
+                                  GPUK_IMPL_MIN(rows - row, GPUK_IMPL_BIT_ROWS), column,
+                                  counts + row * table->stride);
 }
 
 #endif
@@ -8206,7 +8197,7 @@ static inline void gpuk_impl_build_slab(void *argument, int64_t slab, int worker
             index->lists[starts[table->members[column][i] + 1]++] = (uint16_t)(column - first);
 }
 
-static inline bool gpuk_impl_build_lists(gpuk_impl_call *call, int workers, int64_t members,
+static inline bool gpuk_impl_build_lists(gpuk_impl_call *call, int64_t members,
                                          gpuk_impl_list_index *index) {
     const gpuk_impl_table *table = index->table;
     index->starts = GPUK_IMPL_NEW(call, int64_t, gpuk_impl_slabs(table) * (table->cells + 2));
@@ -8215,8 +8206,8 @@ static inline bool gpuk_impl_build_lists(gpuk_impl_call *call, int workers, int6
     for (int64_t column = 0, before = 0; column < table->columns; before += table->size[column++])
         if (column % GPUK_IMPL_SLAB == 0)
             index->starts[column / GPUK_IMPL_SLAB * (table->cells + 2)] = before;
-    return gpuk_impl_parallel(call, NULL, workers, gpuk_impl_slabs(table), gpuk_impl_build_slab,
-                              index);
+    return gpuk_impl_parallel(call, NULL, gpuk_impl_workers(call, members >> 16),
+                              gpuk_impl_slabs(table), gpuk_impl_build_slab, index);
 }
 
 static inline void gpuk_impl_count_sparse(const gpuk_impl_list_index *index, const int32_t *columns,
@@ -8248,17 +8239,11 @@ static inline void gpuk_impl_count_sparse(const gpuk_impl_list_index *index, con
 
 #endif
 
-/* Rows that go through the panels together. They share the reading of each panel's strata, and
- * with few strata it matters more that their E for one panel stays in the second-level cache. */
-static inline int64_t gpuk_impl_rows_at_once(const gpuk_impl_table *table) {
-    return table->strata ? gpuk_impl_clamp(table->strata / 2, 32, 128) : 1;
-}
-
 typedef struct gpuk_impl_scoring_worker {
-    gpuk_impl_part_queue queue;
+    gpuk_impl_bit_block *bits; /* NULL for sparse counting. */
     gpuk_impl_expecting expecting;
     gpuk_impl_panel panel;
-    int32_t rows;
+    int32_t rows; /* That go through the panels together. */
     int64_t pitch;
     uint32_t *counts;    /* [rows][stride] */
     double *expected;    /* [rows][pitch]: those of one panel. */
@@ -8272,8 +8257,7 @@ typedef struct gpuk_impl_scoring {
     gpuk_impl_table table;
     const gpuk_impl_targets *targets;
     const gpuk_impl_scores *out;
-    gpuk_impl_bit_index bits; /* One of these two is built. */
-    gpuk_impl_list_index lists;
+    gpuk_impl_list_index lists; /* Only for sparse counting. */
     gpuk_impl_mirror mirror;
     int32_t *batches; /* Each one's first target, and then the end. */
     int64_t informed; /* The batches before this one have left their part of the mirror. */
@@ -8288,6 +8272,16 @@ static inline double *gpuk_impl_specific_of(const gpuk_impl_scoring *job,
     const int32_t *first_row = job->targets->first_row;
     const int64_t slot = first_row[target] - first_row[first] + target - first;
     return own->specific + slot * job->table.sources;
+}
+
+/* The outputs that come straight from the counts. */
+static inline void gpuk_impl_write_tables(const gpuk_impl_table *table, const gpuk_impl_scores *out,
+                                          const gpuk_impl_panel *p, gpuk_impl_tables t) {
+    for (int32_t x = p->first; x < p->first + p->sources; x++) {
+        const gpuk_impl_pair pair = {t.counts, x, t.z, false};
+        if (out->counts) gpuk_impl_write_counts(table, out, pair);
+        if (out->mi) gpuk_impl_write_information(table, out, pair, NULL);
+    }
 }
 
 /* Scores the targets from `first` to `end`, which have been counted, against the open panel. */
@@ -8324,21 +8318,12 @@ GPUK_IMPL_INLINE void gpuk_impl_inform_panel(const gpuk_impl_scoring *job,
                 if (product) *product = products[x];
             }
         }
-        if (!gpuk_impl_needs_specific(out)) continue;
-        if (table->strata > 1)
+        if (!gpuk_impl_needs_specific(out))
+            gpuk_impl_write_tables(table, out, p, t);
+        else if (table->strata > 1)
             gpuk_impl_adjusted_information(table, p, t);
         else
             gpuk_impl_plain_information(table, p, t);
-    }
-}
-
-/* The outputs that come straight from a target's counts. */
-static inline void gpuk_impl_write_tables(const gpuk_impl_table *table, const gpuk_impl_scores *out,
-                                          int32_t z, const uint32_t *counts) {
-    for (int32_t x = 0; x < table->sources; x++) {
-        const gpuk_impl_pair pair = {counts, x, z, false};
-        if (out->counts) gpuk_impl_write_counts(table, out, pair);
-        if (out->mi) gpuk_impl_write_information(table, out, pair, NULL);
     }
 }
 
@@ -8349,31 +8334,27 @@ GPUK_IMPL_INLINE void gpuk_impl_inform_batch(void *argument, int64_t batch, int 
     gpuk_impl_scoring_worker *own = &job->workers[worker];
     const int32_t *first_row = job->targets->first_row, *source = job->targets->source;
     const int32_t batch_first = job->batches[batch], batch_end = job->batches[batch + 1];
-    const int32_t first_column =
-        gpuk_impl_column(table, gpuk_impl_first_unmirrored(&job->mirror, source[batch_first]), 0);
-    own->queue.column = job->targets->column + first_row[batch_first];
-    own->queue.end = job->targets->column + first_row[batch_end];
-    own->queue.first_block = first_column / 256;
     for (int32_t first = batch_first, end = first + 1; first < batch_end; first = end++) {
         while (end < batch_end && first_row[end + 1] - first_row[first] <= own->rows) end++;
         const int32_t *columns = job->targets->column + first_row[first];
         const int32_t rows = first_row[end] - first_row[first];
-        if (job->bits.blocks)
-            gpuk_impl_count_dense(&job->bits, &own->queue, columns, rows, own->counts);
+        const int32_t first_source = gpuk_impl_first_unmirrored(&job->mirror, source[first]);
+        if (own->bits)
+            gpuk_impl_set_bits(table, columns, rows, own->bits);
         else
-            gpuk_impl_count_sparse(&job->lists, columns, rows, first_column, own->counts);
-        gpuk_impl_lap(&own->clock, &own->counting_seconds);
+            gpuk_impl_count_sparse(&job->lists, columns, rows,
+                                   gpuk_impl_column(table, first_source, 0), own->counts);
         if (table->strata) gpuk_impl_choose_rows(table, columns, rows, &own->expecting);
-        for (int32_t x = gpuk_impl_first_unmirrored(&job->mirror, source[first]);
-             x < table->sources; x += GPUK_IMPL_PANEL) {
+        for (int32_t x = first_source; x < table->sources; x += GPUK_IMPL_PANEL) {
             gpuk_impl_open_panel(table, x, &own->panel);
+            if (own->bits)
+                gpuk_impl_count_dense(table, own->bits, rows, own->panel.first_column,
+                                      gpuk_impl_end_column(table, x), own->counts);
+            gpuk_impl_lap(&own->clock, &own->counting_seconds);
             gpuk_impl_inform_panel(job, own, first, end,
                                    gpuk_impl_specific_of(job, own, batch_first, first));
+            gpuk_impl_lap(&own->clock, &own->information_seconds);
         }
-        for (int32_t i = first; i < end && !gpuk_impl_needs_specific(job->out); i++)
-            gpuk_impl_write_tables(table, job->out, source[i],
-                                   own->counts + (first_row[i] - first_row[first]) * table->stride);
-        gpuk_impl_lap(&own->clock, &own->information_seconds);
     }
 }
 GPUK_IMPL_SIMD_TASK(gpuk_impl_inform_batch)
@@ -8463,8 +8444,6 @@ static inline void gpuk_impl_score_batch(void *argument, int64_t batch, int work
 
 #endif
 
-/* A batch's queue of parts. More would reuse the bits better, but fall out of the cache. */
-#define GPUK_IMPL_QUEUE_BYTES (12 << 20)
 #define GPUK_IMPL_WORKER_BYTES 1024 /* Beside its scratch: its struct, and alignment. */
 
 /* The first target has the most rows. */
@@ -8472,23 +8451,38 @@ static inline int64_t gpuk_impl_most_rows(const gpuk_impl_targets *targets) {
     return targets->count ? targets->first_row[1] : 0;
 }
 
-/* Lays out from `memory` a worker's scratch for batches of a `load`, and returns what it takes. */
-static inline int64_t gpuk_impl_lay_out_worker(const gpuk_impl_plan *plan, int64_t load,
-                                               char *memory, gpuk_impl_scoring_worker *worker) {
+/* A batch has at most `rows` rows and this many slots, or else one target. */
+static inline int64_t gpuk_impl_batch_slots(int64_t rows) {
+    return rows + rows / 2;
+}
+
+/* From one row of counts to the next. Dense counts are made a panel at a time, so their rows may
+ * overlap. An odd number of cache lines spreads them over the cache. */
+static inline int64_t gpuk_impl_cpu_stride(const gpuk_impl_table *table, bool dense) {
+    return dense ? gpuk_impl_round_up(gpuk_impl_longest_row(table), 32) + 16 : table->stride;
+}
+
+/* Lays out from `memory` a worker's scratch for batches of that many rows, and returns its size. */
+static inline int64_t gpuk_impl_lay_out_worker(const gpuk_impl_plan *plan, bool dense,
+                                               int64_t batch_rows, char *memory,
+                                               gpuk_impl_scoring_worker *worker) {
     const gpuk_impl_table *table = &plan->table;
     const int64_t most_rows = gpuk_impl_most_rows(&plan->targets);
-    const int64_t together = GPUK_IMPL_MIN(load, gpuk_impl_rows_at_once(table));
-    const int64_t rows = GPUK_IMPL_MAX(together, most_rows);
-    const int64_t slots = GPUK_IMPL_MAX(load, most_rows + 1), length = gpuk_impl_longest_row(table);
-    const int64_t parts = plan->counting == GPUK_COUNT_SPARSE ? 1 : load;
+    /* Whole rows of counts are long, but they must share the reading of each panel's strata. */
+    const int64_t together = dense ? batch_rows : table->strata ? 32 : 1;
+    const int64_t rows = GPUK_IMPL_MAX(GPUK_IMPL_MIN(together, batch_rows), most_rows);
+    const int64_t slots = GPUK_IMPL_MAX(gpuk_impl_batch_slots(batch_rows), most_rows + 1);
+    const int64_t length = gpuk_impl_longest_row(table),
+                  stride = gpuk_impl_cpu_stride(table, dense);
     gpuk_impl_carver carver = {memory, 0};
     memset(worker, 0, sizeof *worker);
-    worker->queue.capacity = (int32_t)parts;
-    worker->queue.parts = GPUK_IMPL_CARVE(&carver, gpuk_impl_row_part, parts);
-    worker->queue.planes =
-        GPUK_IMPL_CARVE(&carver, gpuk_impl_bit_block, parts * table->stride / 32);
+    if (dense)
+        worker->bits =
+            GPUK_IMPL_CARVE(&carver, gpuk_impl_bit_block, gpuk_impl_bit_blocks(table, rows));
     worker->rows = (int32_t)rows;
-    worker->counts = GPUK_IMPL_CARVE(&carver, uint32_t, rows * table->stride);
+    worker->counts = GPUK_IMPL_CARVE(&carver, uint32_t,
+                                     dense ? gpuk_impl_round_up(rows, 32) * stride + table->stride
+                                           : rows * stride);
     worker->pitch = gpuk_impl_round_up(length, GPUK_IMPL_STRATA_LANES) + GPUK_IMPL_STRATA_LANES;
     worker->expected = GPUK_IMPL_CARVE(&carver, double, table->strata ? rows * worker->pitch : 0);
     worker->specific = GPUK_IMPL_CARVE(&carver, double, slots * table->sources);
@@ -8503,56 +8497,38 @@ static inline int64_t gpuk_impl_lay_out_worker(const gpuk_impl_plan *plan, int64
 static inline gpuk_impl_scoring_costs gpuk_impl_measure_on_cpu(gpuk_impl_run *run,
                                                                const gpuk_impl_plan *plan,
                                                                const gpuk_impl_scores *out) {
-    (void)run, (void)out;
+    (void)out;
     const gpuk_impl_table *table = &plan->table;
     gpuk_impl_scoring_costs costs;
     gpuk_impl_scoring_worker sizing;
-    costs.other_bytes = gpuk_impl_lay_out_worker(plan, 1, NULL, &sizing) +
-                        4 * table->stride * table->strata + 12 * (int64_t)table->sources +
+    costs.other_bytes = 4 * table->stride * table->strata + 12 * (int64_t)table->sources +
                         3 * GPUK_IMPL_WORKER_BYTES;
     costs.dense = GPUK_COUNT_DENSE;
-    costs.dense_bytes = gpuk_impl_bit_index_bytes(table);
-    costs.sparse_bytes = gpuk_impl_slabs(table) * (table->cells + 2) * 8 + plan->members * 2;
-    /* Seconds on an EPYC with AVX2: to add a block from the second-level cache or from beyond it,
-     * to fetch one for a queue, and to write a count; then for an increment, and for a list. */
-    const double blocks = (double)table->stride / 256, columns = table->columns;
-    const double parts = columns + (double)plan->members / GPUK_IMPL_PART_CELLS;
-    const double refills = parts * columns / GPUK_IMPL_QUEUE_BYTES + 1;
-    const double fetched = GPUK_IMPL_MIN(refills * table->cells, 2 * (double)plan->members);
-    const double addition = table->cells < GPUK_IMPL_CACHED_CELLS ? 1e-9 : 2.5e-9;
-    costs.dense_seconds =
-        blocks * ((double)plan->members * addition + fetched * 2e-9) + parts * columns * 0.2e-9;
+    costs.dense_bytes = gpuk_impl_lay_out_worker(plan, true, 1, NULL, &sizing);
+    costs.sparse_bytes = gpuk_impl_lay_out_worker(plan, false, 1, NULL, &sizing) +
+                         gpuk_impl_slabs(table) * (table->cells + 2) * 8 + plan->members * 2;
+    /* Seconds on an EPYC with AVX2: to add a cell's bits from the second-level cache or from beyond
+     * it, and to write a count; then for an increment, and for a list. A tight limit leaves bits
+     * unused. */
+    const double columns = table->columns, addition = table->cells < 30000 ? 0.7e-9 : 1.5e-9;
+    const int64_t rows =
+        gpuk_impl_clamp(gpuk_impl_available(run->budget) / (32LL * table->sources + 1),
+                        gpuk_impl_most_rows(&plan->targets) + 1, 1 << 20);
+    costs.dense_seconds = columns * ((double)plan->members * addition /
+                                         (double)GPUK_IMPL_MIN(rows, GPUK_IMPL_BIT_ROWS) +
+                                     columns * 0.3e-9);
     costs.sparse_seconds = gpuk_impl_sparse_seconds(plan, gpuk_impl_slabs(table), 0.7e-9, 12e-9);
     return costs;
 }
 
-static inline bool gpuk_impl_build_index(gpuk_impl_call *call, const gpuk_impl_plan *plan,
-                                         gpuk_impl_scoring *job) {
-    const int workers = gpuk_impl_workers(call, plan->members >> 16);
-    if (plan->counting == GPUK_COUNT_SPARSE)
-        return gpuk_impl_build_lists(call, workers, plan->members, &job->lists);
-    job->bits.blocks = (gpuk_impl_bit_block *)gpuk_impl_allocate(
-        call, (uint64_t)gpuk_impl_bit_index_bytes(&job->table));
-    return gpuk_impl_parallel(call, NULL, workers, job->table.stride / 256, gpuk_impl_set_bits,
-                              &job->bits);
-}
-
-/* A target's load bounds both its slots and the parts of its rows. */
-static inline int64_t gpuk_impl_load_of(const gpuk_impl_table *table, int32_t z) {
-    const int64_t members = table->cells - table->size[table->columns + z];
-    return table->bins[z] + members / GPUK_IMPL_PART_CELLS;
-}
-
-/* Cuts the targets into batches of at most that load or else one target, and counts those. */
-static inline int32_t gpuk_impl_make_batches(const gpuk_impl_scoring *job, int64_t load) {
+/* Cuts the targets into batches, and counts those. */
+static inline int32_t gpuk_impl_make_batches(const gpuk_impl_scoring *job, int64_t rows) {
+    const int32_t *first_row = job->targets->first_row;
     int32_t count = 0;
-    for (int64_t target = 0, room = 0; target < job->targets->count; target++) {
-        const int64_t own = gpuk_impl_load_of(&job->table, job->targets->source[target]);
-        if (own > room) {
-            job->batches[count++] = (int32_t)target;
-            room = load;
-        }
-        room -= own;
+    for (int32_t end = 1, first = 0; end <= job->targets->count; end++) {
+        const int64_t taken = first_row[end] - first_row[first];
+        if (count == 0 || taken > rows || taken + end - first > gpuk_impl_batch_slots(rows))
+            job->batches[count++] = first = end - 1;
     }
     job->batches[count] = job->targets->count;
     return count;
@@ -8592,34 +8568,35 @@ static inline bool gpuk_impl_run_batches(gpuk_impl_run *run, const gpuk_impl_pla
     gpuk_impl_call *call = run->call;
     const gpuk_impl_table *table = &plan->table;
     const int32_t targets = plan->targets.count;
+    const bool dense = plan->counting != GPUK_COUNT_SPARSE;
     int64_t *origin = GPUK_IMPL_NEW(call, int64_t, table->sources);
     gpuk_impl_scoring_worker sizing;
-    const int64_t least = gpuk_impl_lay_out_worker(plan, 1, NULL, &sizing) + GPUK_IMPL_WORKER_BYTES;
+    const int64_t least =
+        gpuk_impl_lay_out_worker(plan, dense, 1, NULL, &sizing) + GPUK_IMPL_WORKER_BYTES;
     const int64_t available = GPUK_IMPL_MIN(gpuk_impl_available(run->budget),
                                             least + (int64_t)(plan->spare_host_bytes / 2));
     const int64_t useful = GPUK_IMPL_MIN((int64_t)targets * table->columns / 4096, targets);
     const int workers = gpuk_impl_workers(call, GPUK_IMPL_MIN(available / least, useful));
 
     /* Each worker should get several batches, so that none idles. */
-    int64_t load = 0;
-    for (int32_t i = 0; i < targets; i++) load += gpuk_impl_load_of(table, plan->targets.source[i]);
-    load =
-        gpuk_impl_clamp(load / (8 * workers), 1, GPUK_IMPL_QUEUE_BYTES / (table->stride + 1) + 1);
-    while (load > 1 &&
-           2 * workers *
-                   (gpuk_impl_lay_out_worker(plan, load, NULL, &sizing) + GPUK_IMPL_WORKER_BYTES) >
-               available)
-        load /= 2;
-    const int64_t bytes = gpuk_impl_lay_out_worker(plan, load, NULL, &sizing);
+    int64_t rows =
+        gpuk_impl_clamp(plan->targets.first_row[targets] / (4 * workers), 1, GPUK_IMPL_BIT_ROWS);
+    while (rows > 1 && 2 * workers *
+                               (gpuk_impl_lay_out_worker(plan, dense, rows, NULL, &sizing) +
+                                GPUK_IMPL_WORKER_BYTES) >
+                           available)
+        rows /= 2;
+    const int64_t bytes = gpuk_impl_lay_out_worker(plan, dense, rows, NULL, &sizing);
     const int64_t spare = available - workers * (bytes + GPUK_IMPL_WORKER_BYTES);
     job->workers = GPUK_IMPL_NEW(call, gpuk_impl_scoring_worker, workers);
     char *memory = GPUK_IMPL_NEW(call, char, workers *bytes);
     if (!memory || !gpuk_impl_make_mirror(run, plan, spare, origin, job)) return false;
     for (int worker = 0; worker < workers; worker++)
-        gpuk_impl_lay_out_worker(plan, load, memory + worker * bytes, &job->workers[worker]);
+        gpuk_impl_lay_out_worker(plan, dense, rows, memory + worker * bytes, &job->workers[worker]);
+    job->table.stride = gpuk_impl_cpu_stride(table, dense);
     job->inform = gpuk_impl_inform_batch_for(call);
     job->open_row = gpuk_impl_open_row_for(call);
-    gpuk_impl_parallel(call, "score", workers, gpuk_impl_make_batches(job, load),
+    gpuk_impl_parallel(call, "score", workers, gpuk_impl_make_batches(job, rows),
                        gpuk_impl_score_batch, job);
     gpuk_impl_divide_time(run, job->workers, workers);
     gpuk_impl_release(call, job->mirror.specific);
@@ -8635,15 +8612,16 @@ static inline bool gpuk_impl_score_on_cpu(gpuk_impl_run *run, const gpuk_impl_pl
     job.table = plan->table;
     job.targets = &plan->targets;
     job.out = out;
-    job.bits.table = job.lists.table = &job.table;
+    job.lists.table = &job.table;
     job.batches = GPUK_IMPL_NEW(call, int32_t, plan->targets.count + 1);
-    if (!job.batches || !gpuk_impl_build_index(call, plan, &job) ||
+    if (!job.batches ||
+        (plan->counting == GPUK_COUNT_SPARSE &&
+         !gpuk_impl_build_lists(call, plan->members, &job.lists)) ||
         (job.table.strata && !gpuk_impl_stratify_on_cpu(run, &job.table, out, plan->members)))
         return false;
     gpuk_impl_lap(&run->clock, &run->report.seconds.counts);
     gpuk_impl_run_batches(run, plan, &job);
     gpuk_impl_release(call, job.table.by_stratum);
-    gpuk_impl_release(call, job.bits.blocks);
     gpuk_impl_release(call, job.lists.starts);
     gpuk_impl_release(call, job.lists.lists);
     return gpuk_impl_running(call);

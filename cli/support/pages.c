@@ -8,12 +8,7 @@
 #define MAP_POPULATE 0
 #endif
 
-enum {
-    HEADER_BYTES = 16,
-    LEAST_MAPPED = 32 << 10,
-    MOST_POPULATED = 1 << 20,
-    LEAST_HUGE = 16 << 20
-};
+enum { HEADER_BYTES = 16, LEAST_MAPPED = 32 << 10, MOST_POPULATED = 1 << 20, LEAST_HUGE = 4 << 20 };
 
 /* malloc would keep the pieces that sorting frees, and the matrix would be held twice. */
 void *allocate_pages(void *unused, size_t bytes) {

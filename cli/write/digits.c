@@ -17,39 +17,37 @@ static uint64_t power_of_five(int exponent) {
 
 /* Eight digits at once. Each step halves the fields of a word, and its multiplier divides all of
  * them by 100 or by 10. The first digit ends in the lowest byte. */
-static void write_eight(char *to, uint64_t number) {
+static inline void write_eight(char *to, uint64_t number) {
     const uint64_t fours = number / 10000 | number % 10000 << 32;
     const uint64_t hundreds = fours * 10486 >> 20 & 0x0000007F0000007F;
     const uint64_t twos = hundreds | (fours - 100 * hundreds) << 16;
     const uint64_t tens = twos * 103 >> 10 & 0x000F000F000F000F;
-    const uint64_t text = tens | (twos - 10 * tens) << 8 | 0x3030303030303030;
-#pragma GCC unroll 8 /* Into one store. */
-    for (int i = 0; i < 8; i++) to[i] = (char)(text >> 8 * i);
+    uint64_t text = tens | (twos - 10 * tens) << 8 | 0x3030303030303030;
+    if (__BYTE_ORDER__ == __ORDER_BIG_ENDIAN__) text = __builtin_bswap64(text);
+    memcpy(to, &text, sizeof text);
 }
 
-/* digits / 10^places, without the zeros that end a fraction. Copies of a fixed length are faster,
- * so this may write past the text that it counts. */
+/* Seventeen digits over 10^places, without the zeros that end a fraction. It may write past the
+ * text that it counts. */
 static size_t write_fixed(char *to, uint64_t digits, int places) {
-    char spare[2 * DIGITS_BYTES] = "0000000000000000", *end = spare + 32;
-    spare[14] = (char)('0' + digits / 100000000000000000);
-    spare[15] = (char)('0' + digits / 10000000000000000 % 10);
-    write_eight(spare + 16, digits / 100000000 % 100000000);
-    write_eight(spare + 24, digits % 100000000);
-    const char *point = end - places, *first = point - 1;
-    for (const char *at = first; at > spare + 14;) first = *--at == '0' ? first : at;
+    const int whole = 17 - places; /* Digits before the point; less than 0 for zeros after it. */
+    char *const first = to + (whole > 0 ? 1 : 2 - whole), *end = first + 17;
+    memcpy(to, "0.00000000000000", 16);
+    const char leading = first[0] = (char)('0' + digits / 10000000000000000);
+    write_eight(first + 1, digits / 100000000 % 100000000);
+    write_eight(first + 9, digits % 100000000);
+    if (whole > 0) to[0] = leading;
+    if (whole > 1) memmove(to, first, (size_t)whole);
+    to[whole > 0 ? whole : 1] = '.';
     end -= (digits % 10 == 0) + (digits % 100 == 0); /* No branch could guess these two. */
-    while (end > point && end[-1] == '0') end--;
-    const size_t whole = (size_t)(point - first);
-    memcpy(to, first, 16);
-    to[whole] = '.';
-    memcpy(to + whole + 1, point, 26);
-    return whole + (size_t)(end - point) + (end > point);
+    while (end[-1] == '0') end--;
+    return (size_t)(end - to) - (end[-1] == '.');
 }
 
 /* A value is m 2^e, so value 10^places is m 5^places / 2^shift, and in the usual range of weights
  * that numerator fits 128 bits. A decimal reads back if it is within half a step of m. */
 size_t write_digits(char to[DIGITS_BYTES], double value) {
-    if (value == 0) return write_fixed(to, 0, 2);
+    if (value == 0) return write_fixed(to, 0, 16);
     if (!(fabs(value) >= 1e-9 && fabs(value) < 1e9)) return (size_t)sprintf(to, "%.17g", value);
     const size_t sign = value < 0;
     *to = '-';
@@ -77,5 +75,6 @@ size_t write_digits(char to[DIGITS_BYTES], double value) {
         const uint64_t error = (uint64_t)llabs((int64_t)((shorter[i] - whole) * one - fraction));
         digits ^= (digits ^ shorter[i]) & -(uint64_t)(error <= step >> (1 + (mantissa == top)));
     }
-    return sign + write_fixed(to + sign, digits, places);
+    const int carries = digits == 100000000000000000U;
+    return sign + write_fixed(to + sign, carries ? 10000000000000000U : digits, places - carries);
 }

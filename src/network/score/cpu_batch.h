@@ -9,17 +9,11 @@
 #include "network/score/cpu_information.h"
 #include "network/score/cpu_sparse.h"
 
-/* Rows that go through the panels together. They share the reading of each panel's strata, and
- * with few strata it matters more that their E for one panel stays in the second-level cache. */
-static inline int64_t gpuk_impl_rows_at_once(const gpuk_impl_table *table) {
-    return table->strata ? gpuk_impl_clamp(table->strata / 2, 32, 128) : 1;
-}
-
 typedef struct gpuk_impl_scoring_worker {
-    gpuk_impl_part_queue queue;
+    gpuk_impl_bit_block *bits; /* NULL for sparse counting. */
     gpuk_impl_expecting expecting;
     gpuk_impl_panel panel;
-    int32_t rows;
+    int32_t rows; /* That go through the panels together. */
     int64_t pitch;
     uint32_t *counts;    /* [rows][stride] */
     double *expected;    /* [rows][pitch]: those of one panel. */
@@ -33,8 +27,7 @@ typedef struct gpuk_impl_scoring {
     gpuk_impl_table table;
     const gpuk_impl_targets *targets;
     const gpuk_impl_scores *out;
-    gpuk_impl_bit_index bits; /* One of these two is built. */
-    gpuk_impl_list_index lists;
+    gpuk_impl_list_index lists; /* Only for sparse counting. */
     gpuk_impl_mirror mirror;
     int32_t *batches; /* Each one's first target, and then the end. */
     int64_t informed; /* The batches before this one have left their part of the mirror. */
@@ -49,6 +42,16 @@ static inline double *gpuk_impl_specific_of(const gpuk_impl_scoring *job,
     const int32_t *first_row = job->targets->first_row;
     const int64_t slot = first_row[target] - first_row[first] + target - first;
     return own->specific + slot * job->table.sources;
+}
+
+/* The outputs that come straight from the counts. */
+static inline void gpuk_impl_write_tables(const gpuk_impl_table *table, const gpuk_impl_scores *out,
+                                          const gpuk_impl_panel *p, gpuk_impl_tables t) {
+    for (int32_t x = p->first; x < p->first + p->sources; x++) {
+        const gpuk_impl_pair pair = {t.counts, x, t.z, false};
+        if (out->counts) gpuk_impl_write_counts(table, out, pair);
+        if (out->mi) gpuk_impl_write_information(table, out, pair, NULL);
+    }
 }
 
 /* Scores the targets from `first` to `end`, which have been counted, against the open panel. */
@@ -85,21 +88,12 @@ GPUK_IMPL_INLINE void gpuk_impl_inform_panel(const gpuk_impl_scoring *job,
                 if (product) *product = products[x];
             }
         }
-        if (!gpuk_impl_needs_specific(out)) continue;
-        if (table->strata > 1)
+        if (!gpuk_impl_needs_specific(out))
+            gpuk_impl_write_tables(table, out, p, t);
+        else if (table->strata > 1)
             gpuk_impl_adjusted_information(table, p, t);
         else
             gpuk_impl_plain_information(table, p, t);
-    }
-}
-
-/* The outputs that come straight from a target's counts. */
-static inline void gpuk_impl_write_tables(const gpuk_impl_table *table, const gpuk_impl_scores *out,
-                                          int32_t z, const uint32_t *counts) {
-    for (int32_t x = 0; x < table->sources; x++) {
-        const gpuk_impl_pair pair = {counts, x, z, false};
-        if (out->counts) gpuk_impl_write_counts(table, out, pair);
-        if (out->mi) gpuk_impl_write_information(table, out, pair, NULL);
     }
 }
 
@@ -110,31 +104,27 @@ GPUK_IMPL_INLINE void gpuk_impl_inform_batch(void *argument, int64_t batch, int 
     gpuk_impl_scoring_worker *own = &job->workers[worker];
     const int32_t *first_row = job->targets->first_row, *source = job->targets->source;
     const int32_t batch_first = job->batches[batch], batch_end = job->batches[batch + 1];
-    const int32_t first_column =
-        gpuk_impl_column(table, gpuk_impl_first_unmirrored(&job->mirror, source[batch_first]), 0);
-    own->queue.column = job->targets->column + first_row[batch_first];
-    own->queue.end = job->targets->column + first_row[batch_end];
-    own->queue.first_block = first_column / 256;
     for (int32_t first = batch_first, end = first + 1; first < batch_end; first = end++) {
         while (end < batch_end && first_row[end + 1] - first_row[first] <= own->rows) end++;
         const int32_t *columns = job->targets->column + first_row[first];
         const int32_t rows = first_row[end] - first_row[first];
-        if (job->bits.blocks)
-            gpuk_impl_count_dense(&job->bits, &own->queue, columns, rows, own->counts);
+        const int32_t first_source = gpuk_impl_first_unmirrored(&job->mirror, source[first]);
+        if (own->bits)
+            gpuk_impl_set_bits(table, columns, rows, own->bits);
         else
-            gpuk_impl_count_sparse(&job->lists, columns, rows, first_column, own->counts);
-        gpuk_impl_lap(&own->clock, &own->counting_seconds);
+            gpuk_impl_count_sparse(&job->lists, columns, rows,
+                                   gpuk_impl_column(table, first_source, 0), own->counts);
         if (table->strata) gpuk_impl_choose_rows(table, columns, rows, &own->expecting);
-        for (int32_t x = gpuk_impl_first_unmirrored(&job->mirror, source[first]);
-             x < table->sources; x += GPUK_IMPL_PANEL) {
+        for (int32_t x = first_source; x < table->sources; x += GPUK_IMPL_PANEL) {
             gpuk_impl_open_panel(table, x, &own->panel);
+            if (own->bits)
+                gpuk_impl_count_dense(table, own->bits, rows, own->panel.first_column,
+                                      gpuk_impl_end_column(table, x), own->counts);
+            gpuk_impl_lap(&own->clock, &own->counting_seconds);
             gpuk_impl_inform_panel(job, own, first, end,
                                    gpuk_impl_specific_of(job, own, batch_first, first));
+            gpuk_impl_lap(&own->clock, &own->information_seconds);
         }
-        for (int32_t i = first; i < end && !gpuk_impl_needs_specific(job->out); i++)
-            gpuk_impl_write_tables(table, job->out, source[i],
-                                   own->counts + (first_row[i] - first_row[first]) * table->stride);
-        gpuk_impl_lap(&own->clock, &own->information_seconds);
     }
 }
 GPUK_IMPL_SIMD_TASK(gpuk_impl_inform_batch)

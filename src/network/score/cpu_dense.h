@@ -1,37 +1,34 @@
-/* Dense joint counts on the CPU: each cell has a bit for each column, and a row of counts is the
- * sum of its cells' bits. The sum is kept as planes, one for each of its binary digits, so one
- * operation adds to 256 counts (carry-save adders, after Harley and Seal). */
+/* Dense joint counts on the CPU: each cell has a bit for each row of a batch, and a column of
+ * counts is the sum of its cells' bits. The sum is kept as planes, one for each of its binary
+ * digits, so one operation adds to 256 counts (carry-save adders, after Harley and Seal).
+ *
+ * The bits go to the rows because the mirror leaves those only the later columns, which have the
+ * fewest cells. */
 #ifndef GPUK_NETWORK_SCORE_CPU_DENSE_H
 #define GPUK_NETWORK_SCORE_CPU_DENSE_H
 
 #include "network/score/plan.h"
 
-/* 256 columns. Column c is bit c / 8 of lane c % 8, so that a shift brings out eight neighbours. */
+#define GPUK_IMPL_BIT_ROWS 256
+
+/* One cell's rows: row r is bit r % 32 of lane r / 32. Or a word for each of eight columns. */
 typedef uint32_t gpuk_impl_bit_block __attribute__((vector_size(32), may_alias));
 
-/* [stride / 256][cells + 1]; the extra cell has no bits. One block of all cells stays in the
- * second-level cache while the rows of many targets go through it. */
-typedef struct gpuk_impl_bit_index {
-    const gpuk_impl_table *table;
-    gpuk_impl_bit_block *blocks;
-} gpuk_impl_bit_index;
-
-#define GPUK_IMPL_CACHED_CELLS 30000 /* Their block takes a second-level cache of 1 MB. */
-
-static inline int64_t gpuk_impl_bit_index_bytes(const gpuk_impl_table *table) {
-    return table->stride / 8 * (table->cells + 1);
+/* The bits are [rows / 256][cells + 1]; the extra cell has none. */
+static inline int64_t gpuk_impl_bit_blocks(const gpuk_impl_table *table, int64_t rows) {
+    return gpuk_impl_ceil_div(rows, GPUK_IMPL_BIT_ROWS) * (table->cells + 1);
 }
 
-static inline void gpuk_impl_set_bits(void *argument, int64_t block, int worker) {
-    (void)worker;
-    const gpuk_impl_bit_index *index = (const gpuk_impl_bit_index *)argument;
-    const gpuk_impl_table *table = index->table;
-    const int64_t end = GPUK_IMPL_MIN(256 * (block + 1), table->columns);
-    gpuk_impl_bit_block *of_cell = index->blocks + block * (table->cells + 1);
-    memset(of_cell, 0, GPUK_IMPL_BYTES(gpuk_impl_bit_block, table->cells + 1));
-    for (int64_t column = 256 * block; column < end; column++)
-        for (int32_t i = 0; i < table->size[column]; i++)
-            of_cell[table->members[column][i]][column % 8] |= 1U << column % 256 / 8;
+static inline void gpuk_impl_set_bits(const gpuk_impl_table *table, const int32_t *columns,
+                                      int32_t rows, gpuk_impl_bit_block *bits) {
+    memset(bits, 0, GPUK_IMPL_BYTES(gpuk_impl_bit_block, gpuk_impl_bit_blocks(table, rows)));
+    for (int32_t row = 0; row < rows; row++) {
+        gpuk_impl_bit_block *of_cell =
+            bits + gpuk_impl_bit_blocks(table, row & -GPUK_IMPL_BIT_ROWS);
+        const int32_t *cells = table->members[columns[row]];
+        for (int32_t i = 0, size = table->size[columns[row]]; i < size; i++)
+            of_cell[cells[i]][row / 32 % 8] |= 1U << row % 32;
+    }
 }
 
 /* Adds a and b to the plane `sum`. Blocks go by pointer, as their ABI depends on the SIMD level. */
@@ -56,22 +53,18 @@ GPUK_IMPL_INLINE void gpuk_impl_add_eight(const gpuk_impl_bit_block *of_cell, co
     gpuk_impl_carry_save(&fours[0], &fours[1], &low[2], carry);
 }
 
-/* A row is counted in parts, of as many cells as eight planes hold in whole steps of 16. */
+/* Eight planes hold the sum of this many cells, in whole steps of 16. */
 #define GPUK_IMPL_PART_CELLS 240
 
-typedef struct gpuk_impl_row_part {
-    const int32_t *cells;
-    int32_t count;
-    int32_t last[16]; /* Those past its whole steps, and then the cell without bits. */
-} gpuk_impl_row_part;
-
-/* Writes a part's eight planes for one block. */
-GPUK_IMPL_INLINE void gpuk_impl_add_part(const gpuk_impl_bit_block *of_cell,
-                                         const gpuk_impl_row_part *part,
-                                         gpuk_impl_bit_block *sums) {
+/* Sums the bits of at most that many cells. `blank` is the cell without any. */
+GPUK_IMPL_INLINE void gpuk_impl_add_part(const gpuk_impl_bit_block *of_cell, const int32_t *cells,
+                                         int32_t count, int32_t blank, gpuk_impl_bit_block *sums) {
     gpuk_impl_bit_block planes[8] = {{0}}, eights[2];
-    for (int32_t done = 0, count = part->count; done < count; done += 16) {
-        const int32_t *next = count - done < 16 ? part->last : part->cells + done;
+    int32_t last[16];
+    for (int32_t i = 0; i < 16; i++) last[i] = blank;
+    memcpy(last, cells + (count & -16), GPUK_IMPL_BYTES(int32_t, count % 16));
+    for (int32_t done = 0; done < count; done += 16) {
+        const int32_t *next = count - done < 16 ? last : cells + done;
         gpuk_impl_add_eight(of_cell, next, planes, &eights[0]);
         gpuk_impl_add_eight(of_cell, next + 8, planes, &eights[1]);
         gpuk_impl_bit_block carry;
@@ -86,9 +79,27 @@ GPUK_IMPL_INLINE void gpuk_impl_add_part(const gpuk_impl_bit_block *of_cell,
     for (int plane = 0; plane < 8; plane++) sums[plane] = planes[plane];
 }
 
-/* Sets 256 counts to what eight planes hold, or adds that. */
-GPUK_IMPL_INLINE void gpuk_impl_unpack_planes(const gpuk_impl_bit_block *sums, bool adds,
-                                              gpuk_impl_bit_block *counts) {
+/* Sums the bits of a column's cells in `depth` planes, a multiple of eight. */
+GPUK_IMPL_INLINE void gpuk_impl_add_column(const gpuk_impl_table *table,
+                                           const gpuk_impl_bit_block *of_cell, int32_t column,
+                                           int depth, gpuk_impl_bit_block *total) {
+    const gpuk_impl_bit_block none = {0};
+    for (int plane = 8; plane < depth; plane++) total[plane] = none;
+    for (int32_t done = 0, size = table->size[column]; done == 0 || done < size;
+         done += GPUK_IMPL_PART_CELLS) {
+        gpuk_impl_bit_block part[8], carry = none;
+        gpuk_impl_add_part(of_cell, table->members[column] + done,
+                           GPUK_IMPL_MIN(size - done, GPUK_IMPL_PART_CELLS), table->cells,
+                           done ? part : total);
+        for (int plane = 0; done && plane < depth; plane++)
+            gpuk_impl_carry_save(plane < 8 ? &part[plane] : &none, &carry, &total[plane], &carry);
+    }
+}
+
+/* Turns eight planes of 32 rows and eight columns into one byte of their counts. The rows are
+ * `pitch` blocks apart, and the lowest byte comes first. */
+GPUK_IMPL_INLINE void gpuk_impl_unpack_planes(const gpuk_impl_bit_block *sums, int shift,
+                                              gpuk_impl_bit_block *counts, int64_t pitch) {
     const gpuk_impl_bit_block none = {0};
     gpuk_impl_bit_block planes[8];
     GPUK_IMPL_UNROLL
@@ -109,73 +120,53 @@ GPUK_IMPL_INLINE void gpuk_impl_unpack_planes(const gpuk_impl_bit_block *sums, b
     }
     GPUK_IMPL_UNROLL
     for (int byte = 0; byte < 4; byte++) GPUK_IMPL_UNROLL
-    for (int bit = 0; bit < 8; bit++, counts++)
-        *counts = (adds ? *counts : none) + (planes[bit] >> 8 * byte & 0xFFU);
-}
-
-/* The planes of many parts are made at once, which reuses each block of bits, and wait here. They
- * take a byte a count, so they stay in the cache where whole counts would not. */
-typedef struct gpuk_impl_part_queue {
-    gpuk_impl_row_part *parts;   /* [capacity] */
-    gpuk_impl_bit_block *planes; /* [capacity][stride / 256][8] */
-    int32_t capacity, made, taken;
-    int32_t first_block;         /* The columns before it are not needed. */
-    const int32_t *column, *end; /* The rows whose parts are still to be made, */
-    int32_t done;                /* and the cells of the first that need not be. */
-} gpuk_impl_part_queue;
-
-GPUK_IMPL_INLINE void gpuk_impl_refill_parts(const gpuk_impl_bit_index *index,
-                                             gpuk_impl_part_queue *queue) {
-    const gpuk_impl_table *table = index->table;
-    const int64_t blocks = table->stride / 256;
-    int64_t members = 0;
-    for (queue->made = queue->taken = 0;
-         queue->made < queue->capacity && queue->column < queue->end;) {
-        const int32_t left = table->size[*queue->column] - queue->done;
-        gpuk_impl_row_part *part = &queue->parts[queue->made++];
-        part->cells = table->members[*queue->column] + queue->done;
-        members += part->count = GPUK_IMPL_MIN(left, GPUK_IMPL_PART_CELLS);
-        for (int32_t i = 0, at = part->count & -16; i < 16; i++, at++)
-            part->last[i] = at < part->count ? part->cells[at] : table->cells;
-        queue->column += part->count == left;
-        queue->done = part->count == left ? 0 : queue->done + part->count;
-    }
-    /* Memory gives a block faster in order than as the cells ask for it. If the cache has room, the
-     * next block comes in while this one is added, a few cells with each part. */
-    const int64_t cells = table->cells, fetched = members > cells ? cells : 0;
-    const bool ahead = cells < GPUK_IMPL_CACHED_CELLS;
-    const int64_t step = ahead ? fetched / GPUK_IMPL_MAX(queue->made, 1) + 1 : fetched;
-    for (int64_t block = queue->first_block; block < blocks; block++) {
-        const gpuk_impl_bit_block *of_cell = index->blocks + block * (cells + 1);
-        const gpuk_impl_bit_block *coming = index->blocks + (block + ahead) % blocks * (cells + 1);
-        for (int64_t i = 0, cell = 0; i < queue->made; i++) {
-            for (; cell < (i + 1) * step && cell < fetched; cell += 2)
-                __builtin_prefetch(&coming[cell], 0, 2);
-            gpuk_impl_bit_block *sums = queue->planes + (i * blocks + block) * 8;
-            const int64_t parts_ahead = ahead && i + 2 < queue->made ? 2 : 0;
-            GPUK_IMPL_UNROLL
-            for (int64_t line = 0; line < 4; line++)
-                __builtin_prefetch(sums + parts_ahead * blocks * 8 + 2 * line, 1);
-            gpuk_impl_add_part(of_cell, &queue->parts[i], sums);
-        }
+    for (int bit = 0; bit < 8; bit++, counts += pitch) {
+        const gpuk_impl_bit_block digits = planes[bit] >> 8 * byte & 0xFFU;
+        *counts = (shift ? *counts : none) | digits << shift;
     }
 }
 
-/* Counts the next `rows` rows of the queue, which are those of `columns`. */
-GPUK_IMPL_INLINE void gpuk_impl_count_dense(const gpuk_impl_bit_index *index,
-                                            gpuk_impl_part_queue *queue, const int32_t *columns,
-                                            int32_t rows, uint32_t *counts) {
-    const gpuk_impl_table *table = index->table;
-    const int64_t blocks = table->stride / 256;
-    for (int32_t row = 0; row < rows; row++, counts += table->stride)
-        for (int32_t done = 0; done == 0 || done < table->size[columns[row]];
-             done += GPUK_IMPL_PART_CELLS) {
-            if (queue->taken == queue->made) gpuk_impl_refill_parts(index, queue);
-            const gpuk_impl_bit_block *planes = queue->planes + 8 * blocks * queue->taken++;
-            for (int64_t block = queue->first_block; block < blocks; block++)
-                gpuk_impl_unpack_planes(planes + 8 * block, done > 0,
-                                        (gpuk_impl_bit_block *)(void *)counts + 32 * block);
-        }
+/* A list is too short for the hardware to see its first lines coming. */
+GPUK_IMPL_INLINE void gpuk_impl_ask_for_members(const gpuk_impl_table *table, int32_t column) {
+    for (int32_t i = 0; i < GPUK_IMPL_MIN(table->size[column], 256); i += 16)
+        __builtin_prefetch(table->members[column] + i);
+}
+
+/* Counts at most 256 rows with the eight columns from `first` on. It writes rows in whole 32s. */
+GPUK_IMPL_INLINE void gpuk_impl_count_eight(const gpuk_impl_table *table,
+                                            const gpuk_impl_bit_block *of_cell, int32_t rows,
+                                            int32_t first, uint32_t *counts) {
+    const int32_t columns = GPUK_IMPL_MIN(8, table->columns - first);
+    uint32_t sizes = 1;
+    for (int32_t i = 0; i < columns; i++) sizes |= (uint32_t)table->size[first + i];
+    const int depth = 32 - __builtin_clz(sizes) / 8 * 8;
+    uint32_t turned[8][32][8] __attribute__((aligned(32))); /* [lane][plane][column] */
+    for (int32_t i = 0; i < 8; i++) {
+        gpuk_impl_bit_block total[32];
+        gpuk_impl_ask_for_members(table, GPUK_IMPL_MIN(first + i + 2, table->columns - 1));
+        gpuk_impl_add_column(table, of_cell, first + GPUK_IMPL_MIN(i, columns - 1), depth, total);
+        for (int plane = 0; plane < depth; plane++) GPUK_IMPL_UNROLL
+        for (int lane = 0; lane < 8; lane++) turned[lane][plane][i] = total[plane][lane];
+    }
+    for (int64_t lane = 0; 32 * lane < rows; lane++) {
+        const gpuk_impl_bit_block *planes = (const gpuk_impl_bit_block *)(void *)turned[lane];
+        gpuk_impl_bit_block *to =
+            (gpuk_impl_bit_block *)(void *)(counts + 32 * lane * table->stride + first);
+        gpuk_impl_unpack_planes(planes, 0, to, table->stride / 8);
+        for (int shift = 8; shift < depth; shift += 8)
+            gpuk_impl_unpack_planes(planes + shift, shift, to, table->stride / 8);
+    }
+}
+
+/* Counts the rows that have bits with the columns from `first` to `end`, and a few beside those. */
+GPUK_IMPL_INLINE void gpuk_impl_count_dense(const gpuk_impl_table *table,
+                                            const gpuk_impl_bit_block *bits, int32_t rows,
+                                            int32_t first, int32_t end, uint32_t *counts) {
+    for (int32_t row = 0; row < rows; row += GPUK_IMPL_BIT_ROWS)
+        for (int32_t column = first & -8; column < end; column += 8)
+            gpuk_impl_count_eight(table, bits + gpuk_impl_bit_blocks(table, row),
+                                  GPUK_IMPL_MIN(rows - row, GPUK_IMPL_BIT_ROWS), column,
+                                  counts + row * table->stride);
 }
 
 #endif

@@ -34,7 +34,7 @@ static inline void gpuk_impl_build_slab(void *argument, int64_t slab, int worker
             index->lists[starts[table->members[column][i] + 1]++] = (uint16_t)(column - first);
 }
 
-static inline bool gpuk_impl_build_lists(gpuk_impl_call *call, int workers, int64_t members,
+static inline bool gpuk_impl_build_lists(gpuk_impl_call *call, int64_t members,
                                          gpuk_impl_list_index *index) {
     const gpuk_impl_table *table = index->table;
     index->starts = GPUK_IMPL_NEW(call, int64_t, gpuk_impl_slabs(table) * (table->cells + 2));
@@ -43,8 +43,8 @@ static inline bool gpuk_impl_build_lists(gpuk_impl_call *call, int workers, int6
     for (int64_t column = 0, before = 0; column < table->columns; before += table->size[column++])
         if (column % GPUK_IMPL_SLAB == 0)
             index->starts[column / GPUK_IMPL_SLAB * (table->cells + 2)] = before;
-    return gpuk_impl_parallel(call, NULL, workers, gpuk_impl_slabs(table), gpuk_impl_build_slab,
-                              index);
+    return gpuk_impl_parallel(call, NULL, gpuk_impl_workers(call, members >> 16),
+                              gpuk_impl_slabs(table), gpuk_impl_build_slab, index);
 }
 
 static inline void gpuk_impl_count_sparse(const gpuk_impl_list_index *index, const int32_t *columns,
