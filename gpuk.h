@@ -7790,17 +7790,27 @@ GPUK_IMPL_INLINE void gpuk_impl_expect_lanes(const gpuk_impl_table *table,
 /* Scoring a pair only once. Its table tells both what x says of z and what z says of x. The earlier
  * source takes it as the target, and leaves the other half in the mirror until its target's turn.
  *
- * A whole mirror holds half of all specific information, so it covers only as many of the first
- * sources as there is room for. Those have the most bins, and so save the most. Every sum is the
- * same from either side, so the mirror changes no bit. */
+ * What a panel of targets has fetched is dead, so only the first sources get memory of their own,
+ * and the later ones reuse it. The mirror covers as many sources as there is room for. The first
+ * have the most bins, and so save the most. Every sum is the same from either side, so it changes
+ * no bit. */
 #ifndef GPUK_NETWORK_SCORE_MIRROR_H
 #define GPUK_NETWORK_SCORE_MIRROR_H
 
 
+/* What one panel of sources leaves for a later panel: a row of its slots from each source. */
+typedef struct gpuk_impl_mirror_tile {
+    int64_t origin; /* What to add to a slot's place to find it in the first row. */
+    int64_t width;
+} gpuk_impl_mirror_tile;
+
 typedef struct gpuk_impl_mirror {
-    int32_t sources;       /* Those before this one have a row, of the slots of all later panels. */
-    int64_t size;          /* Of `specific`. */
-    const int64_t *origin; /* [sources]: what to add to a slot's place to find it in that row. */
+    int32_t sources; /* Those before this one have rows. */
+    int32_t owners;  /* Those before this one reuse no memory. */
+    int32_t panels;
+    int32_t lead; /* How many panels may be scored from the first that is yet to fetch. */
+    int64_t size; /* Of `specific`. */
+    const gpuk_impl_mirror_tile *tiles; /* [panels][panels] */
     double *specific;
 } gpuk_impl_mirror;
 
@@ -7821,21 +7831,71 @@ GPUK_IMPL_INLINE bool gpuk_impl_is_mirrored(const gpuk_impl_mirror *mirror, int3
     return z < gpuk_impl_first_unmirrored(mirror, x);
 }
 
-/* The largest mirror within `bytes`, without its values. `origin` has room for every source. */
-static inline gpuk_impl_mirror gpuk_impl_plan_mirror(const gpuk_impl_plan *plan,
-                                                     const gpuk_impl_scores *out, int64_t bytes,
-                                                     int64_t *origin) {
-    const gpuk_impl_table *table = &plan->table;
-    gpuk_impl_mirror mirror = {0, 0, origin, NULL};
-    if (plan->targets.count < table->sources || !gpuk_impl_needs_specific(out)) return mirror;
-    for (int32_t end = GPUK_IMPL_PANEL; end < table->sources; end += GPUK_IMPL_PANEL) {
-        const int64_t first_place = gpuk_impl_column(table, end, 0) + end;
-        const int64_t row = table->columns + table->sources - first_place;
-        if (8 * (mirror.size + GPUK_IMPL_PANEL * row) > bytes) break;
-        for (; mirror.sources < end; mirror.size += row)
-            origin[mirror.sources++] = mirror.size - first_place;
+/* Where target z leaves its sums for the slots of source x's panel, by their places. */
+GPUK_IMPL_INLINE int64_t gpuk_impl_mirror_row(const gpuk_impl_mirror *mirror, int32_t z,
+                                              int32_t x) {
+    const gpuk_impl_mirror_tile tile =
+        mirror->tiles[(int64_t)((uint32_t)z / GPUK_IMPL_PANEL) * mirror->panels +
+                      (uint32_t)x / GPUK_IMPL_PANEL];
+    return tile.origin + (uint32_t)z % GPUK_IMPL_PANEL * tile.width;
+}
+
+/* Whether the targets before `end` may be scored, once those before `fetched` have fetched. */
+static inline bool gpuk_impl_mirror_allows(const gpuk_impl_mirror *mirror, int32_t fetched,
+                                           int32_t end) {
+    const int32_t reach = (fetched / GPUK_IMPL_PANEL + mirror->lead) * GPUK_IMPL_PANEL;
+    return GPUK_IMPL_MIN(end, mirror->sources) <= GPUK_IMPL_MAX(reach, mirror->owners);
+}
+
+static inline int64_t gpuk_impl_mirror_tiles(const gpuk_impl_table *table) {
+    return gpuk_impl_panels(table) * gpuk_impl_panels(table);
+}
+
+/* Puts a tile for a panel at `start`, and returns its end. */
+static inline int64_t gpuk_impl_place_tile(const gpuk_impl_table *table, int64_t panel,
+                                           int64_t start, gpuk_impl_mirror_tile *tile) {
+    const int32_t x = (int32_t)panel * GPUK_IMPL_PANEL, column = gpuk_impl_column(table, x, 0);
+    tile->origin = start - column - x;
+    tile->width = gpuk_impl_end_column(table, x) - column + GPUK_IMPL_PANEL;
+    return start + GPUK_IMPL_PANEL * tile->width;
+}
+
+/* The owners' tiles lie in the order in which they are fetched. The others' follow each other from
+ * the start, for as long as they keep behind those that are alive. */
+static inline gpuk_impl_mirror gpuk_impl_lay_out_mirror(const gpuk_impl_table *table,
+                                                        int32_t owning, int32_t lead,
+                                                        gpuk_impl_mirror_tile *tiles) {
+    const int64_t panels = gpuk_impl_panels(table);
+    gpuk_impl_mirror mirror = {
+        owning * GPUK_IMPL_PANEL, owning * GPUK_IMPL_PANEL, (int32_t)panels, lead, 0, tiles, NULL};
+    for (int64_t to = 1; to < panels; to++)
+        for (int64_t from = 0; from < GPUK_IMPL_MIN(to, owning); from++)
+            mirror.size = gpuk_impl_place_tile(table, to, mirror.size, &tiles[from * panels + to]);
+    for (int64_t from = owning, end = 0; owning > 0 && from >= lead && from < panels - 1; from++) {
+        for (int64_t to = from + 1; to < panels; to++)
+            end = gpuk_impl_place_tile(table, to, end, &tiles[from * panels + to]);
+        const int32_t alive = (int32_t)(from + 1 - lead) * GPUK_IMPL_PANEL;
+        if (end > gpuk_impl_mirror_row(&mirror, 0, alive) + gpuk_impl_slot_place(table, alive, 0))
+            break;
+        mirror.sources += GPUK_IMPL_PANEL;
     }
     return mirror;
+}
+
+/* The mirror that covers the most within `bytes`, without its values. */
+static inline gpuk_impl_mirror gpuk_impl_plan_mirror(const gpuk_impl_plan *plan,
+                                                     const gpuk_impl_scores *out, int64_t bytes,
+                                                     int32_t lead, gpuk_impl_mirror_tile *tiles) {
+    const gpuk_impl_table *table = &plan->table;
+    int32_t owning = 0;
+    bool grows = plan->targets.count == table->sources && gpuk_impl_needs_specific(out) &&
+                 table->sources > GPUK_IMPL_PANEL;
+    while (grows) {
+        const gpuk_impl_mirror next = gpuk_impl_lay_out_mirror(table, owning + 1, lead, tiles);
+        owning += 8 * next.size <= bytes;
+        grows = 8 * next.size <= bytes && next.sources + GPUK_IMPL_PANEL < table->sources;
+    }
+    return gpuk_impl_lay_out_mirror(table, owning, lead, tiles);
 }
 
 #endif
@@ -8260,7 +8320,8 @@ typedef struct gpuk_impl_scoring {
     gpuk_impl_list_index lists; /* Only for sparse counting. */
     gpuk_impl_mirror mirror;
     int32_t *batches; /* Each one's first target, and then the end. */
-    int64_t informed; /* The batches before this one have left their part of the mirror. */
+    int64_t informed; /* The batches before this one have left their part of the mirror, */
+    int64_t fetched;  /* and those before this one have taken theirs, if it is reused. */
     gpuk_impl_task *inform, *open_row;
     gpuk_impl_scoring_worker *workers;
 } gpuk_impl_scoring;
@@ -8308,7 +8369,8 @@ GPUK_IMPL_INLINE void gpuk_impl_inform_panel(const gpuk_impl_scoring *job,
         t.pitch = own->pitch;
         t.across = specific + (row + target - first) * table->sources + p->first;
         t.down = gpuk_impl_is_mirrored(&job->mirror, p->first, z)
-                     ? job->mirror.specific + (job->mirror.origin[z] + p->first_column + p->first)
+                     ? job->mirror.specific + (gpuk_impl_mirror_row(&job->mirror, z, p->first) +
+                                               p->first_column + p->first)
                      : NULL;
         if (table->strata && out->products) {
             double products[GPUK_IMPL_PANEL];
@@ -8370,17 +8432,19 @@ static inline void gpuk_impl_fetch_mirror(const gpuk_impl_scoring *job,
     for (int32_t x = 0; x < gpuk_impl_first_unmirrored(&mirror, end - 1); x += AT_ONCE)
         for (int32_t z = first; z < end; z++) {
             double *to = gpuk_impl_specific_of(job, own, first, z) + x;
-            for (int32_t v = 0; gpuk_impl_is_mirrored(&mirror, z, x) && v < table->bins[z]; v++) {
+            if (!gpuk_impl_is_mirrored(&mirror, z, x)) continue;
+            const int64_t row = gpuk_impl_mirror_row(&mirror, x, z),
+                          width = gpuk_impl_mirror_row(&mirror, x + 1, z) - row;
+            /* The pieces are too short for the hardware to see the next ones coming. */
+            const int32_t next = x + AT_ONCE + 2 * (z % 8);
+            const int64_t ahead = gpuk_impl_mirror_row(
+                &mirror, gpuk_impl_is_mirrored(&mirror, z, next) ? next : x, z);
+            for (int32_t v = 0; v < table->bins[z]; v++, to += table->sources) {
                 const int64_t place = gpuk_impl_slot_place(table, z, v);
                 GPUK_IMPL_UNROLL
-                for (int i = 0; i < AT_ONCE; i++)
-                    to[i] = mirror.specific[mirror.origin[x + i] + place];
-                to += table->sources;
-                /* The pieces are too short for the hardware to see the next ones coming. */
-                const int32_t next = x + AT_ONCE + 2 * (z % 8);
-                if (next >= mirror.sources || !gpuk_impl_is_mirrored(&mirror, z, next)) continue;
-                __builtin_prefetch(&mirror.specific[mirror.origin[next] + place]);
-                __builtin_prefetch(&mirror.specific[mirror.origin[next + 1] + place]);
+                for (int i = 0; i < AT_ONCE; i++) to[i] = mirror.specific[row + i * width + place];
+                __builtin_prefetch(&mirror.specific[ahead + place]);
+                __builtin_prefetch(&mirror.specific[ahead + width + place]);
             }
         }
 }
@@ -8419,12 +8483,19 @@ static inline void gpuk_impl_finish_target(const gpuk_impl_scoring *job,
     }
 }
 
-/* Batches are handed out in order, so the earlier ones are under way and the wait is short. */
-static inline void gpuk_impl_await_mirror(gpuk_impl_scoring *job, int64_t batch) {
+static inline void gpuk_impl_let_others_run(void) {
 #ifndef GPUK_NO_THREADS
-    while (__atomic_load_n(&job->informed, __ATOMIC_ACQUIRE) < batch) sched_yield();
+    sched_yield();
 #endif
-    __atomic_store_n(&job->informed, batch + 1, __ATOMIC_RELEASE);
+}
+
+/* Adds a batch to a count of those that are past some step, once the earlier ones are. They are
+ * handed out in order, so those are under way and the wait is short. */
+static inline void gpuk_impl_pass_in_turn(const gpuk_impl_scoring *job, int64_t *past,
+                                          int64_t batch) {
+    if (!job->mirror.sources) return;
+    while (__atomic_load_n(past, __ATOMIC_ACQUIRE) < batch) gpuk_impl_let_others_run();
+    __atomic_store_n(past, batch + 1, __ATOMIC_RELEASE);
 }
 
 static inline void gpuk_impl_score_batch(void *argument, int64_t batch, int worker) {
@@ -8432,9 +8503,13 @@ static inline void gpuk_impl_score_batch(void *argument, int64_t batch, int work
     gpuk_impl_scoring_worker *own = &job->workers[worker];
     const int32_t first = job->batches[batch], end = job->batches[batch + 1];
     own->clock = gpuk_impl_now();
+    while (!gpuk_impl_mirror_allows(
+        &job->mirror, job->batches[__atomic_load_n(&job->fetched, __ATOMIC_ACQUIRE)], end))
+        gpuk_impl_let_others_run();
     job->inform(job, batch, worker);
-    if (job->mirror.sources) gpuk_impl_await_mirror(job, batch);
+    gpuk_impl_pass_in_turn(job, &job->informed, batch);
     gpuk_impl_fetch_mirror(job, own, first, end);
+    if (job->mirror.sources > job->mirror.owners) gpuk_impl_pass_in_turn(job, &job->fetched, batch);
     gpuk_impl_lap(&own->clock, &own->information_seconds);
     for (int32_t target = first; target < end && gpuk_impl_needs_specific(job->out); target++)
         gpuk_impl_finish_target(job, own, job->targets->source[target],
@@ -8456,8 +8531,9 @@ static inline int64_t gpuk_impl_batch_slots(int64_t rows) {
     return rows + rows / 2;
 }
 
-/* From one row of counts to the next. Dense counts are made a panel at a time, so their rows may
- * overlap. An odd number of cache lines spreads them over the cache. */
+/* From one row of counts to the next. Of dense counts only one panel's columns are alive at a time,
+ * and 14 beside them, so the rows may be that close. An odd number of cache lines spreads them over
+ * the cache. */
 static inline int64_t gpuk_impl_cpu_stride(const gpuk_impl_table *table, bool dense) {
     return dense ? gpuk_impl_round_up(gpuk_impl_longest_row(table), 32) + 16 : table->stride;
 }
@@ -8501,7 +8577,7 @@ static inline gpuk_impl_scoring_costs gpuk_impl_measure_on_cpu(gpuk_impl_run *ru
     const gpuk_impl_table *table = &plan->table;
     gpuk_impl_scoring_costs costs;
     gpuk_impl_scoring_worker sizing;
-    costs.other_bytes = 4 * table->stride * table->strata + 12 * (int64_t)table->sources +
+    costs.other_bytes = 4 * table->stride * table->strata + 4 * (int64_t)table->sources +
                         3 * GPUK_IMPL_WORKER_BYTES;
     costs.dense = GPUK_COUNT_DENSE;
     costs.dense_bytes = gpuk_impl_lay_out_worker(plan, true, 1, NULL, &sizing);
@@ -8527,7 +8603,8 @@ static inline int32_t gpuk_impl_make_batches(const gpuk_impl_scoring *job, int64
     int32_t count = 0;
     for (int32_t end = 1, first = 0; end <= job->targets->count; end++) {
         const int64_t taken = first_row[end] - first_row[first];
-        if (count == 0 || taken > rows || taken + end - first > gpuk_impl_batch_slots(rows))
+        if (count == 0 || taken > rows || taken + end - first > gpuk_impl_batch_slots(rows) ||
+            !gpuk_impl_mirror_allows(&job->mirror, first, end))
             job->batches[count++] = first = end - 1;
     }
     job->batches[count] = job->targets->count;
@@ -8553,12 +8630,20 @@ static inline void gpuk_impl_divide_time(gpuk_impl_run *run,
 /* The mirror may take half as much again as the scores, or 256 MB, but only half of what is free.
  */
 static inline bool gpuk_impl_make_mirror(gpuk_impl_run *run, const gpuk_impl_plan *plan,
-                                         int64_t spare, int64_t *origin, gpuk_impl_scoring *job) {
+                                         int64_t spare, int workers, gpuk_impl_scoring *job) {
+    const int64_t count = gpuk_impl_mirror_tiles(&plan->table);
     int64_t bytes = GPUK_IMPL_MAX(12 * (int64_t)run->genes * run->genes, 1 << 28);
-    bytes = GPUK_IMPL_MIN(bytes, spare);
-    if (gpuk_impl_plan_mirror(plan, job->out, bytes, origin).size == 0) return true;
-    bytes = GPUK_IMPL_MIN(bytes, (int64_t)gpuk_impl_memory_room(1, 0.5).free_bytes);
-    job->mirror = gpuk_impl_plan_mirror(plan, job->out, bytes, origin);
+    bytes = GPUK_IMPL_MIN(bytes, spare - count * (int64_t)sizeof(gpuk_impl_mirror_tile) -
+                                     GPUK_IMPL_WORKER_BYTES);
+    if (count == 1 || bytes <= 0) return true;
+    gpuk_impl_mirror_tile *tiles = GPUK_IMPL_NEW(run->call, gpuk_impl_mirror_tile, count);
+    const int32_t lead = 2 + workers / 2; /* A batch seldom has more than half a panel. */
+    if (!tiles) return false;
+    job->mirror = gpuk_impl_plan_mirror(plan, job->out, bytes, lead, tiles);
+    if (job->mirror.size > 1 << 20) { /* Asking the system takes longer than a small network. */
+        bytes = GPUK_IMPL_MIN(bytes, (int64_t)gpuk_impl_memory_room(1, 0.5).free_bytes);
+        job->mirror = gpuk_impl_plan_mirror(plan, job->out, bytes, lead, tiles);
+    }
     job->mirror.specific = GPUK_IMPL_NEW(run->call, double, job->mirror.size);
     return job->mirror.specific != NULL;
 }
@@ -8569,7 +8654,6 @@ static inline bool gpuk_impl_run_batches(gpuk_impl_run *run, const gpuk_impl_pla
     const gpuk_impl_table *table = &plan->table;
     const int32_t targets = plan->targets.count;
     const bool dense = plan->counting != GPUK_COUNT_SPARSE;
-    int64_t *origin = GPUK_IMPL_NEW(call, int64_t, table->sources);
     gpuk_impl_scoring_worker sizing;
     const int64_t least =
         gpuk_impl_lay_out_worker(plan, dense, 1, NULL, &sizing) + GPUK_IMPL_WORKER_BYTES;
@@ -8590,7 +8674,7 @@ static inline bool gpuk_impl_run_batches(gpuk_impl_run *run, const gpuk_impl_pla
     const int64_t spare = available - workers * (bytes + GPUK_IMPL_WORKER_BYTES);
     job->workers = GPUK_IMPL_NEW(call, gpuk_impl_scoring_worker, workers);
     char *memory = GPUK_IMPL_NEW(call, char, workers *bytes);
-    if (!memory || !gpuk_impl_make_mirror(run, plan, spare, origin, job)) return false;
+    if (!memory || !gpuk_impl_make_mirror(run, plan, spare, workers, job)) return false;
     for (int worker = 0; worker < workers; worker++)
         gpuk_impl_lay_out_worker(plan, dense, rows, memory + worker * bytes, &job->workers[worker]);
     job->table.stride = gpuk_impl_cpu_stride(table, dense);

@@ -7636,9 +7636,7 @@ GPUK_IMPL_ON_DEMAND struct gpuk_impl_sparse_counter {
  *
  * In rising order that sum grows by the gap times the number of values below, so it takes a sort
  * and a scan. Both are done in shared memory. A row that does not fit there is first split into
- * ranges of value that do, and each range carries on from the one below it.
- *
- * No value is negative, so they are sorted as the bits of their doubles. */
+ * ranges of value that do, and each range carries on from the one below it. */
 #ifndef GPUK_NETWORK_SCORE_EXCESS_CUH
 #define GPUK_NETWORK_SCORE_EXCESS_CUH
 
@@ -7657,17 +7655,27 @@ GPUK_IMPL_ON_DEMAND struct gpuk_impl_sparse_counter {
 /* Scoring a pair only once. Its table tells both what x says of z and what z says of x. The earlier
  * source takes it as the target, and leaves the other half in the mirror until its target's turn.
  *
- * A whole mirror holds half of all specific information, so it covers only as many of the first
- * sources as there is room for. Those have the most bins, and so save the most. Every sum is the
- * same from either side, so the mirror changes no bit. */
+ * What a panel of targets has fetched is dead, so only the first sources get memory of their own,
+ * and the later ones reuse it. The mirror covers as many sources as there is room for. The first
+ * have the most bins, and so save the most. Every sum is the same from either side, so it changes
+ * no bit. */
 #ifndef GPUK_NETWORK_SCORE_MIRROR_H
 #define GPUK_NETWORK_SCORE_MIRROR_H
 
 
+/* What one panel of sources leaves for a later panel: a row of its slots from each source. */
+typedef struct gpuk_impl_mirror_tile {
+    int64_t origin; /* What to add to a slot's place to find it in the first row. */
+    int64_t width;
+} gpuk_impl_mirror_tile;
+
 typedef struct gpuk_impl_mirror {
-    int32_t sources;       /* Those before this one have a row, of the slots of all later panels. */
-    int64_t size;          /* Of `specific`. */
-    const int64_t *origin; /* [sources]: what to add to a slot's place to find it in that row. */
+    int32_t sources; /* Those before this one have rows. */
+    int32_t owners;  /* Those before this one reuse no memory. */
+    int32_t panels;
+    int32_t lead; /* How many panels may be scored from the first that is yet to fetch. */
+    int64_t size; /* Of `specific`. */
+    const gpuk_impl_mirror_tile *tiles; /* [panels][panels] */
     double *specific;
 } gpuk_impl_mirror;
 
@@ -7688,21 +7696,71 @@ GPUK_IMPL_INLINE bool gpuk_impl_is_mirrored(const gpuk_impl_mirror *mirror, int3
     return z < gpuk_impl_first_unmirrored(mirror, x);
 }
 
-/* The largest mirror within `bytes`, without its values. `origin` has room for every source. */
-static inline gpuk_impl_mirror gpuk_impl_plan_mirror(const gpuk_impl_plan *plan,
-                                                     const gpuk_impl_scores *out, int64_t bytes,
-                                                     int64_t *origin) {
-    const gpuk_impl_table *table = &plan->table;
-    gpuk_impl_mirror mirror = {0, 0, origin, NULL};
-    if (plan->targets.count < table->sources || !gpuk_impl_needs_specific(out)) return mirror;
-    for (int32_t end = GPUK_IMPL_PANEL; end < table->sources; end += GPUK_IMPL_PANEL) {
-        const int64_t first_place = gpuk_impl_column(table, end, 0) + end;
-        const int64_t row = table->columns + table->sources - first_place;
-        if (8 * (mirror.size + GPUK_IMPL_PANEL * row) > bytes) break;
-        for (; mirror.sources < end; mirror.size += row)
-            origin[mirror.sources++] = mirror.size - first_place;
+/* Where target z leaves its sums for the slots of source x's panel, by their places. */
+GPUK_IMPL_INLINE int64_t gpuk_impl_mirror_row(const gpuk_impl_mirror *mirror, int32_t z,
+                                              int32_t x) {
+    const gpuk_impl_mirror_tile tile =
+        mirror->tiles[(int64_t)((uint32_t)z / GPUK_IMPL_PANEL) * mirror->panels +
+                      (uint32_t)x / GPUK_IMPL_PANEL];
+    return tile.origin + (uint32_t)z % GPUK_IMPL_PANEL * tile.width;
+}
+
+/* Whether the targets before `end` may be scored, once those before `fetched` have fetched. */
+static inline bool gpuk_impl_mirror_allows(const gpuk_impl_mirror *mirror, int32_t fetched,
+                                           int32_t end) {
+    const int32_t reach = (fetched / GPUK_IMPL_PANEL + mirror->lead) * GPUK_IMPL_PANEL;
+    return GPUK_IMPL_MIN(end, mirror->sources) <= GPUK_IMPL_MAX(reach, mirror->owners);
+}
+
+static inline int64_t gpuk_impl_mirror_tiles(const gpuk_impl_table *table) {
+    return gpuk_impl_panels(table) * gpuk_impl_panels(table);
+}
+
+/* Puts a tile for a panel at `start`, and returns its end. */
+static inline int64_t gpuk_impl_place_tile(const gpuk_impl_table *table, int64_t panel,
+                                           int64_t start, gpuk_impl_mirror_tile *tile) {
+    const int32_t x = (int32_t)panel * GPUK_IMPL_PANEL, column = gpuk_impl_column(table, x, 0);
+    tile->origin = start - column - x;
+    tile->width = gpuk_impl_end_column(table, x) - column + GPUK_IMPL_PANEL;
+    return start + GPUK_IMPL_PANEL * tile->width;
+}
+
+/* The owners' tiles lie in the order in which they are fetched. The others' follow each other from
+ * the start, for as long as they keep behind those that are alive. */
+static inline gpuk_impl_mirror gpuk_impl_lay_out_mirror(const gpuk_impl_table *table,
+                                                        int32_t owning, int32_t lead,
+                                                        gpuk_impl_mirror_tile *tiles) {
+    const int64_t panels = gpuk_impl_panels(table);
+    gpuk_impl_mirror mirror = {
+        owning * GPUK_IMPL_PANEL, owning * GPUK_IMPL_PANEL, (int32_t)panels, lead, 0, tiles, NULL};
+    for (int64_t to = 1; to < panels; to++)
+        for (int64_t from = 0; from < GPUK_IMPL_MIN(to, owning); from++)
+            mirror.size = gpuk_impl_place_tile(table, to, mirror.size, &tiles[from * panels + to]);
+    for (int64_t from = owning, end = 0; owning > 0 && from >= lead && from < panels - 1; from++) {
+        for (int64_t to = from + 1; to < panels; to++)
+            end = gpuk_impl_place_tile(table, to, end, &tiles[from * panels + to]);
+        const int32_t alive = (int32_t)(from + 1 - lead) * GPUK_IMPL_PANEL;
+        if (end > gpuk_impl_mirror_row(&mirror, 0, alive) + gpuk_impl_slot_place(table, alive, 0))
+            break;
+        mirror.sources += GPUK_IMPL_PANEL;
     }
     return mirror;
+}
+
+/* The mirror that covers the most within `bytes`, without its values. */
+static inline gpuk_impl_mirror gpuk_impl_plan_mirror(const gpuk_impl_plan *plan,
+                                                     const gpuk_impl_scores *out, int64_t bytes,
+                                                     int32_t lead, gpuk_impl_mirror_tile *tiles) {
+    const gpuk_impl_table *table = &plan->table;
+    int32_t owning = 0;
+    bool grows = plan->targets.count == table->sources && gpuk_impl_needs_specific(out) &&
+                 table->sources > GPUK_IMPL_PANEL;
+    while (grows) {
+        const gpuk_impl_mirror next = gpuk_impl_lay_out_mirror(table, owning + 1, lead, tiles);
+        owning += 8 * next.size <= bytes;
+        grows = 8 * next.size <= bytes && next.sources + GPUK_IMPL_PANEL < table->sources;
+    }
+    return gpuk_impl_lay_out_mirror(table, owning, lead, tiles);
 }
 
 #endif
@@ -7919,8 +7977,9 @@ GPUK_IMPL_ON_DEMAND __global__ void gpuk_impl_fetch_mirror_kernel(gpuk_impl_chun
     if (waits(top + lane))
 #pragma unroll
         for (int32_t i = 0; i < 32; i += 8)
-            tile[warp + i][lane] =
-                mirror.specific[mirror.origin[left + warp + i] + chunk.place[top + lane]];
+            tile[warp + i][lane] = mirror.specific[gpuk_impl_mirror_row(&mirror, left + warp + i,
+                                                                        chunk.owner[top + lane]) +
+                                                   chunk.place[top + lane]];
     __syncthreads();
     for (int32_t i = warp; i < 32; i += 8)
         if (waits(top + i))
@@ -7951,6 +8010,12 @@ gpuk_impl_write_unique_kernel(gpuk_impl_table table, gpuk_impl_chunk chunk, gpuk
 }
 
 #endif
+/* ======== src/network/score/ranking.cuh ======== */
+/* A block sorts a row of information in shared memory, and learns where each value went. No value
+ * is negative, so they are sorted as the bits of their doubles. */
+#ifndef GPUK_NETWORK_SCORE_RANKING_CUH
+#define GPUK_NETWORK_SCORE_RANKING_CUH
+
 
 /* Each thread's part of an array that is scanned. An odd length keeps them on different banks. */
 struct gpuk_impl_thread_run {
@@ -8008,66 +8073,12 @@ static __device__ __forceinline__ int gpuk_impl_count_below(const uint64_t *sort
     return below;
 }
 
-/* The scan adds *runs* of ranks in doubles, and the runs' totals as integers with 64 bits after the
- * point. So no bit depends on where a range ends. An odd length keeps runs on different banks. */
-#define GPUK_IMPL_RUN 23
-
-/* Two words, since an integer of 128 bits would be shuffled through memory. */
-struct gpuk_impl_runs_sum {
-    uint64_t whole, fraction;
-
-    static __device__ gpuk_impl_runs_sum of(double total) {
-        const uint64_t whole = (uint64_t)total;
-        return {whole, (uint64_t)((total - (double)whole) * 0x1p64)};
-    }
-
-    __device__ gpuk_impl_runs_sum operator+(gpuk_impl_runs_sum other) const {
-        const uint64_t low = fraction + other.fraction;
-        return {whole + other.whole + (low < fraction), low};
-    }
-};
-
-/* How the values below a range end. */
-struct gpuk_impl_carry {
-    int rank;
-    double value, in_run; /* The last of them, and the sum over its run so far, if that goes on. */
-    gpuk_impl_runs_sum sum; /* Over the whole runs. */
-};
-
-/* Turns sorted values into their excess, a thread for each run, and moves the carry past them. The
- * carry is in shared memory. */
-static __device__ __forceinline__ void gpuk_impl_scan_excess(double *sorted, int count,
-                                                             gpuk_impl_carry &carry) {
-    const gpuk_impl_carry below = carry;
-    const int run_end = ((int)threadIdx.x + 1) * GPUK_IMPL_RUN - below.rank % GPUK_IMPL_RUN;
-    const int end = GPUK_IMPL_MIN(run_end, count),
-              first = GPUK_IMPL_MIN(GPUK_IMPL_MAX(run_end - GPUK_IMPL_RUN, 0), end);
-    double value = first ? sorted[first - 1] : below.value, in_run = threadIdx.x ? 0 : below.in_run;
-    double rank = below.rank + first;
-    __syncthreads();
-    for (int i = first; i < end; i++, rank++) {
-        const double next = sorted[i];
-        sorted[i] = in_run = fma(rank, next - value, in_run);
-        value = next;
-    }
-    const gpuk_impl_runs_sum total = gpuk_impl_runs_sum::of(end == run_end ? in_run : 0);
-    const gpuk_impl_runs_sum before = below.sum + gpuk_impl_sum_before(total);
-    const double base = fma((double)before.fraction, 0x1p-64, (double)before.whole);
-    for (int i = first; i < end; i++) sorted[i] += base;
-    if (first < end && end == count)
-        carry = {below.rank + count, value, end == run_end ? 0 : in_run, before + total};
-    __syncthreads();
-}
-
 /* A coarse histogram of the values gives each its rank to within a few places, as a bucket; a look
  * at the bucket then makes it exact. That moves each value twice, where a radix sort would move it
  * ten times. */
 struct gpuk_impl_row_ranking {
     static constexpr int items = 22, most_threads = 1024, coarse_bits = 10,
                          fine_bits = 32 - coarse_bits, groups = 1 << coarse_bits;
-
-    /* The target's own value is replaced by this one, over which no other has any excess. */
-    static constexpr double highest = 0x1p31;
 
     /* 6 bits of exponent and 26 of fraction, from 2^-32 up. Smaller values are rare, and get 0. */
     static __device__ __forceinline__ unsigned key(uint64_t value) {
@@ -8206,6 +8217,59 @@ struct gpuk_impl_row_ranker : gpuk_impl_row_ranking {
     }
 };
 
+#endif
+
+/* The scan adds *runs* of ranks in doubles, and the runs' totals as integers with 64 bits after the
+ * point. So no bit depends on where a range ends. An odd length keeps runs on different banks. */
+#define GPUK_IMPL_RUN 23
+
+/* Two words, since an integer of 128 bits would be shuffled through memory. */
+struct gpuk_impl_runs_sum {
+    uint64_t whole, fraction;
+
+    static __device__ gpuk_impl_runs_sum of(double total) {
+        const uint64_t whole = (uint64_t)total;
+        return {whole, (uint64_t)((total - (double)whole) * 0x1p64)};
+    }
+
+    __device__ gpuk_impl_runs_sum operator+(gpuk_impl_runs_sum other) const {
+        const uint64_t low = fraction + other.fraction;
+        return {whole + other.whole + (low < fraction), low};
+    }
+};
+
+/* How the values below a range end. */
+struct gpuk_impl_carry {
+    int rank;
+    double value, in_run; /* The last of them, and the sum over its run so far, if that goes on. */
+    gpuk_impl_runs_sum sum; /* Over the whole runs. */
+};
+
+/* Turns sorted values into their excess, a thread for each run, and moves the carry past them. The
+ * carry is in shared memory. */
+static __device__ __forceinline__ void gpuk_impl_scan_excess(double *sorted, int count,
+                                                             gpuk_impl_carry &carry) {
+    const gpuk_impl_carry below = carry;
+    const int run_end = ((int)threadIdx.x + 1) * GPUK_IMPL_RUN - below.rank % GPUK_IMPL_RUN;
+    const int end = GPUK_IMPL_MIN(run_end, count),
+              first = GPUK_IMPL_MIN(GPUK_IMPL_MAX(run_end - GPUK_IMPL_RUN, 0), end);
+    double value = first ? sorted[first - 1] : below.value, in_run = threadIdx.x ? 0 : below.in_run;
+    double rank = below.rank + first;
+    __syncthreads();
+    for (int i = first; i < end; i++, rank++) {
+        const double next = sorted[i];
+        sorted[i] = in_run = fma(rank, next - value, in_run);
+        value = next;
+    }
+    const gpuk_impl_runs_sum total = gpuk_impl_runs_sum::of(end == run_end ? in_run : 0);
+    const gpuk_impl_runs_sum before = below.sum + gpuk_impl_sum_before(total);
+    const double base = fma((double)before.fraction, 0x1p-64, (double)before.whole);
+    for (int i = first; i < end; i++) sorted[i] += base;
+    if (first < end && end == count)
+        carry = {below.rank + count, value, end == run_end ? 0 : in_run, before + total};
+    __syncthreads();
+}
+
 /* Replaces `count` values by their excess. Meanwhile it asks for as many at `coming`, if any. */
 static __device__ __forceinline__ void
 gpuk_impl_rank_values(uint64_t *row, int count, gpuk_impl_carry &carry, const uint64_t *coming) {
@@ -8220,13 +8284,14 @@ gpuk_impl_rank_values(uint64_t *row, int count, gpuk_impl_carry &carry, const ui
     });
 }
 
-/* The row of a block, without its target. */
+/* The row of a block. The target is no source of its own, so its value becomes 2^31. That is above
+ * any information and so adds to no other's excess, and it still has a key. */
 static __device__ __forceinline__ uint64_t *
 gpuk_impl_begin_row(const gpuk_impl_chunk &chunk, int sources, gpuk_impl_carry &carry) {
     double *row = chunk.specific + (int64_t)blockIdx.x * sources;
     if (threadIdx.x == 0) {
         carry = {};
-        row[chunk.owner[blockIdx.x]] = gpuk_impl_row_ranking::highest;
+        row[chunk.owner[blockIdx.x]] = 0x1p31;
     }
     __syncthreads();
     return (uint64_t *)row;
@@ -8500,7 +8565,7 @@ struct gpuk_impl_thread_table : gpuk_impl_thread_pair {
           z_diagonal(gpuk_impl_diagonals_of(&table, z)),
           across(chunk.specific + chunk.slot(target) * table.sources + x),
           mirror(gpuk_impl_is_mirrored(&chunk.mirror, x, z)
-                     ? chunk.mirror.specific + chunk.mirror.origin[z]
+                     ? chunk.mirror.specific + gpuk_impl_mirror_row(&chunk.mirror, z, x)
                      : nullptr) {}
 
     __device__ double &down(uint32_t column) const {
@@ -8901,18 +8966,20 @@ GPUK_IMPL_ON_DEMAND struct gpuk_impl_scorer {
 
     /* Takes the largest mirror that the card gives. */
     void make_mirror() {
-        int64_t *origin = GPUK_IMPL_NEW(&call, int64_t, table.sources);
-        for (int64_t bytes = spare() - 8 * table.sources; origin && call.running();) {
-            gpuk_impl_mirror mirror = gpuk_impl_plan_mirror(&plan, &out, bytes, origin);
+        const int64_t count = gpuk_impl_mirror_tiles(&table);
+        const int32_t lead = 2 + (int32_t)gpuk_impl_panels(&table) / 8; /* About a chunk. */
+        gpuk_impl_mirror_tile *tiles = GPUK_IMPL_ZEROS(&call, gpuk_impl_mirror_tile, count);
+        for (int64_t bytes = spare() - count * (int64_t)sizeof *tiles; call.running();) {
+            gpuk_impl_mirror mirror = gpuk_impl_plan_mirror(&plan, &out, bytes, lead, tiles);
             if (mirror.size == 0) break;
             bytes = 4 * mirror.size;
             mirror.specific = call.allocate_spare<double>(mirror.size);
             if (!mirror.specific) continue;
-            mirror.origin = call.upload(origin, mirror.sources);
+            mirror.tiles = call.upload(tiles, count);
             chunk.mirror = mirror;
             break;
         }
-        gpuk_impl_release(&call, origin);
+        gpuk_impl_release(&call, tiles);
     }
 
     /* `first_source` begins a panel. */
@@ -9007,8 +9074,10 @@ GPUK_IMPL_ON_DEMAND struct gpuk_impl_scorer {
         make_mirror();
         for (int32_t first = 0, end = 1; memory && first < targets.count; first = end++) {
             /* A display's watchdog ends a launch after 2 s, and a small card is 30 times slower. */
-            for (double seconds = seconds_of(first); end < targets.count && seconds < 0.025 &&
-                                                     lay_out(first, end + 1, nullptr) <= bytes;)
+            for (double seconds = seconds_of(first);
+                 end < targets.count && seconds < 0.025 &&
+                 gpuk_impl_mirror_allows(&chunk.mirror, first, end + 1) &&
+                 lay_out(first, end + 1, nullptr) <= bytes;)
                 seconds += seconds_of(end++);
             lay_out(first, end, memory);
             if (!score_chunk(first, end) || !gpuk_impl_progress(&call, "score", done_after(end)))

@@ -25,23 +25,23 @@ static void expect_same_scores(scored got, scored want, int64_t genes) {
 }
 
 /* The least limit has no mirror, and scores each pair from both sides. */
-BACKEND_TEST(room, a_mirror_of_any_size_changes_no_bit) {
-    enum { GENES = 400, CELLS = 240 };
-    const sample data = simulate_counts(GENES, CELLS, 3, 0, 0.9, 1);
+static void try_mirrors(gpuk_backend backend, int count, int32_t bins) {
+    enum { CELLS = 240 };
+    const sample data = simulate_counts(count, CELLS, 3, 0, 0.9, 1);
     for (int cell = 0; cell < CELLS; cell++) { /* Two genes that are exactly independent. */
-        ((double *)data.counts.f64)[(GENES - 1) * CELLS + cell] = cell % 2;
+        ((double *)data.counts.f64)[(count - 1) * CELLS + cell] = cell % 2;
         ((double *)data.counts.f64)[cell] = cell / 2 % 12;
     }
     gpuk_genes *genes =
         load(backend, (feed){.dense = data.counts},
-             (gpuk_genes_args){.binning = &(gpuk_binning){GPUK_UNIFORM_WIDTH, .bins = 11}});
+             (gpuk_genes_args){.binning = &(gpuk_binning){GPUK_UNIFORM_WIDTH, .bins = bins}});
     for (int adjusted = 0; adjusted < 2; adjusted++) {
         const gpuk_infer_args args = {.strata = adjusted ? data.groups : NULL,
                                       .counting = 1 + adjusted};
-        const scored want = score_within(genes, GENES, args, 0);
+        const scored want = score_within(genes, count, args, 0);
         gpuk_infer_args refused = args;
         gpuk_result result;
-        refused.weights = refused.rho = NEW(double, GENES *GENES);
+        refused.weights = refused.rho = NEW(double, count *count);
         refused.no_edges = true;
         const uint64_t least =
             EXPECT_ERROR(
@@ -51,9 +51,18 @@ BACKEND_TEST(room, a_mirror_of_any_size_changes_no_bit) {
                 .bytes_needed;
         gpuk_result_free(&result);
         for (uint64_t more = 0; more < 20000000; more = 2 * more + 6000000)
-            expect_same_scores(score_within(genes, GENES, args, least + more), want, GENES);
+            expect_same_scores(score_within(genes, count, args, least + more), want, count);
     }
     gpuk_genes_free(genes);
+}
+
+BACKEND_TEST(room, a_mirror_of_any_size_changes_no_bit) {
+    try_mirrors(backend, 400, 11);
+}
+
+/* With eleven panels of sources, the last ones take over what the first targets have fetched. */
+BACKEND_TEST(room, a_mirror_that_reuses_its_memory_changes_no_bit_slow) {
+    try_mirrors(backend, 1400, 2);
 }
 
 /* As when another process takes what was free. */

@@ -79,8 +79,9 @@ GPUK_IMPL_ON_DEMAND __global__ void gpuk_impl_fetch_mirror_kernel(gpuk_impl_chun
     if (waits(top + lane))
 #pragma unroll
         for (int32_t i = 0; i < 32; i += 8)
-            tile[warp + i][lane] =
-                mirror.specific[mirror.origin[left + warp + i] + chunk.place[top + lane]];
+            tile[warp + i][lane] = mirror.specific[gpuk_impl_mirror_row(&mirror, left + warp + i,
+                                                                        chunk.owner[top + lane]) +
+                                                   chunk.place[top + lane]];
     __syncthreads();
     for (int32_t i = warp; i < 32; i += 8)
         if (waits(top + i))

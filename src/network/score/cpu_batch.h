@@ -30,7 +30,8 @@ typedef struct gpuk_impl_scoring {
     gpuk_impl_list_index lists; /* Only for sparse counting. */
     gpuk_impl_mirror mirror;
     int32_t *batches; /* Each one's first target, and then the end. */
-    int64_t informed; /* The batches before this one have left their part of the mirror. */
+    int64_t informed; /* The batches before this one have left their part of the mirror, */
+    int64_t fetched;  /* and those before this one have taken theirs, if it is reused. */
     gpuk_impl_task *inform, *open_row;
     gpuk_impl_scoring_worker *workers;
 } gpuk_impl_scoring;
@@ -78,7 +79,8 @@ GPUK_IMPL_INLINE void gpuk_impl_inform_panel(const gpuk_impl_scoring *job,
         t.pitch = own->pitch;
         t.across = specific + (row + target - first) * table->sources + p->first;
         t.down = gpuk_impl_is_mirrored(&job->mirror, p->first, z)
-                     ? job->mirror.specific + (job->mirror.origin[z] + p->first_column + p->first)
+                     ? job->mirror.specific + (gpuk_impl_mirror_row(&job->mirror, z, p->first) +
+                                               p->first_column + p->first)
                      : NULL;
         if (table->strata && out->products) {
             double products[GPUK_IMPL_PANEL];
@@ -140,17 +142,19 @@ static inline void gpuk_impl_fetch_mirror(const gpuk_impl_scoring *job,
     for (int32_t x = 0; x < gpuk_impl_first_unmirrored(&mirror, end - 1); x += AT_ONCE)
         for (int32_t z = first; z < end; z++) {
             double *to = gpuk_impl_specific_of(job, own, first, z) + x;
-            for (int32_t v = 0; gpuk_impl_is_mirrored(&mirror, z, x) && v < table->bins[z]; v++) {
+            if (!gpuk_impl_is_mirrored(&mirror, z, x)) continue;
+            const int64_t row = gpuk_impl_mirror_row(&mirror, x, z),
+                          width = gpuk_impl_mirror_row(&mirror, x + 1, z) - row;
+            /* The pieces are too short for the hardware to see the next ones coming. */
+            const int32_t next = x + AT_ONCE + 2 * (z % 8);
+            const int64_t ahead = gpuk_impl_mirror_row(
+                &mirror, gpuk_impl_is_mirrored(&mirror, z, next) ? next : x, z);
+            for (int32_t v = 0; v < table->bins[z]; v++, to += table->sources) {
                 const int64_t place = gpuk_impl_slot_place(table, z, v);
                 GPUK_IMPL_UNROLL
-                for (int i = 0; i < AT_ONCE; i++)
-                    to[i] = mirror.specific[mirror.origin[x + i] + place];
-                to += table->sources;
-                /* The pieces are too short for the hardware to see the next ones coming. */
-                const int32_t next = x + AT_ONCE + 2 * (z % 8);
-                if (next >= mirror.sources || !gpuk_impl_is_mirrored(&mirror, z, next)) continue;
-                __builtin_prefetch(&mirror.specific[mirror.origin[next] + place]);
-                __builtin_prefetch(&mirror.specific[mirror.origin[next + 1] + place]);
+                for (int i = 0; i < AT_ONCE; i++) to[i] = mirror.specific[row + i * width + place];
+                __builtin_prefetch(&mirror.specific[ahead + place]);
+                __builtin_prefetch(&mirror.specific[ahead + width + place]);
             }
         }
 }
@@ -189,12 +193,19 @@ static inline void gpuk_impl_finish_target(const gpuk_impl_scoring *job,
     }
 }
 
-/* Batches are handed out in order, so the earlier ones are under way and the wait is short. */
-static inline void gpuk_impl_await_mirror(gpuk_impl_scoring *job, int64_t batch) {
+static inline void gpuk_impl_let_others_run(void) {
 #ifndef GPUK_NO_THREADS
-    while (__atomic_load_n(&job->informed, __ATOMIC_ACQUIRE) < batch) sched_yield();
+    sched_yield();
 #endif
-    __atomic_store_n(&job->informed, batch + 1, __ATOMIC_RELEASE);
+}
+
+/* Adds a batch to a count of those that are past some step, once the earlier ones are. They are
+ * handed out in order, so those are under way and the wait is short. */
+static inline void gpuk_impl_pass_in_turn(const gpuk_impl_scoring *job, int64_t *past,
+                                          int64_t batch) {
+    if (!job->mirror.sources) return;
+    while (__atomic_load_n(past, __ATOMIC_ACQUIRE) < batch) gpuk_impl_let_others_run();
+    __atomic_store_n(past, batch + 1, __ATOMIC_RELEASE);
 }
 
 static inline void gpuk_impl_score_batch(void *argument, int64_t batch, int worker) {
@@ -202,9 +213,13 @@ static inline void gpuk_impl_score_batch(void *argument, int64_t batch, int work
     gpuk_impl_scoring_worker *own = &job->workers[worker];
     const int32_t first = job->batches[batch], end = job->batches[batch + 1];
     own->clock = gpuk_impl_now();
+    while (!gpuk_impl_mirror_allows(
+        &job->mirror, job->batches[__atomic_load_n(&job->fetched, __ATOMIC_ACQUIRE)], end))
+        gpuk_impl_let_others_run();
     job->inform(job, batch, worker);
-    if (job->mirror.sources) gpuk_impl_await_mirror(job, batch);
+    gpuk_impl_pass_in_turn(job, &job->informed, batch);
     gpuk_impl_fetch_mirror(job, own, first, end);
+    if (job->mirror.sources > job->mirror.owners) gpuk_impl_pass_in_turn(job, &job->fetched, batch);
     gpuk_impl_lap(&own->clock, &own->information_seconds);
     for (int32_t target = first; target < end && gpuk_impl_needs_specific(job->out); target++)
         gpuk_impl_finish_target(job, own, job->targets->source[target],

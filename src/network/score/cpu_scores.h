@@ -16,8 +16,9 @@ static inline int64_t gpuk_impl_batch_slots(int64_t rows) {
     return rows + rows / 2;
 }
 
-/* From one row of counts to the next. Dense counts are made a panel at a time, so their rows may
- * overlap. An odd number of cache lines spreads them over the cache. */
+/* From one row of counts to the next. Of dense counts only one panel's columns are alive at a time,
+ * and 14 beside them, so the rows may be that close. An odd number of cache lines spreads them over
+ * the cache. */
 static inline int64_t gpuk_impl_cpu_stride(const gpuk_impl_table *table, bool dense) {
     return dense ? gpuk_impl_round_up(gpuk_impl_longest_row(table), 32) + 16 : table->stride;
 }
@@ -61,7 +62,7 @@ static inline gpuk_impl_scoring_costs gpuk_impl_measure_on_cpu(gpuk_impl_run *ru
     const gpuk_impl_table *table = &plan->table;
     gpuk_impl_scoring_costs costs;
     gpuk_impl_scoring_worker sizing;
-    costs.other_bytes = 4 * table->stride * table->strata + 12 * (int64_t)table->sources +
+    costs.other_bytes = 4 * table->stride * table->strata + 4 * (int64_t)table->sources +
                         3 * GPUK_IMPL_WORKER_BYTES;
     costs.dense = GPUK_COUNT_DENSE;
     costs.dense_bytes = gpuk_impl_lay_out_worker(plan, true, 1, NULL, &sizing);
@@ -87,7 +88,8 @@ static inline int32_t gpuk_impl_make_batches(const gpuk_impl_scoring *job, int64
     int32_t count = 0;
     for (int32_t end = 1, first = 0; end <= job->targets->count; end++) {
         const int64_t taken = first_row[end] - first_row[first];
-        if (count == 0 || taken > rows || taken + end - first > gpuk_impl_batch_slots(rows))
+        if (count == 0 || taken > rows || taken + end - first > gpuk_impl_batch_slots(rows) ||
+            !gpuk_impl_mirror_allows(&job->mirror, first, end))
             job->batches[count++] = first = end - 1;
     }
     job->batches[count] = job->targets->count;
@@ -113,12 +115,20 @@ static inline void gpuk_impl_divide_time(gpuk_impl_run *run,
 /* The mirror may take half as much again as the scores, or 256 MB, but only half of what is free.
  */
 static inline bool gpuk_impl_make_mirror(gpuk_impl_run *run, const gpuk_impl_plan *plan,
-                                         int64_t spare, int64_t *origin, gpuk_impl_scoring *job) {
+                                         int64_t spare, int workers, gpuk_impl_scoring *job) {
+    const int64_t count = gpuk_impl_mirror_tiles(&plan->table);
     int64_t bytes = GPUK_IMPL_MAX(12 * (int64_t)run->genes * run->genes, 1 << 28);
-    bytes = GPUK_IMPL_MIN(bytes, spare);
-    if (gpuk_impl_plan_mirror(plan, job->out, bytes, origin).size == 0) return true;
-    bytes = GPUK_IMPL_MIN(bytes, (int64_t)gpuk_impl_memory_room(1, 0.5).free_bytes);
-    job->mirror = gpuk_impl_plan_mirror(plan, job->out, bytes, origin);
+    bytes = GPUK_IMPL_MIN(bytes, spare - count * (int64_t)sizeof(gpuk_impl_mirror_tile) -
+                                     GPUK_IMPL_WORKER_BYTES);
+    if (count == 1 || bytes <= 0) return true;
+    gpuk_impl_mirror_tile *tiles = GPUK_IMPL_NEW(run->call, gpuk_impl_mirror_tile, count);
+    const int32_t lead = 2 + workers / 2; /* A batch seldom has more than half a panel. */
+    if (!tiles) return false;
+    job->mirror = gpuk_impl_plan_mirror(plan, job->out, bytes, lead, tiles);
+    if (job->mirror.size > 1 << 20) { /* Asking the system takes longer than a small network. */
+        bytes = GPUK_IMPL_MIN(bytes, (int64_t)gpuk_impl_memory_room(1, 0.5).free_bytes);
+        job->mirror = gpuk_impl_plan_mirror(plan, job->out, bytes, lead, tiles);
+    }
     job->mirror.specific = GPUK_IMPL_NEW(run->call, double, job->mirror.size);
     return job->mirror.specific != NULL;
 }
@@ -129,7 +139,6 @@ static inline bool gpuk_impl_run_batches(gpuk_impl_run *run, const gpuk_impl_pla
     const gpuk_impl_table *table = &plan->table;
     const int32_t targets = plan->targets.count;
     const bool dense = plan->counting != GPUK_COUNT_SPARSE;
-    int64_t *origin = GPUK_IMPL_NEW(call, int64_t, table->sources);
     gpuk_impl_scoring_worker sizing;
     const int64_t least =
         gpuk_impl_lay_out_worker(plan, dense, 1, NULL, &sizing) + GPUK_IMPL_WORKER_BYTES;
@@ -150,7 +159,7 @@ static inline bool gpuk_impl_run_batches(gpuk_impl_run *run, const gpuk_impl_pla
     const int64_t spare = available - workers * (bytes + GPUK_IMPL_WORKER_BYTES);
     job->workers = GPUK_IMPL_NEW(call, gpuk_impl_scoring_worker, workers);
     char *memory = GPUK_IMPL_NEW(call, char, workers *bytes);
-    if (!memory || !gpuk_impl_make_mirror(run, plan, spare, origin, job)) return false;
+    if (!memory || !gpuk_impl_make_mirror(run, plan, spare, workers, job)) return false;
     for (int worker = 0; worker < workers; worker++)
         gpuk_impl_lay_out_worker(plan, dense, rows, memory + worker * bytes, &job->workers[worker]);
     job->table.stride = gpuk_impl_cpu_stride(table, dense);

@@ -23,7 +23,7 @@ struct gpuk_impl_thread_table : gpuk_impl_thread_pair {
           z_diagonal(gpuk_impl_diagonals_of(&table, z)),
           across(chunk.specific + chunk.slot(target) * table.sources + x),
           mirror(gpuk_impl_is_mirrored(&chunk.mirror, x, z)
-                     ? chunk.mirror.specific + chunk.mirror.origin[z]
+                     ? chunk.mirror.specific + gpuk_impl_mirror_row(&chunk.mirror, z, x)
                      : nullptr) {}
 
     __device__ double &down(uint32_t column) const {

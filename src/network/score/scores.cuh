@@ -151,18 +151,20 @@ GPUK_IMPL_ON_DEMAND struct gpuk_impl_scorer {
 
     /* Takes the largest mirror that the card gives. */
     void make_mirror() {
-        int64_t *origin = GPUK_IMPL_NEW(&call, int64_t, table.sources);
-        for (int64_t bytes = spare() - 8 * table.sources; origin && call.running();) {
-            gpuk_impl_mirror mirror = gpuk_impl_plan_mirror(&plan, &out, bytes, origin);
+        const int64_t count = gpuk_impl_mirror_tiles(&table);
+        const int32_t lead = 2 + (int32_t)gpuk_impl_panels(&table) / 8; /* About a chunk. */
+        gpuk_impl_mirror_tile *tiles = GPUK_IMPL_ZEROS(&call, gpuk_impl_mirror_tile, count);
+        for (int64_t bytes = spare() - count * (int64_t)sizeof *tiles; call.running();) {
+            gpuk_impl_mirror mirror = gpuk_impl_plan_mirror(&plan, &out, bytes, lead, tiles);
             if (mirror.size == 0) break;
             bytes = 4 * mirror.size;
             mirror.specific = call.allocate_spare<double>(mirror.size);
             if (!mirror.specific) continue;
-            mirror.origin = call.upload(origin, mirror.sources);
+            mirror.tiles = call.upload(tiles, count);
             chunk.mirror = mirror;
             break;
         }
-        gpuk_impl_release(&call, origin);
+        gpuk_impl_release(&call, tiles);
     }
 
     /* `first_source` begins a panel. */
@@ -257,8 +259,10 @@ GPUK_IMPL_ON_DEMAND struct gpuk_impl_scorer {
         make_mirror();
         for (int32_t first = 0, end = 1; memory && first < targets.count; first = end++) {
             /* A display's watchdog ends a launch after 2 s, and a small card is 30 times slower. */
-            for (double seconds = seconds_of(first); end < targets.count && seconds < 0.025 &&
-                                                     lay_out(first, end + 1, nullptr) <= bytes;)
+            for (double seconds = seconds_of(first);
+                 end < targets.count && seconds < 0.025 &&
+                 gpuk_impl_mirror_allows(&chunk.mirror, first, end + 1) &&
+                 lay_out(first, end + 1, nullptr) <= bytes;)
                 seconds += seconds_of(end++);
             lay_out(first, end, memory);
             if (!score_chunk(first, end) || !gpuk_impl_progress(&call, "score", done_after(end)))
