@@ -866,6 +866,14 @@ typedef enum gpuk_square {
     GPUK_SQUARES
 } gpuk_square;
 
+/* Why a network says nothing. */
+typedef enum gpuk_emptiness {
+    GPUK_NOT_EMPTY = 0,
+    GPUK_ALL_SET_ASIDE, /* Every gene has one bin. */
+    GPUK_NONE_PASSED,   /* The false discovery rate. */
+    GPUK_NONE_KEPT      /* By the other filters, of those that passed it. */
+} gpuk_emptiness;
+
 /* What gpuk_infer allocates, in host memory. Free it with gpuk_result_free, after a failure too. */
 typedef struct gpuk_result {
     int64_t edge_count;
@@ -891,6 +899,8 @@ typedef struct gpuk_result {
     int32_t *modules; /* [genes] */
     double *hubs;     /* [genes]: the correlation with the rest of its module; NaN in none. */
     double *activity; /* [cells][module_count], of mean 0 in every stratum, and variance 1. */
+
+    gpuk_emptiness emptiness;
 } gpuk_result;
 
 typedef struct gpuk_infer_args {
@@ -973,7 +983,7 @@ typedef struct gpuk_load_args {
     bool refuse_negative; /* Fail with GPUK_NEGATIVE_VALUES, as the caller has unscaled values. */
 
     /* Optional: the network that will be asked for, without its arrays. What cannot work is then
-     * refused early, and `compat` or an estimator that allows no strata implies `plain`. */
+     * refused early, and it may imply `plain`. */
     const gpuk_infer_args *network;
     bool only_bins; /* Keep only that network's bins, as `binning` does for gpuk_genes_create. */
     gpuk_backend
@@ -1018,6 +1028,10 @@ typedef struct gpuk_loaded {
 GPUK_API gpuk_status gpuk_genes_load(const gpuk_context *context, const gpuk_load_args *args,
                                      gpuk_genes **genes);
 GPUK_API const gpuk_loaded *gpuk_genes_describe(const gpuk_genes *genes);
+
+/* Whether a network follows the published method, whatever the input is taken for: under `compat`,
+ * and with an estimator that allows no strata. */
+GPUK_API bool gpuk_implies_plain(const gpuk_infer_args *args);
 
 typedef struct gpuk_parts_args {
     const int32_t *parts; /* [cells]: below `count`, and negative for a cell that is in none. */
@@ -2634,21 +2648,25 @@ typedef struct gpuk_impl_helper {
 #endif
 } gpuk_impl_helper;
 
-static inline void gpuk_impl_start_helper(gpuk_impl_call *call, gpuk_impl_helper *helper,
-                                          void *(*body)(void *), void *argument) {
+/* Always pair with gpuk_impl_await_helper. A NULL `body` does nothing. */
+static inline gpuk_impl_helper gpuk_impl_start_helper(gpuk_impl_call *call, void *(*body)(void *),
+                                                      void *argument) {
+    gpuk_impl_helper helper;
+    memset(&helper, 0, sizeof helper);
 #ifdef GPUK_NO_THREADS
-    (void)helper;
-    if (gpuk_impl_running(call)) body(argument);
+    if (body && gpuk_impl_running(call)) body(argument);
 #else
-    helper->started = gpuk_impl_start_thread(call, &helper->thread, body, argument);
+    helper.started = body && gpuk_impl_start_thread(call, &helper.thread, body, argument);
 #endif
+    return helper;
 }
 
-static inline void gpuk_impl_await_helper(gpuk_impl_helper *helper) {
-#ifndef GPUK_NO_THREADS
-    if (helper->started) pthread_join(helper->thread, NULL);
+static inline void gpuk_impl_await_helper(gpuk_impl_helper helper) {
+#ifdef GPUK_NO_THREADS
+    (void)helper;
+#else
+    if (helper.started) pthread_join(helper.thread, NULL);
 #endif
-    helper->started = false;
 }
 
 /* Hands out items in order until the call fails. With a `stage`, it reports progress. */
@@ -11028,7 +11046,6 @@ struct gpuk_genes {
     gpuk_genes *stand_in;
 };
 
-/* Whether a network follows the published method, whatever the input is taken for. */
 static inline bool gpuk_impl_implies_plain(const gpuk_infer_args *args) {
     return args->compat || args->estimator != GPUK_MAXIMUM_LIKELIHOOD;
 }
@@ -11097,6 +11114,13 @@ static inline void gpuk_impl_tell_of_bins(const gpuk_impl_run *run) {
         gpuk_impl_notify(&run->call->context, GPUK_NOTE_MANY_BINS, bins, "");
 }
 
+static inline gpuk_emptiness gpuk_impl_emptiness_of(const gpuk_impl_run *run,
+                                                    const gpuk_result *result) {
+    if (run->report.set_aside == run->genes) return GPUK_ALL_SET_ASIDE;
+    if (result->fdr == 0 || result->edge_count > 0) return GPUK_NOT_EMPTY;
+    return result->passed ? GPUK_NONE_KEPT : GPUK_NONE_PASSED;
+}
+
 /* `run` has this member's bins, and keeps the result's arrays. */
 static inline bool gpuk_impl_network_of(gpuk_impl_run *run, const gpuk_genes *genes,
                                         const gpuk_infer_args *given, gpuk_result *result) {
@@ -11133,6 +11157,7 @@ static inline bool gpuk_impl_network_of(gpuk_impl_run *run, const gpuk_genes *ge
         finds_modules ? gpuk_impl_allocate(run->call, gpuk_impl_module_bytes(run)) : NULL;
     if (!gpuk_impl_make_network(&net)) return false;
     gpuk_impl_release(run->call, promised);
+    if (team->member == 0) result->emptiness = gpuk_impl_emptiness_of(run, result);
     if (!finds_modules) return true;
     const bool found = gpuk_impl_find_modules(run, args.rho, args.p, result) &&
                        gpuk_impl_find_activity(run, net.stratum, args.host_limit, result);
@@ -11311,7 +11336,7 @@ typedef struct gpuk_impl_passes {
 } gpuk_impl_passes;
 
 typedef struct gpuk_impl_visitor {
-    /* No two workers have the same `part` at once. */
+    /* No two workers give it the same `part` at once. */
     void (*visit)(void *job, gpuk_impl_reader *, int part);
     void *job;
     gpuk_impl_intake intake;
@@ -11390,16 +11415,6 @@ static inline void gpuk_impl_visit_part(void *argument, int64_t item, int worker
     gpuk_impl_pool_fault(&reader, &job->fault);
 }
 
-static inline void gpuk_impl_visit_slice(gpuk_impl_passes *passes, const gpuk_impl_slice *slice,
-                                         const gpuk_impl_visitor *visitors, int count) {
-    const int parts =
-        (int)gpuk_impl_clamp(gpuk_impl_stored(slice, 0, slice->rows) >> 15, 1, passes->workers);
-    gpuk_impl_visit job = {visitors, slice, parts, GPUK_IMPL_NO_FAULT};
-    gpuk_impl_parallel(passes->run.call, NULL, parts, (int64_t)count * parts, gpuk_impl_visit_part,
-                       &job);
-    gpuk_impl_check_fault(passes->run.call, slice, job.fault);
-}
-
 /* The run that can copy a block's arrays. */
 static inline gpuk_impl_run *gpuk_impl_run_for(gpuk_impl_passes *passes, const gpuk_block *block) {
     if (!block->on_device) return &passes->run;
@@ -11429,32 +11444,34 @@ static inline bool gpuk_impl_slice_to_host(gpuk_impl_run *run, gpuk_impl_slice *
 /* A block on its way to the visitors, on the host. */
 typedef struct gpuk_impl_showing {
     gpuk_impl_passes *passes;
-    const gpuk_block *block;
     const gpuk_impl_visitor *visitors;
-    int count;
+    int count, workers;
     gpuk_impl_store *on_cpu; /* Gets it too, unless NULL. */
-    const char *stage;       /* NULL on a helper, which may not report progress. */
+    const char *stage;
+    gpuk_impl_run *run; /* That can copy its arrays. */
+    gpuk_impl_slice whole;
 } gpuk_impl_showing;
 
-static inline void *gpuk_impl_show_block(void *argument) {
+/* For a block on the host and no stage, this calls nothing of the user's, so a helper may do it. */
+static inline void *gpuk_impl_show_slices(void *argument) {
     const gpuk_impl_showing *job = (const gpuk_impl_showing *)argument;
     gpuk_impl_passes *passes = job->passes;
-    const gpuk_block *block = job->block;
-    gpuk_impl_run *run = gpuk_impl_run_for(passes, block);
-    gpuk_impl_slice whole;
-    if (!run) return NULL;
-    const bool opened = gpuk_impl_open_block(run, &passes->stream, block, &whole);
-    if (job->on_cpu) job->on_cpu->stream = passes->stream;
-    for (int64_t row = 0; opened && row < whole.rows && gpuk_impl_goes_on(passes);) {
+    const bool on_device = job->run != &passes->run;
+    for (int64_t row = 0; row < job->whole.rows && gpuk_impl_goes_on(passes);) {
         gpuk_impl_slice slice =
-            gpuk_impl_next_slice(&whole, row, passes->glance ? 1 << 20 : 1 << 24);
+            gpuk_impl_next_slice(&job->whole, row, passes->glance ? 1 << 20 : 1 << 24);
         row += slice.rows;
-        if (block->on_device && !gpuk_impl_slice_to_host(run, &slice)) break;
-        gpuk_impl_visit_slice(passes, &slice, job->visitors, job->count);
+        if (on_device && !gpuk_impl_slice_to_host(job->run, &slice)) break;
+        const int parts =
+            (int)gpuk_impl_clamp(gpuk_impl_stored(&slice, 0, slice.rows) >> 15, 1, job->workers);
+        gpuk_impl_visit visit = {job->visitors, &slice, parts, GPUK_IMPL_NO_FAULT};
+        gpuk_impl_parallel(passes->run.call, NULL, parts, (int64_t)job->count * parts,
+                           gpuk_impl_visit_part, &visit);
+        gpuk_impl_check_fault(passes->run.call, &slice, visit.fault);
         if (job->on_cpu) gpuk_impl_add_rows(job->on_cpu, slice);
-        if (block->on_device) {
-            gpuk_impl_release(run->call, (void *)slice.values);
-            gpuk_impl_release(run->call, (void *)slice.indices);
+        if (on_device) {
+            gpuk_impl_release(job->run->call, (void *)slice.values);
+            gpuk_impl_release(job->run->call, (void *)slice.indices);
         }
         passes->seen_enough |= passes->glance;
         if (job->stage)
@@ -11462,30 +11479,55 @@ static inline void *gpuk_impl_show_block(void *argument) {
                                (double)(slice.first_row + slice.rows) /
                                    (double)gpuk_impl_all_rows(&passes->stream));
     }
-    gpuk_impl_release(run->call, (void *)whole.offsets);
-    gpuk_impl_record(passes->run.call, run->call->status);
     return NULL;
+}
+
+static inline void gpuk_impl_store_block(gpuk_impl_store *store, const gpuk_block *block) {
+    if (gpuk_impl_enter(store->run)) gpuk_impl_add_block(store, block);
+    gpuk_impl_leave(store->run);
+}
+
+/* The visitors work while the block crosses the bus, which takes a quarter of the threads. */
+static inline void gpuk_impl_show_beside_upload(gpuk_impl_showing *job, const gpuk_block *block) {
+    gpuk_impl_passes *passes = job->passes;
+    gpuk_context *of_store = &passes->store->run->call->context;
+    const int threads = of_store->threads;
+    of_store->threads = GPUK_IMPL_MAX(threads / 4, 1);
+    job->workers = GPUK_IMPL_MIN(job->workers, threads - of_store->threads);
+    job->stage = NULL;
+    const gpuk_impl_helper helper =
+        gpuk_impl_start_helper(passes->run.call, gpuk_impl_show_slices, job);
+    gpuk_impl_store_block(passes->store, block);
+    gpuk_impl_await_helper(helper);
+    of_store->threads = threads;
 }
 
 static inline void gpuk_impl_pass_block(gpuk_impl_passes *passes, const gpuk_block *block,
                                         const gpuk_impl_visitor *visitors, int count) {
     gpuk_impl_store *store = passes->store;
     const bool leaves_card = store && block->on_device && gpuk_impl_on_cpu(store->run);
-    /* The visitors work while the block crosses the bus. */
     const bool beside =
-        count && store && !gpuk_impl_on_cpu(store->run) && !block->on_device && passes->workers > 1;
-    gpuk_impl_showing showing = {
-        passes, block, visitors, count, leaves_card ? store : NULL, beside ? NULL : passes->stage};
-    gpuk_impl_helper helper = {0};
+        count && store && !gpuk_impl_on_cpu(store->run) && !block->on_device && passes->workers > 3;
     if (store) store->run->clock = gpuk_impl_now();
-    if (beside)
-        gpuk_impl_start_helper(passes->run.call, &helper, gpuk_impl_show_block, &showing);
-    else if (count || leaves_card)
-        gpuk_impl_show_block(&showing);
-    if (!store || leaves_card || (!beside && !gpuk_impl_goes_on(passes))) return;
-    if (gpuk_impl_enter(store->run)) gpuk_impl_add_block(store, block);
-    gpuk_impl_leave(store->run);
-    gpuk_impl_await_helper(&helper);
+    if (count || leaves_card) {
+        gpuk_impl_showing job;
+        job.passes = passes;
+        job.visitors = visitors;
+        job.count = count;
+        job.workers = passes->workers;
+        job.on_cpu = leaves_card ? store : NULL;
+        job.stage = passes->stage;
+        job.run = gpuk_impl_run_for(passes, block);
+        if (!job.run) return;
+        const bool opened = gpuk_impl_open_block(job.run, &passes->stream, block, &job.whole);
+        if (leaves_card) store->stream = passes->stream;
+        if (opened && beside) gpuk_impl_show_beside_upload(&job, block);
+        if (opened && !beside) gpuk_impl_show_slices(&job);
+        gpuk_impl_release(job.run->call, (void *)job.whole.offsets);
+        gpuk_impl_record(passes->run.call, job.run->call->status);
+    }
+    if (!store || leaves_card || !gpuk_impl_goes_on(passes)) return;
+    if (!beside) gpuk_impl_store_block(store, block);
     passes->stream = store->stream;
     if ((!count || beside) && passes->stream.by_cell) /* Otherwise the store reports as it bins. */
         gpuk_impl_progress(passes->run.call, passes->stage,
@@ -13213,10 +13255,10 @@ static inline bool gpuk_impl_prepare_beside_start(gpuk_impl_loading *load) {
         load->context.backend == GPUK_AUTO
             ? gpuk_impl_network_wants_gpu(&load->context, genes, load->survey.cells)
             : load->context.backend == GPUK_CUDA;
-    gpuk_impl_helper starter = {0};
-    if (wants_gpu) gpuk_impl_start_helper(load->call, &starter, gpuk_impl_warm_gpu, &load->context);
+    const gpuk_impl_helper starter =
+        gpuk_impl_start_helper(load->call, wants_gpu ? gpuk_impl_warm_gpu : NULL, &load->context);
     const bool prepared = gpuk_impl_prepare_load(load);
-    gpuk_impl_await_helper(&starter);
+    gpuk_impl_await_helper(starter);
     return prepared;
 }
 #else
@@ -13322,6 +13364,10 @@ static inline void gpuk_impl_run_load(gpuk_impl_loading *load, gpuk_genes **gene
     if (status.code == GPUK_OK)
         status = gpuk_impl_remember_load(load, gpuk_impl_depths_of(load), *genes);
     gpuk_impl_record(load->call, status);
+}
+
+GPUK_API bool gpuk_implies_plain(const gpuk_infer_args *args) {
+    return args && gpuk_impl_implies_plain(args);
 }
 
 GPUK_API gpuk_status gpuk_genes_load(const gpuk_context *context, const gpuk_load_args *args,

@@ -1361,21 +1361,25 @@ typedef struct gpuk_impl_helper {
 #endif
 } gpuk_impl_helper;
 
-static inline void gpuk_impl_start_helper(gpuk_impl_call *call, gpuk_impl_helper *helper,
-                                          void *(*body)(void *), void *argument) {
+/* Always pair with gpuk_impl_await_helper. A NULL `body` does nothing. */
+static inline gpuk_impl_helper gpuk_impl_start_helper(gpuk_impl_call *call, void *(*body)(void *),
+                                                      void *argument) {
+    gpuk_impl_helper helper;
+    memset(&helper, 0, sizeof helper);
 #ifdef GPUK_NO_THREADS
-    (void)helper;
-    if (gpuk_impl_running(call)) body(argument);
+    if (body && gpuk_impl_running(call)) body(argument);
 #else
-    helper->started = gpuk_impl_start_thread(call, &helper->thread, body, argument);
+    helper.started = body && gpuk_impl_start_thread(call, &helper.thread, body, argument);
 #endif
+    return helper;
 }
 
-static inline void gpuk_impl_await_helper(gpuk_impl_helper *helper) {
-#ifndef GPUK_NO_THREADS
-    if (helper->started) pthread_join(helper->thread, NULL);
+static inline void gpuk_impl_await_helper(gpuk_impl_helper helper) {
+#ifdef GPUK_NO_THREADS
+    (void)helper;
+#else
+    if (helper.started) pthread_join(helper.thread, NULL);
 #endif
-    helper->started = false;
 }
 
 /* Hands out items in order until the call fails. With a `stage`, it reports progress. */
@@ -1545,13 +1549,13 @@ struct gpuk_impl_cuda_call : gpuk_impl_call {
     uint64_t prepare_pieces(uint64_t bytes) {
         /* Larger pieces move faster, but take longer to pin. */
         const uint64_t wanted = bytes < 1 << 29 ? 1 << 19 : 1 << 22;
-        if (piece_bytes >= wanted) return piece_bytes;
+        piece_bytes = GPUK_IMPL_MAX(piece_bytes, wanted);
+        const uint64_t all = (uint64_t)gpuk_impl_workers(this, most_copiers) * piece_bytes;
+        if (pinned_bytes >= all) return piece_bytes;
         if (pinned) cudaFreeHost(pinned);
         pinned = nullptr;
-        piece_bytes = wanted;
-        if (running())
-            check(cudaMallocHost(&pinned,
-                                 (uint64_t)gpuk_impl_workers(this, most_copiers) * piece_bytes));
+        pinned_bytes = all;
+        if (running()) check(cudaMallocHost(&pinned, all));
         return piece_bytes;
     }
 
@@ -1621,7 +1625,7 @@ struct gpuk_impl_cuda_call : gpuk_impl_call {
     allocation *allocations = nullptr;
     int ordinal = 0, ordinal_to_restore = -1;
     char *pinned = nullptr;
-    uint64_t piece_bytes = 0;
+    uint64_t piece_bytes = 0, pinned_bytes = 0;
     cudaStream_t copy_streams[most_copiers] = {};
 
     struct pages {
@@ -11017,7 +11021,6 @@ struct gpuk_genes {
     gpuk_genes *stand_in;
 };
 
-/* Whether a network follows the published method, whatever the input is taken for. */
 static inline bool gpuk_impl_implies_plain(const gpuk_infer_args *args) {
     return args->compat || args->estimator != GPUK_MAXIMUM_LIKELIHOOD;
 }
@@ -11086,6 +11089,13 @@ static inline void gpuk_impl_tell_of_bins(const gpuk_impl_run *run) {
         gpuk_impl_notify(&run->call->context, GPUK_NOTE_MANY_BINS, bins, "");
 }
 
+static inline gpuk_emptiness gpuk_impl_emptiness_of(const gpuk_impl_run *run,
+                                                    const gpuk_result *result) {
+    if (run->report.set_aside == run->genes) return GPUK_ALL_SET_ASIDE;
+    if (result->fdr == 0 || result->edge_count > 0) return GPUK_NOT_EMPTY;
+    return result->passed ? GPUK_NONE_KEPT : GPUK_NONE_PASSED;
+}
+
 /* `run` has this member's bins, and keeps the result's arrays. */
 static inline bool gpuk_impl_network_of(gpuk_impl_run *run, const gpuk_genes *genes,
                                         const gpuk_infer_args *given, gpuk_result *result) {
@@ -11122,6 +11132,7 @@ static inline bool gpuk_impl_network_of(gpuk_impl_run *run, const gpuk_genes *ge
         finds_modules ? gpuk_impl_allocate(run->call, gpuk_impl_module_bytes(run)) : NULL;
     if (!gpuk_impl_make_network(&net)) return false;
     gpuk_impl_release(run->call, promised);
+    if (team->member == 0) result->emptiness = gpuk_impl_emptiness_of(run, result);
     if (!finds_modules) return true;
     const bool found = gpuk_impl_find_modules(run, args.rho, args.p, result) &&
                        gpuk_impl_find_activity(run, net.stratum, args.host_limit, result);

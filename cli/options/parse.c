@@ -135,7 +135,8 @@ options parse_options(int count, char **arguments) {
     }
     if (chosen.help || chosen.version) return chosen;
     chosen.adjust |= chosen.depth != NULL;
-    chosen.plain |= chosen.compat || chosen.estimator != GPUK_MAXIMUM_LIKELIHOOD;
+    chosen.plain |= gpuk_implies_plain(
+        &(gpuk_infer_args){.estimator = (gpuk_estimator)chosen.estimator, .compat = chosen.compat});
     if (chosen.format == NOT_GIVEN) chosen.format = format_by_suffix(chosen.outfile);
     check_options(&chosen);
     settle_output_format(&chosen);

@@ -38,14 +38,14 @@ static gpuk_infer_args args_after_load(const job *j) {
 static void warn_if_empty(const job *j, const gpuk_result *result, const char *group) {
     const char *place =
         text("%s%s%s", j->chosen->input.path, group ? ", group " : "", group ? group : "");
-    if (result->report.set_aside == result->genes)
+    if (result->emptiness == GPUK_ALL_SET_ASIDE)
         warn("%s: every gene has one bin and is set aside, so every weight is 0; "
              "with few cells, try --discretizer binarize or uniform_width",
              place);
-    else if (result->fdr > 0 && !result->passed && lists_edges(j->chosen))
+    else if (result->emptiness == GPUK_NONE_PASSED && lists_edges(j->chosen))
         warn("%s: no pair passes a false discovery rate of %g, so the network is empty", place,
              result->fdr);
-    else if (result->fdr > 0 && !result->edge_count && lists_edges(j->chosen))
+    else if (result->emptiness == GPUK_NONE_KEPT && lists_edges(j->chosen))
         warn("%s: the other filters keep none of the %lld pairs that pass, so the network is empty",
              place, (long long)result->passed);
     release(place);

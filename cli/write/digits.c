@@ -32,7 +32,7 @@ static inline void write_eight(char *to, uint64_t number) {
 static size_t write_fixed(char *to, uint64_t digits, int places) {
     const int whole = 17 - places; /* Digits before the point; less than 0 for zeros after it. */
     char *const first = to + (whole > 0 ? 1 : 2 - whole), *end = first + 17;
-    memcpy(to, "0.00000000000000", 16);
+    memset(to, '0', 16);
     const char leading = first[0] = (char)('0' + digits / 10000000000000000);
     write_eight(first + 1, digits / 100000000 % 100000000);
     write_eight(first + 9, digits % 100000000);

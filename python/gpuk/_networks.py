@@ -58,13 +58,13 @@ def _finish(
 ) -> pd.DataFrame | Modules:
     square, report = square_of(request.given), result.report()
     frame = result.edges(request.args.stats) if square is None else result.square(square)
-    if len(report["set_aside"]) == len(result.genes):
+    if result.c.emptiness == c.GPUK_ALL_SET_ASIDE:
         warn(f"{place}every gene has one bin, so every weight is 0; try discretizer='binarize'")
-    elif report["passed"] == 0:
+    elif result.c.emptiness == c.GPUK_NONE_PASSED:
         warn(
             f"{place}no pair passes a false discovery rate of {report['fdr']:g}, so the network is empty"
         )
-    elif report["passed"] and frame.empty:
+    elif result.c.emptiness == c.GPUK_NONE_KEPT:
         warn(f"{place}the other filters keep none of the pairs that pass, so the network is empty")
     seconds = load.loaded.seconds
     report["seconds"].update(choose=seconds.choose, read=seconds.read)

@@ -13,7 +13,7 @@ from typing import Any, Literal, TypedDict
 import numpy as np
 
 from . import _header as c
-from ._library import choice, integer
+from ._library import choice, function, integer
 from ._watch import Progress
 
 Backend = Literal["auto", "cpu", "cuda"]
@@ -166,7 +166,8 @@ def context_of(given: Given) -> c.gpuk_context:
 
 
 def implies_plain(given: Given) -> bool:
-    return given.switch("compat") or bool(given.word("estimator"))
+    args = c.gpuk_infer_args(compat=given.switch("compat"), estimator=given.word("estimator"))
+    return bool(function("gpuk_implies_plain")(args))
 
 
 def square_of(given: Given) -> int | None:

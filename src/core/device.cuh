@@ -151,13 +151,13 @@ struct gpuk_impl_cuda_call : gpuk_impl_call {
     uint64_t prepare_pieces(uint64_t bytes) {
         /* Larger pieces move faster, but take longer to pin. */
         const uint64_t wanted = bytes < 1 << 29 ? 1 << 19 : 1 << 22;
-        if (piece_bytes >= wanted) return piece_bytes;
+        piece_bytes = GPUK_IMPL_MAX(piece_bytes, wanted);
+        const uint64_t all = (uint64_t)gpuk_impl_workers(this, most_copiers) * piece_bytes;
+        if (pinned_bytes >= all) return piece_bytes;
         if (pinned) cudaFreeHost(pinned);
         pinned = nullptr;
-        piece_bytes = wanted;
-        if (running())
-            check(cudaMallocHost(&pinned,
-                                 (uint64_t)gpuk_impl_workers(this, most_copiers) * piece_bytes));
+        pinned_bytes = all;
+        if (running()) check(cudaMallocHost(&pinned, all));
         return piece_bytes;
     }
 
@@ -227,7 +227,7 @@ struct gpuk_impl_cuda_call : gpuk_impl_call {
     allocation *allocations = nullptr;
     int ordinal = 0, ordinal_to_restore = -1;
     char *pinned = nullptr;
-    uint64_t piece_bytes = 0;
+    uint64_t piece_bytes = 0, pinned_bytes = 0;
     cudaStream_t copy_streams[most_copiers] = {};
 
     struct pages {

@@ -78,21 +78,25 @@ typedef struct gpuk_impl_helper {
 #endif
 } gpuk_impl_helper;
 
-static inline void gpuk_impl_start_helper(gpuk_impl_call *call, gpuk_impl_helper *helper,
-                                          void *(*body)(void *), void *argument) {
+/* Always pair with gpuk_impl_await_helper. A NULL `body` does nothing. */
+static inline gpuk_impl_helper gpuk_impl_start_helper(gpuk_impl_call *call, void *(*body)(void *),
+                                                      void *argument) {
+    gpuk_impl_helper helper;
+    memset(&helper, 0, sizeof helper);
 #ifdef GPUK_NO_THREADS
-    (void)helper;
-    if (gpuk_impl_running(call)) body(argument);
+    if (body && gpuk_impl_running(call)) body(argument);
 #else
-    helper->started = gpuk_impl_start_thread(call, &helper->thread, body, argument);
+    helper.started = body && gpuk_impl_start_thread(call, &helper.thread, body, argument);
 #endif
+    return helper;
 }
 
-static inline void gpuk_impl_await_helper(gpuk_impl_helper *helper) {
-#ifndef GPUK_NO_THREADS
-    if (helper->started) pthread_join(helper->thread, NULL);
+static inline void gpuk_impl_await_helper(gpuk_impl_helper helper) {
+#ifdef GPUK_NO_THREADS
+    (void)helper;
+#else
+    if (helper.started) pthread_join(helper.thread, NULL);
 #endif
-    helper->started = false;
 }
 
 /* Hands out items in order until the call fails. With a `stage`, it reports progress. */

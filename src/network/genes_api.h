@@ -165,6 +165,14 @@ typedef enum gpuk_square {
     GPUK_SQUARES
 } gpuk_square;
 
+/* Why a network says nothing. */
+typedef enum gpuk_emptiness {
+    GPUK_NOT_EMPTY = 0,
+    GPUK_ALL_SET_ASIDE, /* Every gene has one bin. */
+    GPUK_NONE_PASSED,   /* The false discovery rate. */
+    GPUK_NONE_KEPT      /* By the other filters, of those that passed it. */
+} gpuk_emptiness;
+
 /* What gpuk_infer allocates, in host memory. Free it with gpuk_result_free, after a failure too. */
 typedef struct gpuk_result {
     int64_t edge_count;
@@ -190,6 +198,8 @@ typedef struct gpuk_result {
     int32_t *modules; /* [genes] */
     double *hubs;     /* [genes]: the correlation with the rest of its module; NaN in none. */
     double *activity; /* [cells][module_count], of mean 0 in every stratum, and variance 1. */
+
+    gpuk_emptiness emptiness;
 } gpuk_result;
 
 typedef struct gpuk_infer_args {

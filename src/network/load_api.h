@@ -39,7 +39,7 @@ typedef struct gpuk_load_args {
     bool refuse_negative; /* Fail with GPUK_NEGATIVE_VALUES, as the caller has unscaled values. */
 
     /* Optional: the network that will be asked for, without its arrays. What cannot work is then
-     * refused early, and `compat` or an estimator that allows no strata implies `plain`. */
+     * refused early, and it may imply `plain`. */
     const gpuk_infer_args *network;
     bool only_bins; /* Keep only that network's bins, as `binning` does for gpuk_genes_create. */
     gpuk_backend
@@ -84,6 +84,10 @@ typedef struct gpuk_loaded {
 GPUK_API gpuk_status gpuk_genes_load(const gpuk_context *context, const gpuk_load_args *args,
                                      gpuk_genes **genes);
 GPUK_API const gpuk_loaded *gpuk_genes_describe(const gpuk_genes *genes);
+
+/* Whether a network follows the published method, whatever the input is taken for: under `compat`,
+ * and with an estimator that allows no strata. */
+GPUK_API bool gpuk_implies_plain(const gpuk_infer_args *args);
 
 typedef struct gpuk_parts_args {
     const int32_t *parts; /* [cells]: below `count`, and negative for a cell that is in none. */

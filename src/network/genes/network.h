@@ -28,7 +28,6 @@ struct gpuk_genes {
     gpuk_genes *stand_in;
 };
 
-/* Whether a network follows the published method, whatever the input is taken for. */
 static inline bool gpuk_impl_implies_plain(const gpuk_infer_args *args) {
     return args->compat || args->estimator != GPUK_MAXIMUM_LIKELIHOOD;
 }
@@ -97,6 +96,13 @@ static inline void gpuk_impl_tell_of_bins(const gpuk_impl_run *run) {
         gpuk_impl_notify(&run->call->context, GPUK_NOTE_MANY_BINS, bins, "");
 }
 
+static inline gpuk_emptiness gpuk_impl_emptiness_of(const gpuk_impl_run *run,
+                                                    const gpuk_result *result) {
+    if (run->report.set_aside == run->genes) return GPUK_ALL_SET_ASIDE;
+    if (result->fdr == 0 || result->edge_count > 0) return GPUK_NOT_EMPTY;
+    return result->passed ? GPUK_NONE_KEPT : GPUK_NONE_PASSED;
+}
+
 /* `run` has this member's bins, and keeps the result's arrays. */
 static inline bool gpuk_impl_network_of(gpuk_impl_run *run, const gpuk_genes *genes,
                                         const gpuk_infer_args *given, gpuk_result *result) {
@@ -133,6 +139,7 @@ static inline bool gpuk_impl_network_of(gpuk_impl_run *run, const gpuk_genes *ge
         finds_modules ? gpuk_impl_allocate(run->call, gpuk_impl_module_bytes(run)) : NULL;
     if (!gpuk_impl_make_network(&net)) return false;
     gpuk_impl_release(run->call, promised);
+    if (team->member == 0) result->emptiness = gpuk_impl_emptiness_of(run, result);
     if (!finds_modules) return true;
     const bool found = gpuk_impl_find_modules(run, args.rho, args.p, result) &&
                        gpuk_impl_find_activity(run, net.stratum, args.host_limit, result);

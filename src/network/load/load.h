@@ -166,10 +166,10 @@ static inline bool gpuk_impl_prepare_beside_start(gpuk_impl_loading *load) {
         load->context.backend == GPUK_AUTO
             ? gpuk_impl_network_wants_gpu(&load->context, genes, load->survey.cells)
             : load->context.backend == GPUK_CUDA;
-    gpuk_impl_helper starter = {0};
-    if (wants_gpu) gpuk_impl_start_helper(load->call, &starter, gpuk_impl_warm_gpu, &load->context);
+    const gpuk_impl_helper starter =
+        gpuk_impl_start_helper(load->call, wants_gpu ? gpuk_impl_warm_gpu : NULL, &load->context);
     const bool prepared = gpuk_impl_prepare_load(load);
-    gpuk_impl_await_helper(&starter);
+    gpuk_impl_await_helper(starter);
     return prepared;
 }
 #else
@@ -275,6 +275,10 @@ static inline void gpuk_impl_run_load(gpuk_impl_loading *load, gpuk_genes **gene
     if (status.code == GPUK_OK)
         status = gpuk_impl_remember_load(load, gpuk_impl_depths_of(load), *genes);
     gpuk_impl_record(load->call, status);
+}
+
+GPUK_API bool gpuk_implies_plain(const gpuk_infer_args *args) {
+    return args && gpuk_impl_implies_plain(args);
 }
 
 GPUK_API gpuk_status gpuk_genes_load(const gpuk_context *context, const gpuk_load_args *args,

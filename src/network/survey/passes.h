@@ -24,7 +24,7 @@ typedef struct gpuk_impl_passes {
 } gpuk_impl_passes;
 
 typedef struct gpuk_impl_visitor {
-    /* No two workers have the same `part` at once. */
+    /* No two workers give it the same `part` at once. */
     void (*visit)(void *job, gpuk_impl_reader *, int part);
     void *job;
     gpuk_impl_intake intake;
@@ -103,16 +103,6 @@ static inline void gpuk_impl_visit_part(void *argument, int64_t item, int worker
     gpuk_impl_pool_fault(&reader, &job->fault);
 }
 
-static inline void gpuk_impl_visit_slice(gpuk_impl_passes *passes, const gpuk_impl_slice *slice,
-                                         const gpuk_impl_visitor *visitors, int count) {
-    const int parts =
-        (int)gpuk_impl_clamp(gpuk_impl_stored(slice, 0, slice->rows) >> 15, 1, passes->workers);
-    gpuk_impl_visit job = {visitors, slice, parts, GPUK_IMPL_NO_FAULT};
-    gpuk_impl_parallel(passes->run.call, NULL, parts, (int64_t)count * parts, gpuk_impl_visit_part,
-                       &job);
-    gpuk_impl_check_fault(passes->run.call, slice, job.fault);
-}
-
 /* The run that can copy a block's arrays. */
 static inline gpuk_impl_run *gpuk_impl_run_for(gpuk_impl_passes *passes, const gpuk_block *block) {
     if (!block->on_device) return &passes->run;
@@ -142,32 +132,34 @@ static inline bool gpuk_impl_slice_to_host(gpuk_impl_run *run, gpuk_impl_slice *
 /* A block on its way to the visitors, on the host. */
 typedef struct gpuk_impl_showing {
     gpuk_impl_passes *passes;
-    const gpuk_block *block;
     const gpuk_impl_visitor *visitors;
-    int count;
+    int count, workers;
     gpuk_impl_store *on_cpu; /* Gets it too, unless NULL. */
-    const char *stage;       /* NULL on a helper, which may not report progress. */
+    const char *stage;
+    gpuk_impl_run *run; /* That can copy its arrays. */
+    gpuk_impl_slice whole;
 } gpuk_impl_showing;
 
-static inline void *gpuk_impl_show_block(void *argument) {
+/* For a block on the host and no stage, this calls nothing of the user's, so a helper may do it. */
+static inline void *gpuk_impl_show_slices(void *argument) {
     const gpuk_impl_showing *job = (const gpuk_impl_showing *)argument;
     gpuk_impl_passes *passes = job->passes;
-    const gpuk_block *block = job->block;
-    gpuk_impl_run *run = gpuk_impl_run_for(passes, block);
-    gpuk_impl_slice whole;
-    if (!run) return NULL;
-    const bool opened = gpuk_impl_open_block(run, &passes->stream, block, &whole);
-    if (job->on_cpu) job->on_cpu->stream = passes->stream;
-    for (int64_t row = 0; opened && row < whole.rows && gpuk_impl_goes_on(passes);) {
+    const bool on_device = job->run != &passes->run;
+    for (int64_t row = 0; row < job->whole.rows && gpuk_impl_goes_on(passes);) {
         gpuk_impl_slice slice =
-            gpuk_impl_next_slice(&whole, row, passes->glance ? 1 << 20 : 1 << 24);
+            gpuk_impl_next_slice(&job->whole, row, passes->glance ? 1 << 20 : 1 << 24);
         row += slice.rows;
-        if (block->on_device && !gpuk_impl_slice_to_host(run, &slice)) break;
-        gpuk_impl_visit_slice(passes, &slice, job->visitors, job->count);
+        if (on_device && !gpuk_impl_slice_to_host(job->run, &slice)) break;
+        const int parts =
+            (int)gpuk_impl_clamp(gpuk_impl_stored(&slice, 0, slice.rows) >> 15, 1, job->workers);
+        gpuk_impl_visit visit = {job->visitors, &slice, parts, GPUK_IMPL_NO_FAULT};
+        gpuk_impl_parallel(passes->run.call, NULL, parts, (int64_t)job->count * parts,
+                           gpuk_impl_visit_part, &visit);
+        gpuk_impl_check_fault(passes->run.call, &slice, visit.fault);
         if (job->on_cpu) gpuk_impl_add_rows(job->on_cpu, slice);
-        if (block->on_device) {
-            gpuk_impl_release(run->call, (void *)slice.values);
-            gpuk_impl_release(run->call, (void *)slice.indices);
+        if (on_device) {
+            gpuk_impl_release(job->run->call, (void *)slice.values);
+            gpuk_impl_release(job->run->call, (void *)slice.indices);
         }
         passes->seen_enough |= passes->glance;
         if (job->stage)
@@ -175,30 +167,55 @@ static inline void *gpuk_impl_show_block(void *argument) {
                                (double)(slice.first_row + slice.rows) /
                                    (double)gpuk_impl_all_rows(&passes->stream));
     }
-    gpuk_impl_release(run->call, (void *)whole.offsets);
-    gpuk_impl_record(passes->run.call, run->call->status);
     return NULL;
+}
+
+static inline void gpuk_impl_store_block(gpuk_impl_store *store, const gpuk_block *block) {
+    if (gpuk_impl_enter(store->run)) gpuk_impl_add_block(store, block);
+    gpuk_impl_leave(store->run);
+}
+
+/* The visitors work while the block crosses the bus, which takes a quarter of the threads. */
+static inline void gpuk_impl_show_beside_upload(gpuk_impl_showing *job, const gpuk_block *block) {
+    gpuk_impl_passes *passes = job->passes;
+    gpuk_context *of_store = &passes->store->run->call->context;
+    const int threads = of_store->threads;
+    of_store->threads = GPUK_IMPL_MAX(threads / 4, 1);
+    job->workers = GPUK_IMPL_MIN(job->workers, threads - of_store->threads);
+    job->stage = NULL;
+    const gpuk_impl_helper helper =
+        gpuk_impl_start_helper(passes->run.call, gpuk_impl_show_slices, job);
+    gpuk_impl_store_block(passes->store, block);
+    gpuk_impl_await_helper(helper);
+    of_store->threads = threads;
 }
 
 static inline void gpuk_impl_pass_block(gpuk_impl_passes *passes, const gpuk_block *block,
                                         const gpuk_impl_visitor *visitors, int count) {
     gpuk_impl_store *store = passes->store;
     const bool leaves_card = store && block->on_device && gpuk_impl_on_cpu(store->run);
-    /* The visitors work while the block crosses the bus. */
     const bool beside =
-        count && store && !gpuk_impl_on_cpu(store->run) && !block->on_device && passes->workers > 1;
-    gpuk_impl_showing showing = {
-        passes, block, visitors, count, leaves_card ? store : NULL, beside ? NULL : passes->stage};
-    gpuk_impl_helper helper = {0};
+        count && store && !gpuk_impl_on_cpu(store->run) && !block->on_device && passes->workers > 3;
     if (store) store->run->clock = gpuk_impl_now();
-    if (beside)
-        gpuk_impl_start_helper(passes->run.call, &helper, gpuk_impl_show_block, &showing);
-    else if (count || leaves_card)
-        gpuk_impl_show_block(&showing);
-    if (!store || leaves_card || (!beside && !gpuk_impl_goes_on(passes))) return;
-    if (gpuk_impl_enter(store->run)) gpuk_impl_add_block(store, block);
-    gpuk_impl_leave(store->run);
-    gpuk_impl_await_helper(&helper);
+    if (count || leaves_card) {
+        gpuk_impl_showing job;
+        job.passes = passes;
+        job.visitors = visitors;
+        job.count = count;
+        job.workers = passes->workers;
+        job.on_cpu = leaves_card ? store : NULL;
+        job.stage = passes->stage;
+        job.run = gpuk_impl_run_for(passes, block);
+        if (!job.run) return;
+        const bool opened = gpuk_impl_open_block(job.run, &passes->stream, block, &job.whole);
+        if (leaves_card) store->stream = passes->stream;
+        if (opened && beside) gpuk_impl_show_beside_upload(&job, block);
+        if (opened && !beside) gpuk_impl_show_slices(&job);
+        gpuk_impl_release(job.run->call, (void *)job.whole.offsets);
+        gpuk_impl_record(passes->run.call, job.run->call->status);
+    }
+    if (!store || leaves_card || !gpuk_impl_goes_on(passes)) return;
+    if (!beside) gpuk_impl_store_block(store, block);
     passes->stream = store->stream;
     if ((!count || beside) && passes->stream.by_cell) /* Otherwise the store reports as it bins. */
         gpuk_impl_progress(passes->run.call, passes->stage,
