@@ -251,8 +251,8 @@ BACKEND_TEST(load, found_groups_are_the_types_whatever_the_layout_and_threads_sl
                            .rows = 90 * turn, .on_device = backend == GPUK_CUDA && turn % 2};
             gpuk_genes *genes = NULL;
             EXPECT_OK(try_whole_load(
-                &(gpuk_context){.backend = turn ? backend : GPUK_CPU, .threads = turn + 1}, &source,
-                (gpuk_load_args){.find_groups = true, .highly_variable = 30}, &genes));
+                &(gpuk_context){.backend = turn ? backend : GPUK_CPU, .threads = 2 * turn + 1},
+                &source, (gpuk_load_args){.find_groups = true, .highly_variable = 30}, &genes));
             const gpuk_loaded *loaded = gpuk_genes_describe(genes);
             cr_assert(loaded->group_count == types && (loaded->markers[0] >= 0) == (types > 1));
             if (!first) first = COPY_TO(GPUK_CPU, loaded->groups, 700);
@@ -265,6 +265,27 @@ BACKEND_TEST(load, found_groups_are_the_types_whatever_the_layout_and_threads_sl
             strays += shared[at / 4][at % 4] < 100 ? shared[at / 4][at % 4] : 0;
         cr_assert(strays <= 14, "%d cells are in another type's group", strays);
     }
+}
+
+/* The first pass samples 10,000 cells before it knows that every third one is empty. */
+Test(load, empty_cells_change_no_group_slow) {
+    enum { FEW = 40, FILLED = 10600, ALL = FILLED / 2 * 3 };
+    const sample data = simulate_counts(FEW, FILLED, 3, 1, 0, 9);
+    double *spaced = memset(NEW(double, FEW *ALL), 0, sizeof(double[FEW][ALL]));
+    for (int at = 0; at < FEW * FILLED; at++) spaced[at / 2 * 3 + at % 2] = data.counts.f64[at];
+    const gpuk_load_args args = {.find_groups = true};
+    gpuk_genes *filled = whole_load(GPUK_CPU, (feed){.dense = data.counts}, args);
+    const gpuk_loaded *want = gpuk_genes_describe(filled);
+    cr_assert(want->group_count > 1);
+    for (gpuk_layout layout = GPUK_CSR; layout <= GPUK_CSC; layout++) {
+        gpuk_genes *genes = whole_load(
+            GPUK_CPU, (feed){{.f64 = spaced, .genes = FEW, .cells = ALL}, layout, .rows = 7}, args);
+        const int32_t *groups = gpuk_genes_describe(genes)->groups;
+        for (int cell = 0; cell < FILLED; cell++)
+            cr_assert(groups[cell / 2 * 3 + cell % 2] == want->groups[cell], "cell %d", cell);
+        gpuk_genes_free(genes);
+    }
+    gpuk_genes_free(filled);
 }
 
 Test(load, empty_or_tiny_inputs_have_one_group) {

@@ -16,8 +16,10 @@ typedef struct gpuk_impl_page {
 
 typedef struct gpuk_impl_cell_copy {
     const gpuk_impl_recovering *counts;
-    gpuk_impl_page *pages[GPUK_IMPL_MAX_WORKERS]; /* A row is in one of these chains only. */
-    int64_t *offsets; /* Each row's length two places late, until the block is made. */
+    /* A chain for each part of a slice. A row is in one of them only, in the order of the input. */
+    gpuk_impl_page *first[GPUK_IMPL_MAX_WORKERS], *last[GPUK_IMPL_MAX_WORKERS];
+    /* The block. Until it is made, offsets[row + 2] counts the row's entries. */
+    int64_t *offsets;
     int32_t *indices;
     float *values;
 } gpuk_impl_cell_copy;
@@ -26,13 +28,14 @@ static inline void gpuk_impl_copy_batch(void *argument, gpuk_impl_reader *reader
     gpuk_impl_cell_copy *copy = (gpuk_impl_cell_copy *)argument;
     gpuk_impl_drop_bad_values(&copy->counts->chosen, reader);
     const int64_t row = reader->slice->first_row + reader->row;
-    gpuk_impl_page *page = copy->pages[part];
+    gpuk_impl_page *page = copy->last[part];
     if (!page || page->used + reader->count >= GPUK_IMPL_PAGE) {
         page = GPUK_IMPL_NEW(copy->counts->passes->run.call, gpuk_impl_page, 1);
         if (!page) return;
-        page->next = copy->pages[part];
+        page->next = NULL;
         page->used = 0;
-        copy->pages[part] = page;
+        *(copy->last[part] ? &copy->last[part]->next : &copy->first[part]) = page;
+        copy->last[part] = page;
     }
     page->columns[page->used] = reader->count;
     page->values[page->used++] = (double)row;
@@ -61,7 +64,7 @@ static inline void gpuk_impl_empty_pages(void *argument, int64_t part, int worke
     gpuk_impl_cell_copy *copy = (gpuk_impl_cell_copy *)argument;
     gpuk_impl_passes *passes = copy->counts->passes;
     const gpuk_impl_intake intake = gpuk_impl_as_counts(copy->counts->chosen, copy->counts);
-    for (gpuk_impl_page *page; (page = copy->pages[part]);
+    for (gpuk_impl_page *page; (page = copy->first[part]);
          gpuk_impl_release(passes->run.call, page)) {
         for (int32_t i = 0; i < page->used;) {
             const int64_t row = (int64_t)page->values[i], count = page->columns[i++];
@@ -76,7 +79,7 @@ static inline void gpuk_impl_empty_pages(void *argument, int64_t part, int worke
                 copy->values[at] = (float)GPUK_IMPL_MIN(value, 1e30);
             }
         }
-        copy->pages[part] = page->next;
+        copy->first[part] = page->next;
     }
 }
 
