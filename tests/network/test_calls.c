@@ -244,7 +244,8 @@ Test(calls, huge_offsets_cuda) {
     const int64_t genes = 46400, cells = 46400, busy = 4, stride = genes / busy;
     size_t free_bytes, total_bytes;
     cr_assert(cudaMemGetInfo(&free_bytes, &total_bytes) == cudaSuccess);
-    if (free_bytes < 40000000000) cr_skip_test("this needs 40 GB of device memory");
+    if (free_bytes < 40000000000 || getenv("GPUK_LARGEST_ALLOCATION"))
+        cr_skip_test("this needs 40 GB of device memory");
     float *values = NEW_ON(GPUK_CUDA, float, genes *cells);
     cr_assert(cudaMemset(values, 0, sizeof *values * (size_t)(genes * cells)) == cudaSuccess);
     const gpuk_matrix small = simulate((int)busy + 1, (int)cells, 8);
