@@ -119,10 +119,12 @@ GPUK_IMPL_INLINE void gpuk_impl_unpack_planes(const gpuk_impl_bit_block *sums, i
         }
     }
     GPUK_IMPL_UNROLL
-    for (int byte = 0; byte < 4; byte++) GPUK_IMPL_UNROLL
-    for (int bit = 0; bit < 8; bit++, counts += pitch) {
-        const gpuk_impl_bit_block digits = planes[bit] >> 8 * byte & 0xFFU;
-        *counts = (shift ? *counts : none) | digits << shift;
+    for (int byte = 0; byte < 4; byte++) {
+        GPUK_IMPL_UNROLL
+        for (int bit = 0; bit < 8; bit++, counts += pitch) {
+            const gpuk_impl_bit_block digits = planes[bit] >> 8 * byte & 0xFFU;
+            *counts = (shift ? *counts : none) | digits << shift;
+        }
     }
 }
 
@@ -145,8 +147,10 @@ GPUK_IMPL_INLINE void gpuk_impl_count_eight(const gpuk_impl_table *table,
         gpuk_impl_bit_block total[32];
         gpuk_impl_ask_for_members(table, GPUK_IMPL_MIN(first + i + 2, table->columns - 1));
         gpuk_impl_add_column(table, of_cell, first + GPUK_IMPL_MIN(i, columns - 1), depth, total);
-        for (int plane = 0; plane < depth; plane++) GPUK_IMPL_UNROLL
-        for (int lane = 0; lane < 8; lane++) turned[lane][plane][i] = total[plane][lane];
+        for (int plane = 0; plane < depth; plane++) {
+            GPUK_IMPL_UNROLL
+            for (int lane = 0; lane < 8; lane++) turned[lane][plane][i] = total[plane][lane];
+        }
     }
     for (int64_t lane = 0; 32 * lane < rows; lane++) {
         const gpuk_impl_bit_block *planes = (const gpuk_impl_bit_block *)(void *)turned[lane];

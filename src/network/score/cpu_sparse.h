@@ -66,8 +66,10 @@ static inline void gpuk_impl_count_sparse(const gpuk_impl_list_index *index, con
                     __builtin_prefetch(&index->lists[at]);
                 const uint16_t *list = index->lists + starts[cells[i]],
                                *end = index->lists + starts[cells[i] + 1];
-                for (; end - list >= 4; list += 4) GPUK_IMPL_UNROLL
-                for (int j = 0; j < 4; j++) slab[list[j]]++;
+                for (; end - list >= 4; list += 4) {
+                    GPUK_IMPL_UNROLL
+                    for (int j = 0; j < 4; j++) slab[list[j]]++;
+                }
                 while (list < end) slab[*list++]++;
             }
         }
