@@ -29,7 +29,7 @@ endif
 
 # The harness makes these calls fail.
 WRAPPED = pthread_create cudaMalloc cudaFree cudaDeviceGetAttribute cudaGetDevice cudaSetDevice \
-	cudaMemGetInfo cudaStreamSynchronize cudaPointerGetAttributes
+	cudaMemGetInfo cudaStreamSynchronize cudaPointerGetAttributes cudaHostRegister
 ifndef MACOS
 TEST_LIBS += $(WRAPPED:%=-Xlinker --wrap=%)
 endif

@@ -198,6 +198,7 @@ int __wrap_pthread_create(pthread_t *thread, const pthread_attr_t *attributes,
 #ifdef WITH_CUDA
 cudaError_t __real_cudaMalloc(void **array, size_t bytes);
 cudaError_t __real_cudaFree(void *array);
+cudaError_t __real_cudaHostRegister(void *array, size_t bytes, unsigned flags);
 cudaError_t __real_cudaDeviceGetAttribute(int *value, enum cudaDeviceAttr which, int device);
 
 #define WRAP(name, parameters, arguments, if_broken)                                               \
@@ -222,6 +223,10 @@ cudaError_t __wrap_cudaMalloc(void **array, size_t bytes) {
     const cudaError_t error = __real_cudaMalloc(array, fails ? (size_t)1 << 60 : bytes);
     blocks_held += error == cudaSuccess;
     return error;
+}
+
+cudaError_t __wrap_cudaHostRegister(void *array, size_t bytes, unsigned flags) {
+    return __real_cudaHostRegister(getenv("GPUK_NO_PINNING") ? NULL : array, bytes, flags);
 }
 
 cudaError_t __wrap_cudaFree(void *array) {

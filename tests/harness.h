@@ -20,7 +20,8 @@ void need_gpu(void);
  * copy. It skips the test in a build without CUDA. */
 void break_gpu(bool is_broken);
 
-/* While the environment has GPUK_SHARED_BYTES, the card seems to give a block that much. */
+/* While the environment has GPUK_SHARED_BYTES, the card seems to give a block that much. While it
+ * has GPUK_NO_PINNING, the driver cannot pin the host's memory. */
 
 /* Defines the tests name_cpu and name_cuda from one body, which sees `backend`. */
 #define BACKEND_TEST(suite, name)                                                                  \

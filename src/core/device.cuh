@@ -2,8 +2,7 @@
 #ifndef GPUK_CORE_DEVICE_CUH
 #define GPUK_CORE_DEVICE_CUH
 
-#include "core/launch.cuh"
-#include "core/threads.h"
+#include "core/pinned.cuh"
 
 /* As with gpuk_impl_call, every method does nothing once the call has failed. */
 struct gpuk_impl_cuda_call : gpuk_impl_call {
@@ -43,7 +42,7 @@ struct gpuk_impl_cuda_call : gpuk_impl_call {
         stop_touching();
         wait();
         release_since(nullptr);
-        if (pinned) cudaFreeHost(pinned);
+        pinned.drop();
         for (cudaStream_t stream : copy_streams)
             if (stream) cudaStreamDestroy(stream);
         leave();
@@ -124,10 +123,10 @@ struct gpuk_impl_cuda_call : gpuk_impl_call {
         if (bytes == 0) return running();
         if (to == untouched.array) stop_touching();
         if (bytes >= worth_staging && on_device(to) != on_device(from)) {
-            const bool upload = on_device(to);
-            if (memory_type(upload ? from : to) == cudaMemoryTypeUnregistered)
-                return wait() &&
-                       stage({this, (char *)to, (const char *)from, bytes, bytes, bytes, upload});
+            if (memory_type(from) == cudaMemoryTypeUnregistered)
+                return wait() && upload_rows(to, from, 1, bytes, bytes);
+            if (memory_type(to) == cudaMemoryTypeUnregistered)
+                return wait() && download((char *)to, (const char *)from, bytes);
         }
         return running() &&
                check(cudaMemcpyAsync(to, from, bytes, cudaMemcpyDefault, context.stream)) && wait();
@@ -137,7 +136,7 @@ struct gpuk_impl_cuda_call : gpuk_impl_call {
      * for enqueued work, so it can overlap kernels that leave `to` alone. */
     bool upload_rows(void *to, const void *from, uint64_t rows, uint64_t width, uint64_t pitch) {
         if (rows * width >= worth_staging)
-            return stage({this, (char *)to, (const char *)from, rows * width, width, pitch, true});
+            return upload_staged((char *)to, (const char *)from, rows * width, width, pitch);
         return running() &&
                check(
                    width == pitch || rows == 1
@@ -147,29 +146,41 @@ struct gpuk_impl_cuda_call : gpuk_impl_call {
                wait();
     }
 
+    /* One thread's share of a large copy. */
+    struct copier {
+        int number;
+        char *buffer; /* Pinned, and one piece long. */
+        cudaStream_t stream;
+    };
+
+    int copiers() const { return gpuk_impl_workers(this, most_copiers); }
+
     /* Makes the buffers for a copy of that size, and returns the bytes of one piece. */
     uint64_t prepare_pieces(uint64_t bytes) {
         /* Larger pieces move faster, but take longer to pin. */
         const uint64_t wanted = bytes < 1 << 29 ? 1 << 19 : 1 << 22;
-        piece_bytes = GPUK_IMPL_MAX(piece_bytes, wanted);
-        const uint64_t all = (uint64_t)gpuk_impl_workers(this, most_copiers) * piece_bytes;
-        if (pinned_bytes >= all) return piece_bytes;
-        if (pinned) cudaFreeHost(pinned);
-        pinned = nullptr;
-        pinned_bytes = all;
-        if (running()) check(cudaMallocHost(&pinned, all));
-        return piece_bytes;
+        if (piece_bytes >= wanted) return piece_bytes;
+        if (running()) pinned.make(this, copiers() * (int64_t)wanted);
+        return piece_bytes = wanted;
     }
 
-    /* Fills a piece's buffer, and returns how many of its bytes are to be sent. */
-    using packer = uint64_t(const void *job, int64_t piece, char *buffer);
-
-    /* Sends prepared pieces to `to`, a whole piece apart. Like upload_rows, it can overlap kernels.
-     */
-    bool upload_pieces(char *to, int64_t pieces, packer *pack, const void *job) {
-        return stage(
-            {this, to, (const char *)job, (uint64_t)pieces * piece_bytes, 0, 0, true, pack},
-            pieces);
+    /* Deals `count` things out to the copiers, `step` at a time, as move(first, count, copier). */
+    template <class Move>
+    bool in_pieces(uint64_t count, uint64_t step, Move move) {
+        auto take = [&](int64_t piece, int number) {
+            const uint64_t first = (uint64_t)piece * step;
+            cudaStream_t &stream = copy_streams[number];
+            /* CUDA takes -99 for its highest priority. A piece's kernel must not wait long. */
+            if (check(cudaSetDevice(ordinal)) &&
+                (stream ||
+                 check(cudaStreamCreateWithPriority(&stream, cudaStreamNonBlocking, -99))))
+                move(first, GPUK_IMPL_MIN(count - first, step),
+                     copier{number, pinned.memory + (uint64_t)number * piece_bytes, stream});
+        };
+        return gpuk_impl_parallel(
+            this, nullptr, copiers(), gpuk_impl_ceil_div((int64_t)count, (int64_t)step),
+            [](void *job, int64_t piece, int number) { (*(decltype(take) *)job)(piece, number); },
+            &take);
     }
 
     /* Has other threads touch the pages of a host array while the GPU works. Faulting them in would
@@ -212,22 +223,13 @@ struct gpuk_impl_cuda_call : gpuk_impl_call {
         uint64_t bytes; /* On the card; 0 for pinned memory. */
     };
 
-    struct transfer {
-        gpuk_impl_cuda_call *call;
-        char *to;
-        const char *from;
-        uint64_t bytes, width, pitch;
-        bool upload;
-        packer *pack = nullptr; /* With one, `from` is its job. */
-    };
-
-    static constexpr uint64_t huge_page = 2 << 20;
+    static constexpr uint64_t huge_page = gpuk_impl_pinned::huge_page;
     enum { most_copiers = 16, most_touchers = 4 };
 
     allocation *allocations = nullptr;
     int ordinal = 0, ordinal_to_restore = -1;
-    char *pinned = nullptr;
-    uint64_t piece_bytes = 0, pinned_bytes = 0;
+    gpuk_impl_pinned pinned;
+    uint64_t piece_bytes = 0;
     cudaStream_t copy_streams[most_copiers] = {};
 
     struct pages {
@@ -286,37 +288,27 @@ struct gpuk_impl_cuda_call : gpuk_impl_call {
         return attributes.type;
     }
 
-    static void copy_piece(void *job, int64_t piece, int worker) {
-        const transfer &t = *(const transfer *)job;
-        gpuk_impl_cuda_call &call = *t.call;
-        const uint64_t first = (uint64_t)piece * call.piece_bytes;
-        uint64_t bytes = GPUK_IMPL_MIN(t.bytes - first, call.piece_bytes);
-        char *buffer = call.pinned + (uint64_t)worker * call.piece_bytes;
-        cudaStream_t &stream = call.copy_streams[worker];
-        if (!call.check(cudaSetDevice(call.ordinal))) return;
-        if (!stream && !call.check(cudaStreamCreateWithFlags(&stream, cudaStreamNonBlocking)))
-            return;
-        if (t.pack) bytes = t.pack(t.from, piece, buffer);
-        for (uint64_t done = 0, run; t.upload && !t.pack && done < bytes; done += run) {
-            const uint64_t row = (first + done) / t.width, column = (first + done) % t.width;
-            run = GPUK_IMPL_MIN(bytes - done, t.width - column);
-            memcpy(buffer + done, t.from + row * t.pitch + column, run);
-        }
-        if (call.check(cudaMemcpyAsync(t.upload ? t.to + first : buffer,
-                                       t.upload ? buffer : t.from + first, bytes, cudaMemcpyDefault,
-                                       stream)) &&
-            call.check(cudaStreamSynchronize(stream)) && !t.upload)
-            memcpy(t.to + first, buffer, bytes);
+    bool copy_piece(void *to, const void *from, uint64_t bytes, cudaStream_t stream) {
+        return check(cudaMemcpyAsync(to, from, bytes, cudaMemcpyDefault, stream)) &&
+               check(cudaStreamSynchronize(stream));
     }
 
-    bool stage(transfer job, int64_t pieces) {
-        return gpuk_impl_parallel(this, nullptr, gpuk_impl_workers(this, most_copiers), pieces,
-                                  copy_piece, &job);
+    bool download(char *to, const char *from, uint64_t all) {
+        return in_pieces(all, prepare_pieces(all), [&](uint64_t first, uint64_t bytes, copier own) {
+            if (copy_piece(own.buffer, from + first, bytes, own.stream))
+                memcpy(to + first, own.buffer, bytes);
+        });
     }
 
-    bool stage(transfer job) {
-        return stage(job,
-                     gpuk_impl_ceil_div((int64_t)job.bytes, (int64_t)prepare_pieces(job.bytes)));
+    bool upload_staged(char *to, const char *from, uint64_t all, uint64_t width, uint64_t pitch) {
+        return in_pieces(all, prepare_pieces(all), [&](uint64_t first, uint64_t bytes, copier own) {
+            for (uint64_t done = 0, run; done < bytes; done += run) {
+                const uint64_t row = (first + done) / width, column = (first + done) % width;
+                run = GPUK_IMPL_MIN(bytes - done, width - column);
+                memcpy(own.buffer + done, from + row * pitch + column, run);
+            }
+            copy_piece(to + first, own.buffer, bytes, own.stream);
+        });
     }
 };
 

@@ -386,7 +386,7 @@ BACKEND_TEST(genes, every_failure_is_a_status_slow) {
 }
 
 /* Large enough for the zeros to be left off the bus, and of a size that ends inside a run. */
-Test(genes, huge_dense_blocks_of_mostly_zeros_cuda) {
+Test(genes, dense_blocks_of_mostly_zeros_pinned_or_not_cuda) {
     need_gpu();
     enum { GENES = 7, CELLS = 1000003 };
     float *values = NEW(float, GENES *CELLS);
@@ -396,6 +396,8 @@ Test(genes, huge_dense_blocks_of_mostly_zeros_cuda) {
                          ? (float)(1 + random_below(&seed, 3))
                          : 0;
     const gpuk_matrix matrix = {.f32 = values, .genes = GENES, .cells = CELLS};
-    EXPECT_SAME(discretize(GPUK_CUDA, matrix, 0, 0).bins.ids,
-                discretize(GPUK_CPU, matrix, 0, 0).bins.ids, GENES * CELLS);
+    const uint16_t *want = discretize(GPUK_CPU, matrix, 0, 0).bins.ids;
+    EXPECT_SAME(discretize(GPUK_CUDA, matrix, 0, 0).bins.ids, want, GENES * CELLS);
+    setenv("GPUK_NO_PINNING", "1", 1);
+    EXPECT_SAME(discretize(GPUK_CUDA, matrix, 0, 0).bins.ids, want, GENES * CELLS);
 }

@@ -13,11 +13,7 @@ struct gpuk_impl_squeezed {
         uint32_t first;   /* Where the first of them is among the piece's. */
     };
 
-    const char *from;
-    int64_t runs, piece_bytes;
-    int64_t runs_in_piece = piece_bytes / (32 * 4 + sizeof(header));
-
-    int64_t pieces() const { return gpuk_impl_ceil_div(runs, runs_in_piece); }
+    static constexpr uint64_t most_run_bytes = 128 + sizeof(header);
 
     /* The bits of a run's words that are not zero. */
     static uint32_t present_in(const char *run) {
@@ -32,13 +28,11 @@ struct gpuk_impl_squeezed {
         return found[0] | found[1] | found[2] | found[3];
     }
 
-    static uint64_t pack(const void *job, int64_t piece, char *buffer) {
-        const gpuk_impl_squeezed s = *(const gpuk_impl_squeezed *)job;
-        const int64_t first = piece * s.runs_in_piece;
-        const char *next = s.from + 128 * first;
+    /* Makes a piece of that many runs in `buffer`, and returns its size. */
+    static uint64_t pack(const char *next, uint64_t runs, char *buffer) {
         header *headers = (header *)buffer;
-        uint32_t *words = (uint32_t *)(headers + s.runs_in_piece), count = 0;
-        for (int64_t run = 0; run < s.runs_in_piece && first + run < s.runs; run++, next += 128) {
+        uint32_t *words = (uint32_t *)(headers + runs), count = 0;
+        for (uint64_t run = 0; run < runs; run++, next += 128) {
             __builtin_prefetch(next + 2048);
             __builtin_prefetch(next + 2048 + 64);
             uint32_t left = present_in(next);
@@ -68,43 +62,43 @@ struct gpuk_impl_squeezed {
     }
 };
 
-/* A warp for each run. */
-GPUK_IMPL_ON_DEMAND __global__ void gpuk_impl_unsqueeze_kernel(gpuk_impl_squeezed sent,
-                                                               uint32_t *to) {
-    const int64_t blocks_in_piece = (sent.runs_in_piece + 63) / 64;
-    const uint32_t piece = blockIdx.x / (uint32_t)blocks_in_piece, lane = gpuk_impl_lane();
-    const auto *headers =
-        (const gpuk_impl_squeezed::header *)(sent.from + piece * sent.piece_bytes);
-    const uint32_t *words = (const uint32_t *)(headers + sent.runs_in_piece);
-#pragma unroll
-    for (int turn = 0; turn < 8; turn++) {
-        const int64_t own =
-            (blockIdx.x - piece * blocks_in_piece) * 64 + 8 * turn + threadIdx.x / 32;
-        const int64_t run = piece * sent.runs_in_piece + own;
-        if (own >= sent.runs_in_piece || run >= sent.runs) continue;
-        const uint32_t up_to_own = headers[own].present << (31 - lane);
+/* A warp for each eight runs. */
+GPUK_IMPL_ON_DEMAND __global__ void
+gpuk_impl_unsqueeze_kernel(const gpuk_impl_squeezed::header *headers, uint32_t runs, uint32_t *to) {
+    const uint32_t *words = (const uint32_t *)(headers + runs), lane = gpuk_impl_lane();
+    const uint32_t first = (uint32_t)gpuk_impl_thread_index() / 32 * 8;
+    for (uint32_t run = first; run < GPUK_IMPL_MIN(first + 8, runs); run++) {
+        const uint32_t up_to_own = headers[run].present << (31 - lane);
         to[32 * run + lane] =
-            up_to_own >> 31 ? words[headers[own].first + __popc(up_to_own) - 1] : 0;
+            up_to_own >> 31 ? words[headers[run].first + __popc(up_to_own) - 1] : 0;
     }
 }
 
 /* Copies from pageable host memory as upload_rows does. Returns false, with nothing done, where
  * that would be as fast or there is no room for the pieces. */
 GPUK_IMPL_ON_DEMAND static bool gpuk_impl_upload_squeezed(gpuk_impl_cuda_call &call, char *to,
-                                                          const char *from, int64_t bytes) {
-    if (bytes < (int64_t)call.worth_staging || call.on_device(from) ||
-        2 * bytes > gpuk_impl_available(&call.device) ||
-        !gpuk_impl_squeezed::is_worth_it(from, bytes))
+                                                          const char *from, uint64_t bytes) {
+    using squeezed = gpuk_impl_squeezed;
+    if (bytes < call.worth_staging || call.on_device(from) ||
+        !squeezed::is_worth_it(from, (int64_t)bytes))
         return false;
-    gpuk_impl_squeezed job = {from, bytes / 128, (int64_t)call.prepare_pieces((uint64_t)bytes)};
-    char *pieces = call.allocate<char>(job.pieces() * job.piece_bytes);
-    call.upload_pieces(pieces, job.pieces(), job.pack, &job);
-    job.from = pieces;
-    call.launch(gpuk_impl_unsqueeze_kernel<>,
-                {job.pieces() * gpuk_impl_ceil_div(job.runs_in_piece, 64), 256}, job,
-                (uint32_t *)to);
-    call.copy(to + 128 * job.runs, from + 128 * job.runs, (uint64_t)(bytes % 128));
-    call.wait();
+    const uint64_t piece_bytes = call.prepare_pieces(bytes), whole = bytes - bytes % 128;
+    char *pieces = call.allocate_spare<char>(call.copiers() * piece_bytes);
+    if (!pieces) return false;
+    const auto send = [&](uint64_t first, uint64_t runs, gpuk_impl_cuda_call::copier own) {
+        char *piece = pieces + own.number * piece_bytes;
+        const uint64_t size = squeezed::pack(from + 128 * first, runs, own.buffer);
+        gpuk_context context = {};
+        context.stream = own.stream;
+        if (call.check(cudaMemcpyAsync(piece, own.buffer, size, cudaMemcpyDefault, own.stream)) &&
+            gpuk_impl_record(&call, gpuk_impl_launch(&context, gpuk_impl_unsqueeze_kernel<>,
+                                                     {gpuk_impl_ceil_div(runs, 32), 128},
+                                                     (const squeezed::header *)piece,
+                                                     (uint32_t)runs, (uint32_t *)to + 32 * first)))
+            call.check(cudaStreamSynchronize(own.stream));
+    };
+    call.in_pieces(whole / 128, piece_bytes / squeezed::most_run_bytes, send);
+    call.copy(to + whole, from + whole, bytes - whole);
     call.release(pieces);
     return true;
 }
