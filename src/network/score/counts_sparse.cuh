@@ -85,6 +85,23 @@ GPUK_IMPL_ON_DEMAND __global__ void gpuk_impl_order_lists_kernel(gpuk_impl_cell_
     }
 }
 
+/* Counts a pack's columns in the histogram at that address of shared memory. Every instruction
+ * shows in the time, and one dot product with a constant picks an entry, scales it and adds. */
+template <class Count>
+__device__ __forceinline__ void gpuk_impl_count_pack(uint4 pack, uint32_t histogram) {
+    const auto add = [](uint32_t address, uint32_t value) {
+        asm volatile("red.shared.add.u32 [%0], %1;" ::"r"(address), "r"(value));
+    };
+    const uint32_t pairs[4] = {pack.x, pack.y, pack.z, pack.w}, size = sizeof(Count);
+#pragma unroll
+    for (const uint32_t pair : pairs) {
+        /* A narrow count in an odd column is the upper half of the word before. */
+        const uint32_t odd = size == 2 ? pair & 0x10001 : 0, words = pair ^ odd;
+        add(__dp2a_lo(words, size, histogram), size == 2 ? __dp2a_lo(0xFFFFU, odd, 1U) : 1);
+        add(__dp2a_lo(words, size << 8, histogram), size == 2 ? __dp2a_hi(0xFFFFU, odd, 1U) : 1);
+    }
+}
+
 /* As many blocks of 1,024 threads as a multiprocessor can hold. */
 #if __CUDA_ARCH__ == 800 || __CUDA_ARCH__ == 900 || __CUDA_ARCH__ == 1000
 #define GPUK_IMPL_SPARSE_BLOCKS 2
@@ -105,24 +122,32 @@ __global__ void __launch_bounds__(1024, GPUK_IMPL_SPARSE_BLOCKS)
     const int32_t words =
         GPUK_IMPL_MIN(lists.slab, (int32_t)table.stride - slab * lists.slab) / in_word;
     const int32_t *cells = table.members[out.column[row]], size = table.size[out.column[row]];
-    const uint32_t *starts = lists.starts + (int64_t)slab * table.cells * lists.parts;
     const bool heavy = size >= lists.heavy.least_size;
-    const int32_t parts = lists.parts - heavy;
+    const uint32_t first_list = (uint32_t)slab * table.cells * lists.parts,
+                   parts = lists.parts - heavy;
 
     /* About as many lanes share a list as this slab's lists have packs. */
     const uint32_t packs = lists.usual_packs[2 * slab + heavy];
-    const int lane_bits = GPUK_IMPL_MIN(32 - __clz((int)(packs | 1)), 5), lanes = 1 << lane_bits;
+    const int lane_bits = GPUK_IMPL_MIN(32 - __clz((int)(packs | 1)), 5);
+    /* The shuffle only stops the compiler from working these out again for every list. */
+    const auto kept = [](int32_t value) { return gpuk_impl_from_lane(value, gpuk_impl_lane()); };
+    const int32_t lanes = kept(1 << lane_bits), step = kept(1024 >> lane_bits),
+                  lane = kept((int32_t)threadIdx.x & (lanes - 1));
+    const uint32_t address = kept((int32_t)__cvta_generic_to_shared(histogram));
 
     /* A list is three dependent loads away, so each turn starts one of each for later turns. */
-    const int32_t step = (int32_t)blockDim.x >> lane_bits,
-                  lane = (int32_t)threadIdx.x & (lanes - 1);
-    const auto cell_at = [&](int32_t i) { return i < size ? __ldg(cells + i) : -1; };
-    const auto range_of = [&](int32_t cell) {
-        const uint32_t *start = starts + (uint32_t)GPUK_IMPL_MAX(cell, 0) * lists.parts;
-        return cell < 0 ? uint2{} : uint2{__ldg(start) + lane, __ldg(start + parts)};
+    const auto cell_at = [&](int32_t i) { return __ldg(cells + GPUK_IMPL_MIN(i, size - 1)); };
+    const auto range_of = [&](uint32_t cell) {
+        const uint32_t list = first_list + cell * lists.parts;
+        return uint2{__ldg(lists.starts + list), __ldg(lists.starts + (list + parts))};
     };
-    int32_t i = (int32_t)threadIdx.x >> lane_bits, cell = cell_at(i + 2 * step);
-    uint2 next = range_of(cell_at(i)), later = range_of(cell_at(i + step));
+    int32_t i = (int32_t)threadIdx.x >> lane_bits, cell = 0;
+    uint2 next = {}, later = {};
+    if (i < size) {
+        cell = cell_at(i + 2 * step);
+        next = range_of(cell_at(i));
+        later = range_of(cell_at(i + step));
+    }
     for (int32_t word = (int32_t)threadIdx.x; word < words; word += (int32_t)blockDim.x)
         histogram[word] = {};
     __syncthreads();
@@ -133,20 +158,11 @@ __global__ void __launch_bounds__(1024, GPUK_IMPL_SPARSE_BLOCKS)
         next = later;
         later = range_of(cell);
         cell = cell_at(i + 3 * step);
-        const uint32_t ahead = next.x + 3 * lane; /* The lanes ask for every fourth pack. */
+        const uint32_t ahead = next.x + 4 * lane; /* The lanes ask for every fourth pack. */
         if (ahead < next.y) asm volatile("prefetch.global.L2 [%0];" ::"l"(lists.packs + ahead));
 #pragma unroll 1
-        for (uint32_t at = range.x; at < range.y; at += lanes) {
-            const uint4 pack = __ldg(lists.packs + at);
-#pragma unroll
-            for (int entry = 0; entry < 8; entry++) {
-                const uint32_t column = gpuk_impl_pack_entry(pack, entry);
-                if (sizeof(Count) == 4)
-                    atomicAdd((uint32_t *)histogram + column, 1);
-                else
-                    atomicAdd((uint32_t *)histogram + column / 2, 1 + column % 2 * 0xFFFF);
-            }
-        }
+        for (uint32_t at = range.x + lane; at < range.y; at += lanes)
+            gpuk_impl_count_pack<Count>(__ldg(lists.packs + at), address);
     }
     __syncthreads();
     uint4 *to = (uint4 *)((Count *)out.counts + row * table.stride + slab * lists.slab);
@@ -179,7 +195,7 @@ GPUK_IMPL_ON_DEMAND struct gpuk_impl_sparse_counter {
         return members / 8 + GPUK_IMPL_MIN(slabs * parts * cells, members);
     }
     int64_t bytes(int parts) const { return most_packs(parts) * 16 + slabs * parts * cells * 8; }
-    bool can_index() const { return most_packs(2) < 0xFFFFFF00; }
+    bool can_index() const { return GPUK_IMPL_MAX(most_packs(2), 2 * slabs * cells) < 0xFFFFFF00; }
 
     /* A few thousand columns at a time, so that no launch is long. */
     void list_cells(gpuk_impl_cuda_call &call, const gpuk_impl_table &table,
@@ -229,7 +245,6 @@ GPUK_IMPL_ON_DEMAND struct gpuk_impl_sparse_counter {
         list_cells(call, table, lengths);
         call.launch(gpuk_impl_order_lists_kernel<>, gpuk_impl_thread_each(32 * count), lists,
                     count);
-        call.release(lengths);
         return call.running();
     }
 
