@@ -16,10 +16,14 @@ struct gpuk_impl_chunk {
     double *specific; /* [slots][sources]; PUC turns each into that source's excess. */
     double *mi;       /* [targets][sources] */
     int32_t *owner;   /* [slots]: the target's number as a source. */
-    int32_t *place;   /* [slots]: see gpuk_impl_slot_place. */
 
     __device__ int64_t row(int32_t target) const { return first_row[target] - first_row[0]; }
     __device__ int64_t slot(int32_t target) const { return row(target) + target; }
+
+    __device__ gpuk_impl_pair pair(const gpuk_impl_table &table, int32_t target, int32_t x) const {
+        return {counts + row(target) * table.stride * (table.narrow ? 2 : 4), x, source[target],
+                false};
+    }
 };
 
 /* A thread for each of a chunk's targets and each source. The panels before that of `first_source`
@@ -40,10 +44,8 @@ struct gpuk_impl_thread_pair : gpuk_impl_pair {
         const int32_t panel =
             (table.sources - 1) / GPUK_IMPL_PANEL - (int32_t)(panels - 1 - blockIdx.x % panels);
         target = (int32_t)(blockIdx.x / panels);
-        counts = chunk.counts + chunk.row(target) * table.stride * (table.narrow ? 2 : 4);
-        x = panel * GPUK_IMPL_PANEL + (int32_t)threadIdx.x;
-        z = chunk.source[target];
-        mirrored = false;
+        gpuk_impl_pair::operator=(
+            chunk.pair(table, target, panel * GPUK_IMPL_PANEL + (int32_t)threadIdx.x));
     }
 
     /* Whether this thread has a table to score, and the mirror has not. */
@@ -58,44 +60,43 @@ GPUK_IMPL_ON_DEMAND __global__ void gpuk_impl_describe_slots_kernel(gpuk_impl_ta
     const int32_t target = (int32_t)gpuk_impl_thread_index();
     if (target >= chunk.targets) return;
     const int32_t z = chunk.source[target];
-    for (int32_t v = 0; v < table.bins[z]; v++) {
-        chunk.owner[chunk.slot(target) + v] = z;
-        chunk.place[chunk.slot(target) + v] = gpuk_impl_slot_place(&table, z, v);
-    }
+    for (int32_t v = 0; v < table.bins[z]; v++) chunk.owner[chunk.slot(target) + v] = z;
 }
 
-/* Brings in what earlier sources left for a chunk. A block of 256 threads turns 32 slots by 32
- * sources round. */
-GPUK_IMPL_ON_DEMAND __global__ void gpuk_impl_fetch_mirror_kernel(gpuk_impl_chunk chunk,
-                                                                  int32_t sources) {
-    __shared__ double tile[32][33];
-    const gpuk_impl_mirror &mirror = chunk.mirror;
-    const int32_t tiles_down = (chunk.slots + 31) / 32, lane = gpuk_impl_lane();
-    const int32_t top = (int32_t)(blockIdx.x % tiles_down) * 32;
-    const int32_t left = (int32_t)(blockIdx.x / tiles_down) * 32, warp = (int32_t)threadIdx.x / 32;
-    const auto waits = [&](int32_t slot) {
-        return slot < chunk.slots && gpuk_impl_is_mirrored(&mirror, chunk.owner[slot], left);
-    };
-    if (waits(top + lane))
-#pragma unroll
-        for (int32_t i = 0; i < 32; i += 8)
-            tile[warp + i][lane] = mirror.specific[gpuk_impl_mirror_row(&mirror, left + warp + i,
-                                                                        chunk.owner[top + lane]) +
-                                                   chunk.place[top + lane]];
-    __syncthreads();
-    for (int32_t i = warp; i < 32; i += 8)
-        if (waits(top + i))
-            chunk.specific[(int64_t)(top + i) * sources + left + lane] = tile[lane][i];
+/* The mirror is in the order of the targets and the chunk in that of the sources. So a block takes
+ * 32 targets by 16 sources, and a warp 4 by 8, which fills whole sectors of both. */
+static inline gpuk_impl_grid gpuk_impl_gather_grid(const gpuk_impl_table &table,
+                                                   const gpuk_impl_chunk &chunk) {
+    return {gpuk_impl_ceil_div(chunk.targets, 32) * gpuk_impl_ceil_div(table.sources, 16), 512};
 }
 
-GPUK_IMPL_ON_DEMAND __global__ void gpuk_impl_write_information_kernel(gpuk_impl_table table,
-                                                                       gpuk_impl_chunk chunk,
-                                                                       gpuk_impl_scores out) {
-    const gpuk_impl_thread_pair pair(table, chunk);
-    if (pair.x >= table.sources) return;
+/* Brings in what an earlier source left for a pair, if it did, and writes the pair's outputs. */
+GPUK_IMPL_ON_DEMAND __global__ void __launch_bounds__(512, 2)
+    gpuk_impl_gather_kernel(gpuk_impl_table table, gpuk_impl_chunk chunk, gpuk_impl_scores out) {
+    const uint32_t across = (table.sources + 15) / 16;
+    const int32_t target = (int32_t)(blockIdx.x / across * 32 + threadIdx.x / 8 % 32),
+                  x = (int32_t)(blockIdx.x % across * 16 + threadIdx.x / 256 * 8 + threadIdx.x % 8);
+    if (target >= chunk.targets || x >= table.sources) return;
+    const gpuk_impl_pair pair = chunk.pair(table, target, x);
     if (out.counts) return gpuk_impl_write_counts(&table, &out, pair);
-    chunk.mi[(int64_t)pair.target * table.sources + pair.x] = gpuk_impl_write_information(
-        &table, &out, pair, chunk.specific + chunk.slot(pair.target) * table.sources);
+    double *specific = chunk.specific + chunk.slot(target) * table.sources;
+    if (gpuk_impl_is_mirrored(&chunk.mirror, pair.z, x)) {
+        const double *row = chunk.mirror.specific + gpuk_impl_mirror_row(&chunk.mirror, x, pair.z);
+        const int32_t last = table.bins[pair.z] - 1;
+        for (int32_t first = 0; first <= last; first += 8) {
+            double parts[8]; /* All are asked for before the first is stored. */
+#pragma unroll
+            for (int32_t i = 0; i < 8; i++)
+                parts[i] =
+                    row[gpuk_impl_slot_place(&table, pair.z, GPUK_IMPL_MIN(first + i, last))];
+#pragma unroll
+            for (int32_t i = 0; i < 8; i++)
+                if (first + i <= last)
+                    specific[(int64_t)(first + i) * table.sources + x] = parts[i];
+        }
+    }
+    chunk.mi[(int64_t)target * table.sources + x] =
+        gpuk_impl_write_information(&table, &out, pair, specific);
 }
 
 GPUK_IMPL_ON_DEMAND __global__ void

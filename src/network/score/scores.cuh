@@ -69,7 +69,6 @@ GPUK_IMPL_ON_DEMAND struct gpuk_impl_scorer {
         });
         call.copy(device, host, (uint64_t)bytes);
         gpuk_impl_release(&call, host);
-        chunk.fixed = gpuk_impl_make_fixed(call, plan);
         return call.running();
     }
 
@@ -89,7 +88,6 @@ GPUK_IMPL_ON_DEMAND struct gpuk_impl_scorer {
         chunk.specific = GPUK_IMPL_CARVE(&carver, double, values);
         chunk.mi = GPUK_IMPL_CARVE(&carver, double, count *table.sources);
         chunk.owner = GPUK_IMPL_CARVE(&carver, int32_t, chunk.slots);
-        chunk.place = GPUK_IMPL_CARVE(&carver, int32_t, chunk.slots);
         heavy_counts =
             GPUK_IMPL_CARVE(&carver, uint32_t, heavy.words_of(first_row[first], first_row[end]));
         strata.of_rows = GPUK_IMPL_CARVE(&carver, uint2, strata.row_words(rows));
@@ -139,7 +137,8 @@ GPUK_IMPL_ON_DEMAND struct gpuk_impl_scorer {
             return dense.build(call, table, nullptr, table.columns,
                                call.allocate<char>(dense.bytes(table.columns)));
         char *bits = nullptr;
-        for (int64_t room = (spare() - least_chunk() - sparse.bytes(2)) / 2; !bits; room /= 2) {
+        const int64_t to_come = 8 * gpuk_impl_fixed_words(plan) + least_chunk() + sparse.bytes(2);
+        for (int64_t room = (spare() - to_come) / 2; !bits; room /= 2) {
             heavy.choose(sparse.slabs, room);
             if (heavy.columns == 0 || !call.running()) break;
             room = heavy.bytes(heavy.columns);
@@ -187,27 +186,22 @@ GPUK_IMPL_ON_DEMAND struct gpuk_impl_scorer {
                     chunk.fixed.bits, chunk.expected);
     }
 
-    void inform(int32_t end, int32_t first_source) {
+    void inform(int32_t first_source) {
         const gpuk_impl_grid pairs = gpuk_impl_pair_grid(table, chunk, first_source);
         if (table.strata > 1 || out.products)
             call.launch(gpuk_impl_adjusted_kernel<>, pairs, table, chunk, out);
-        if (gpuk_impl_needs_specific(&out)) {
-            call.launch(gpuk_impl_describe_slots_kernel<>, gpuk_impl_thread_each(chunk.targets),
-                        table, chunk);
-            const auto kernel =
-                table.narrow ? gpuk_impl_plain_kernel<uint16_t> : gpuk_impl_plain_kernel<uint32_t>;
-            if (table.strata <= 1) call.launch(kernel, pairs, table, chunk);
-            const int64_t waiting = gpuk_impl_first_unmirrored(&chunk.mirror, end - 1);
-            call.launch(gpuk_impl_fetch_mirror_kernel<>,
-                        {gpuk_impl_ceil_div(chunk.slots, 32) * (waiting / 32), 256}, chunk,
-                        table.sources);
-        }
+        if (table.strata <= 1 && gpuk_impl_needs_specific(&out))
+            call.launch(table.narrow ? gpuk_impl_plain_kernel<uint16_t>
+                                     : gpuk_impl_plain_kernel<uint32_t>,
+                        pairs, table, chunk);
         if (out.counts || out.mi || gpuk_impl_needs_specific(&out))
-            call.launch(gpuk_impl_write_information_kernel<>, gpuk_impl_pair_grid(table, chunk),
-                        table, chunk, out);
+            call.launch(gpuk_impl_gather_kernel<>, gpuk_impl_gather_grid(table, chunk), table,
+                        chunk, out);
     }
 
     void find_unique() {
+        call.launch(gpuk_impl_describe_slots_kernel<>, gpuk_impl_thread_each(chunk.targets), table,
+                    chunk);
         /* Two blocks to a multiprocessor, so that one sorts while the other waits for memory. */
         const int64_t half = call.attribute(cudaDevAttrMaxSharedMemoryPerMultiprocessor) / 2 - 1024;
         long_rows.capacity =
@@ -224,12 +218,12 @@ GPUK_IMPL_ON_DEMAND struct gpuk_impl_scorer {
                     chunk, out);
     }
 
-    bool score_chunk(int32_t first, int32_t end) {
+    bool score_chunk(int32_t first) {
         const int32_t first_source = gpuk_impl_first_unmirrored(&chunk.mirror, first);
         auto &seconds = run->report.seconds;
         count(first, first_source);
         gpuk_impl_finish_stage(run, &seconds.counts);
-        inform(end, first_source);
+        inform(first_source);
         gpuk_impl_finish_stage(run, &seconds.information);
         if (out.unique) find_unique();
         return gpuk_impl_finish_stage(run, &seconds.puc);
@@ -248,11 +242,12 @@ GPUK_IMPL_ON_DEMAND struct gpuk_impl_scorer {
 
     bool score() {
         if (!upload() || (table.strata && !stratify()) || !build_index()) return false;
+        chunk.fixed = gpuk_impl_make_fixed(call, plan); /* While the card fills the index. */
         /* Each launch ends with the card half idle, so a large job wants large chunks. But
-         * allocating takes time. */
+         * allocating takes time, and past 1.5 GB the mirror makes better use of the room. */
         const int64_t all = lay_out(0, targets.count, nullptr), least = least_chunk();
         int64_t bytes = gpuk_impl_clamp(all / 16, GPUK_IMPL_MIN(all, 1LL << 28), 12LL << 30);
-        bytes = GPUK_IMPL_MIN(bytes, GPUK_IMPL_MAX(spare() / 6, GPUK_IMPL_MIN(spare(), 1LL << 28)));
+        bytes = GPUK_IMPL_MIN(bytes, GPUK_IMPL_MAX(spare() / 6, GPUK_IMPL_MIN(spare(), 3LL << 29)));
         char *memory = nullptr;
         while (bytes > least && !(memory = call.allocate_spare<char>(bytes))) bytes /= 2;
         if (!memory) memory = call.allocate<char>(bytes = least);
@@ -265,8 +260,7 @@ GPUK_IMPL_ON_DEMAND struct gpuk_impl_scorer {
                  lay_out(first, end + 1, nullptr) <= bytes;)
                 seconds += seconds_of(end++);
             lay_out(first, end, memory);
-            if (!score_chunk(first, end) || !gpuk_impl_progress(&call, "score", done_after(end)))
-                break;
+            if (!score_chunk(first) || !gpuk_impl_progress(&call, "score", done_after(end))) break;
         }
         gpuk_impl_release(&call, heavy.before);
         return call.running();
