@@ -10,7 +10,7 @@
 static inline bool gpuk_impl_network_wants_gpu(const gpuk_context *context, int64_t genes,
                                                int64_t cells) {
     const double n = (double)genes, m = (double)cells;
-    const double seconds = n * m * 60e-9 + n * n * (120e-9 + m * 50e-12), start_up = 0.35;
+    const double seconds = n * m * 20e-9 + n * n * (85e-9 + m * 10e-12), start_up = 0.35;
     return gpuk_impl_cores_take_longer(context, seconds, start_up);
 }
 
