@@ -4544,13 +4544,12 @@ GPUK_IMPL_INLINE double gpuk_impl_write_information(const gpuk_impl_table *table
                                                     gpuk_impl_pair pair, const double *specific) {
     const double unit = pair.x == pair.z ? 0 : out->unit;
     double mi = out->estimator ? gpuk_impl_smoothed_mi(table, pair, out->estimator) : 0;
-    for (int32_t v = 0; v < table->bins[pair.z] && !out->estimator; v++) {
-        const double part = specific[(int64_t)v * table->sources + pair.x];
-        mi += part;
-        if (out->specific)
-            out->specific[gpuk_impl_output_row(table, out, pair.z, v) * table->genes +
-                          table->gene[pair.x]] = part * unit;
-    }
+    const int32_t slots = out->estimator ? 0 : table->bins[pair.z];
+    const double *parts = specific + pair.x;
+    for (int32_t v = 0; v < slots; v++) mi += parts[(int64_t)v * table->sources];
+    for (int32_t v = 0; v < slots && out->specific; v++)
+        out->specific[gpuk_impl_output_row(table, out, pair.z, v) * table->genes +
+                      table->gene[pair.x]] = parts[(int64_t)v * table->sources] * unit;
     if (out->mi) out->mi[gpuk_impl_pair_index(table, out, pair)] = mi * unit;
     return mi;
 }
@@ -4671,8 +4670,10 @@ GPUK_IMPL_INLINE double gpuk_impl_normal_score(const gpuk_impl_confidence *job, 
     const int64_t count = 2 * (int64_t)job->strata, whole = count - count % 8;
     const double *first = job->moments + a * count, *second = job->moments + b * count;
     double sums[8] = {0};
-    for (int64_t i = 0; i < whole; i += 8) GPUK_IMPL_UNROLL
-    for (int lane = 0; lane < 8; lane++) sums[lane] += first[i + lane] * second[i + lane];
+    for (int64_t i = 0; i < whole; i += 8) {
+        GPUK_IMPL_UNROLL
+        for (int lane = 0; lane < 8; lane++) sums[lane] += first[i + lane] * second[i + lane];
+    }
     double variance = sums[0] + sums[2] + sums[4] + sums[6];
     double third = sums[1] + sums[3] + sums[5] + sums[7];
     for (int64_t i = whole; i < count; i += 2) {
@@ -8607,9 +8608,9 @@ static inline gpuk_impl_scoring_costs gpuk_impl_measure_on_cpu(gpuk_impl_run *ru
     costs.dense_bytes = gpuk_impl_lay_out_worker(plan, true, 1, NULL, &sizing);
     costs.sparse_bytes = gpuk_impl_lay_out_worker(plan, false, 1, NULL, &sizing) +
                          gpuk_impl_slabs(table) * (table->cells + 2) * 8 + plan->members * 2;
-    /* Seconds on an EPYC with AVX2: to add a cell's bits from the second-level cache or from beyond
-     * it, and to write a count; then for an increment, and for a list. A tight limit leaves bits
-     * unused. */
+    /* Seconds on an EPYC with AVX2: to add a cell's bits, which outgrow the second-level cache near
+     * 30,000 cells, and to write a count; then for an increment, and for a list. A tight limit
+     * leaves bits unused, since each row takes about 32 bytes for each source. */
     const double columns = table->columns, addition = table->cells < 30000 ? 0.7e-9 : 1.5e-9;
     const int64_t rows =
         gpuk_impl_clamp(gpuk_impl_available(run->budget) / (32LL * table->sources + 1),
@@ -11177,7 +11178,7 @@ static inline bool gpuk_impl_network_of(gpuk_impl_run *run, const gpuk_genes *ge
 static inline bool gpuk_impl_network_wants_gpu(const gpuk_context *context, int64_t genes,
                                                int64_t cells) {
     const double n = (double)genes, m = (double)cells;
-    const double seconds = n * m * 60e-9 + n * n * (120e-9 + m * 50e-12), start_up = 0.35;
+    const double seconds = n * m * 20e-9 + n * n * (85e-9 + m * 10e-12), start_up = 0.35;
     return gpuk_impl_cores_take_longer(context, seconds, start_up);
 }
 

@@ -966,6 +966,12 @@ static inline gpuk_status gpuk_impl_choose(const gpuk_context *context, const vo
 #ifndef GPUK_CORE_DEVICE_CUH
 #define GPUK_CORE_DEVICE_CUH
 
+/* ======== src/core/pinned.cuh ======== */
+/* Host memory for the bus to read and write. For 64 MB, cudaMallocHost and cudaFreeHost took 39 ms
+ * on a Xeon. Pinning huge pages, which several threads have touched, took 7. */
+#ifndef GPUK_CORE_PINNED_CUH
+#define GPUK_CORE_PINNED_CUH
+
 /* ======== src/core/threads.h ======== */
 /* A parallel loop that leaves nothing running. */
 #ifndef GPUK_CORE_THREADS_H
@@ -1403,6 +1409,47 @@ static inline bool gpuk_impl_parallel(gpuk_impl_call *call, const char *stage, i
 
 #endif
 
+#include <sys/mman.h>
+
+struct gpuk_impl_pinned {
+    static constexpr int64_t huge_page = 2 << 20;
+
+    char *memory = nullptr;
+    int64_t bytes = 0;
+    bool registered = false;
+
+    /* Where the driver cannot pin it, copies still work, only more slowly. */
+    void make(gpuk_impl_call *call, int64_t wanted) {
+        drop();
+        void *mapped = mmap(nullptr, (size_t)wanted, PROT_READ | PROT_WRITE,
+                            MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+        if (mapped == MAP_FAILED) {
+            gpuk_impl_record(call, gpuk_impl_cannot_allocate((uint64_t)wanted, call->host.used));
+            return;
+        }
+        *this = {(char *)mapped, wanted};
+        madvise(memory, (size_t)bytes, MADV_HUGEPAGE);
+        const int64_t pages = bytes / huge_page;
+        gpuk_impl_parallel(
+            call, nullptr, gpuk_impl_workers(call, pages), pages,
+            [](void *first, int64_t page, int) { ((char *)first)[page * huge_page] = 0; }, memory);
+        registered = succeeds(cudaHostRegister(memory, (size_t)bytes, cudaHostRegisterDefault));
+        /* After a fork, a write could move a page from under the card. */
+        if (registered) madvise(memory, (size_t)bytes, MADV_DONTFORK);
+    }
+
+    /* Unpinning fails in a forked child, where the memory is not there to unmap. */
+    void drop() {
+        if (memory && (!registered || succeeds(cudaHostUnregister(memory))))
+            munmap(memory, (size_t)bytes);
+        *this = {};
+    }
+
+    static bool succeeds(cudaError_t error) { return gpuk_impl_cuda_status(error).code == GPUK_OK; }
+};
+
+#endif
+
 /* As with gpuk_impl_call, every method does nothing once the call has failed. */
 struct gpuk_impl_cuda_call : gpuk_impl_call {
     gpuk_impl_budget device = {};
@@ -1441,7 +1488,7 @@ struct gpuk_impl_cuda_call : gpuk_impl_call {
         stop_touching();
         wait();
         release_since(nullptr);
-        if (pinned) cudaFreeHost(pinned);
+        pinned.drop();
         for (cudaStream_t stream : copy_streams)
             if (stream) cudaStreamDestroy(stream);
         leave();
@@ -1522,10 +1569,10 @@ struct gpuk_impl_cuda_call : gpuk_impl_call {
         if (bytes == 0) return running();
         if (to == untouched.array) stop_touching();
         if (bytes >= worth_staging && on_device(to) != on_device(from)) {
-            const bool upload = on_device(to);
-            if (memory_type(upload ? from : to) == cudaMemoryTypeUnregistered)
-                return wait() &&
-                       stage({this, (char *)to, (const char *)from, bytes, bytes, bytes, upload});
+            if (memory_type(from) == cudaMemoryTypeUnregistered)
+                return wait() && upload_rows(to, from, 1, bytes, bytes);
+            if (memory_type(to) == cudaMemoryTypeUnregistered)
+                return wait() && download((char *)to, (const char *)from, bytes);
         }
         return running() &&
                check(cudaMemcpyAsync(to, from, bytes, cudaMemcpyDefault, context.stream)) && wait();
@@ -1535,7 +1582,7 @@ struct gpuk_impl_cuda_call : gpuk_impl_call {
      * for enqueued work, so it can overlap kernels that leave `to` alone. */
     bool upload_rows(void *to, const void *from, uint64_t rows, uint64_t width, uint64_t pitch) {
         if (rows * width >= worth_staging)
-            return stage({this, (char *)to, (const char *)from, rows * width, width, pitch, true});
+            return upload_staged((char *)to, (const char *)from, rows * width, width, pitch);
         return running() &&
                check(
                    width == pitch || rows == 1
@@ -1545,29 +1592,41 @@ struct gpuk_impl_cuda_call : gpuk_impl_call {
                wait();
     }
 
+    /* One thread's share of a large copy. */
+    struct copier {
+        int number;
+        char *buffer; /* Pinned, and one piece long. */
+        cudaStream_t stream;
+    };
+
+    int copiers() const { return gpuk_impl_workers(this, most_copiers); }
+
     /* Makes the buffers for a copy of that size, and returns the bytes of one piece. */
     uint64_t prepare_pieces(uint64_t bytes) {
         /* Larger pieces move faster, but take longer to pin. */
         const uint64_t wanted = bytes < 1 << 29 ? 1 << 19 : 1 << 22;
-        piece_bytes = GPUK_IMPL_MAX(piece_bytes, wanted);
-        const uint64_t all = (uint64_t)gpuk_impl_workers(this, most_copiers) * piece_bytes;
-        if (pinned_bytes >= all) return piece_bytes;
-        if (pinned) cudaFreeHost(pinned);
-        pinned = nullptr;
-        pinned_bytes = all;
-        if (running()) check(cudaMallocHost(&pinned, all));
-        return piece_bytes;
+        if (piece_bytes >= wanted) return piece_bytes;
+        if (running()) pinned.make(this, copiers() * (int64_t)wanted);
+        return piece_bytes = wanted;
     }
 
-    /* Fills a piece's buffer, and returns how many of its bytes are to be sent. */
-    using packer = uint64_t(const void *job, int64_t piece, char *buffer);
-
-    /* Sends prepared pieces to `to`, a whole piece apart. Like upload_rows, it can overlap kernels.
-     */
-    bool upload_pieces(char *to, int64_t pieces, packer *pack, const void *job) {
-        return stage(
-            {this, to, (const char *)job, (uint64_t)pieces * piece_bytes, 0, 0, true, pack},
-            pieces);
+    /* Deals `count` things out to the copiers, `step` at a time, as move(first, count, copier). */
+    template <class Move>
+    bool in_pieces(uint64_t count, uint64_t step, Move move) {
+        auto take = [&](int64_t piece, int number) {
+            const uint64_t first = (uint64_t)piece * step;
+            cudaStream_t &stream = copy_streams[number];
+            /* CUDA takes -99 for its highest priority. A piece's kernel must not wait long. */
+            if (check(cudaSetDevice(ordinal)) &&
+                (stream ||
+                 check(cudaStreamCreateWithPriority(&stream, cudaStreamNonBlocking, -99))))
+                move(first, GPUK_IMPL_MIN(count - first, step),
+                     copier{number, pinned.memory + (uint64_t)number * piece_bytes, stream});
+        };
+        return gpuk_impl_parallel(
+            this, nullptr, copiers(), gpuk_impl_ceil_div((int64_t)count, (int64_t)step),
+            [](void *job, int64_t piece, int number) { (*(decltype(take) *)job)(piece, number); },
+            &take);
     }
 
     /* Has other threads touch the pages of a host array while the GPU works. Faulting them in would
@@ -1610,22 +1669,13 @@ struct gpuk_impl_cuda_call : gpuk_impl_call {
         uint64_t bytes; /* On the card; 0 for pinned memory. */
     };
 
-    struct transfer {
-        gpuk_impl_cuda_call *call;
-        char *to;
-        const char *from;
-        uint64_t bytes, width, pitch;
-        bool upload;
-        packer *pack = nullptr; /* With one, `from` is its job. */
-    };
-
-    static constexpr uint64_t huge_page = 2 << 20;
+    static constexpr uint64_t huge_page = gpuk_impl_pinned::huge_page;
     enum { most_copiers = 16, most_touchers = 4 };
 
     allocation *allocations = nullptr;
     int ordinal = 0, ordinal_to_restore = -1;
-    char *pinned = nullptr;
-    uint64_t piece_bytes = 0, pinned_bytes = 0;
+    gpuk_impl_pinned pinned;
+    uint64_t piece_bytes = 0;
     cudaStream_t copy_streams[most_copiers] = {};
 
     struct pages {
@@ -1684,37 +1734,27 @@ struct gpuk_impl_cuda_call : gpuk_impl_call {
         return attributes.type;
     }
 
-    static void copy_piece(void *job, int64_t piece, int worker) {
-        const transfer &t = *(const transfer *)job;
-        gpuk_impl_cuda_call &call = *t.call;
-        const uint64_t first = (uint64_t)piece * call.piece_bytes;
-        uint64_t bytes = GPUK_IMPL_MIN(t.bytes - first, call.piece_bytes);
-        char *buffer = call.pinned + (uint64_t)worker * call.piece_bytes;
-        cudaStream_t &stream = call.copy_streams[worker];
-        if (!call.check(cudaSetDevice(call.ordinal))) return;
-        if (!stream && !call.check(cudaStreamCreateWithFlags(&stream, cudaStreamNonBlocking)))
-            return;
-        if (t.pack) bytes = t.pack(t.from, piece, buffer);
-        for (uint64_t done = 0, run; t.upload && !t.pack && done < bytes; done += run) {
-            const uint64_t row = (first + done) / t.width, column = (first + done) % t.width;
-            run = GPUK_IMPL_MIN(bytes - done, t.width - column);
-            memcpy(buffer + done, t.from + row * t.pitch + column, run);
-        }
-        if (call.check(cudaMemcpyAsync(t.upload ? t.to + first : buffer,
-                                       t.upload ? buffer : t.from + first, bytes, cudaMemcpyDefault,
-                                       stream)) &&
-            call.check(cudaStreamSynchronize(stream)) && !t.upload)
-            memcpy(t.to + first, buffer, bytes);
+    bool copy_piece(void *to, const void *from, uint64_t bytes, cudaStream_t stream) {
+        return check(cudaMemcpyAsync(to, from, bytes, cudaMemcpyDefault, stream)) &&
+               check(cudaStreamSynchronize(stream));
     }
 
-    bool stage(transfer job, int64_t pieces) {
-        return gpuk_impl_parallel(this, nullptr, gpuk_impl_workers(this, most_copiers), pieces,
-                                  copy_piece, &job);
+    bool download(char *to, const char *from, uint64_t all) {
+        return in_pieces(all, prepare_pieces(all), [&](uint64_t first, uint64_t bytes, copier own) {
+            if (copy_piece(own.buffer, from + first, bytes, own.stream))
+                memcpy(to + first, own.buffer, bytes);
+        });
     }
 
-    bool stage(transfer job) {
-        return stage(job,
-                     gpuk_impl_ceil_div((int64_t)job.bytes, (int64_t)prepare_pieces(job.bytes)));
+    bool upload_staged(char *to, const char *from, uint64_t all, uint64_t width, uint64_t pitch) {
+        return in_pieces(all, prepare_pieces(all), [&](uint64_t first, uint64_t bytes, copier own) {
+            for (uint64_t done = 0, run; done < bytes; done += run) {
+                const uint64_t row = (first + done) / width, column = (first + done) % width;
+                run = GPUK_IMPL_MIN(bytes - done, width - column);
+                memcpy(own.buffer + done, from + row * pitch + column, run);
+            }
+            copy_piece(to + first, own.buffer, bytes, own.stream);
+        });
     }
 };
 
@@ -4394,13 +4434,12 @@ GPUK_IMPL_INLINE double gpuk_impl_write_information(const gpuk_impl_table *table
                                                     gpuk_impl_pair pair, const double *specific) {
     const double unit = pair.x == pair.z ? 0 : out->unit;
     double mi = out->estimator ? gpuk_impl_smoothed_mi(table, pair, out->estimator) : 0;
-    for (int32_t v = 0; v < table->bins[pair.z] && !out->estimator; v++) {
-        const double part = specific[(int64_t)v * table->sources + pair.x];
-        mi += part;
-        if (out->specific)
-            out->specific[gpuk_impl_output_row(table, out, pair.z, v) * table->genes +
-                          table->gene[pair.x]] = part * unit;
-    }
+    const int32_t slots = out->estimator ? 0 : table->bins[pair.z];
+    const double *parts = specific + pair.x;
+    for (int32_t v = 0; v < slots; v++) mi += parts[(int64_t)v * table->sources];
+    for (int32_t v = 0; v < slots && out->specific; v++)
+        out->specific[gpuk_impl_output_row(table, out, pair.z, v) * table->genes +
+                      table->gene[pair.x]] = parts[(int64_t)v * table->sources] * unit;
     if (out->mi) out->mi[gpuk_impl_pair_index(table, out, pair)] = mi * unit;
     return mi;
 }
@@ -4521,8 +4560,10 @@ GPUK_IMPL_INLINE double gpuk_impl_normal_score(const gpuk_impl_confidence *job, 
     const int64_t count = 2 * (int64_t)job->strata, whole = count - count % 8;
     const double *first = job->moments + a * count, *second = job->moments + b * count;
     double sums[8] = {0};
-    for (int64_t i = 0; i < whole; i += 8) GPUK_IMPL_UNROLL
-    for (int lane = 0; lane < 8; lane++) sums[lane] += first[i + lane] * second[i + lane];
+    for (int64_t i = 0; i < whole; i += 8) {
+        GPUK_IMPL_UNROLL
+        for (int lane = 0; lane < 8; lane++) sums[lane] += first[i + lane] * second[i + lane];
+    }
     double variance = sums[0] + sums[2] + sums[4] + sums[6];
     double third = sums[1] + sums[3] + sums[5] + sums[7];
     for (int64_t i = whole; i < count; i += 2) {
@@ -6356,11 +6397,7 @@ struct gpuk_impl_squeezed {
         uint32_t first;   /* Where the first of them is among the piece's. */
     };
 
-    const char *from;
-    int64_t runs, piece_bytes;
-    int64_t runs_in_piece = piece_bytes / (32 * 4 + sizeof(header));
-
-    int64_t pieces() const { return gpuk_impl_ceil_div(runs, runs_in_piece); }
+    static constexpr uint64_t most_run_bytes = 128 + sizeof(header);
 
     /* The bits of a run's words that are not zero. */
     static uint32_t present_in(const char *run) {
@@ -6375,13 +6412,11 @@ struct gpuk_impl_squeezed {
         return found[0] | found[1] | found[2] | found[3];
     }
 
-    static uint64_t pack(const void *job, int64_t piece, char *buffer) {
-        const gpuk_impl_squeezed s = *(const gpuk_impl_squeezed *)job;
-        const int64_t first = piece * s.runs_in_piece;
-        const char *next = s.from + 128 * first;
+    /* Makes a piece of that many runs in `buffer`, and returns its size. */
+    static uint64_t pack(const char *next, uint64_t runs, char *buffer) {
         header *headers = (header *)buffer;
-        uint32_t *words = (uint32_t *)(headers + s.runs_in_piece), count = 0;
-        for (int64_t run = 0; run < s.runs_in_piece && first + run < s.runs; run++, next += 128) {
+        uint32_t *words = (uint32_t *)(headers + runs), count = 0;
+        for (uint64_t run = 0; run < runs; run++, next += 128) {
             __builtin_prefetch(next + 2048);
             __builtin_prefetch(next + 2048 + 64);
             uint32_t left = present_in(next);
@@ -6411,43 +6446,43 @@ struct gpuk_impl_squeezed {
     }
 };
 
-/* A warp for each run. */
-GPUK_IMPL_ON_DEMAND __global__ void gpuk_impl_unsqueeze_kernel(gpuk_impl_squeezed sent,
-                                                               uint32_t *to) {
-    const int64_t blocks_in_piece = (sent.runs_in_piece + 63) / 64;
-    const uint32_t piece = blockIdx.x / (uint32_t)blocks_in_piece, lane = gpuk_impl_lane();
-    const auto *headers =
-        (const gpuk_impl_squeezed::header *)(sent.from + piece * sent.piece_bytes);
-    const uint32_t *words = (const uint32_t *)(headers + sent.runs_in_piece);
-#pragma unroll
-    for (int turn = 0; turn < 8; turn++) {
-        const int64_t own =
-            (blockIdx.x - piece * blocks_in_piece) * 64 + 8 * turn + threadIdx.x / 32;
-        const int64_t run = piece * sent.runs_in_piece + own;
-        if (own >= sent.runs_in_piece || run >= sent.runs) continue;
-        const uint32_t up_to_own = headers[own].present << (31 - lane);
+/* A warp for each eight runs. */
+GPUK_IMPL_ON_DEMAND __global__ void
+gpuk_impl_unsqueeze_kernel(const gpuk_impl_squeezed::header *headers, uint32_t runs, uint32_t *to) {
+    const uint32_t *words = (const uint32_t *)(headers + runs), lane = gpuk_impl_lane();
+    const uint32_t first = (uint32_t)gpuk_impl_thread_index() / 32 * 8;
+    for (uint32_t run = first; run < GPUK_IMPL_MIN(first + 8, runs); run++) {
+        const uint32_t up_to_own = headers[run].present << (31 - lane);
         to[32 * run + lane] =
-            up_to_own >> 31 ? words[headers[own].first + __popc(up_to_own) - 1] : 0;
+            up_to_own >> 31 ? words[headers[run].first + __popc(up_to_own) - 1] : 0;
     }
 }
 
 /* Copies from pageable host memory as upload_rows does. Returns false, with nothing done, where
  * that would be as fast or there is no room for the pieces. */
 GPUK_IMPL_ON_DEMAND static bool gpuk_impl_upload_squeezed(gpuk_impl_cuda_call &call, char *to,
-                                                          const char *from, int64_t bytes) {
-    if (bytes < (int64_t)call.worth_staging || call.on_device(from) ||
-        2 * bytes > gpuk_impl_available(&call.device) ||
-        !gpuk_impl_squeezed::is_worth_it(from, bytes))
+                                                          const char *from, uint64_t bytes) {
+    using squeezed = gpuk_impl_squeezed;
+    if (bytes < call.worth_staging || call.on_device(from) ||
+        !squeezed::is_worth_it(from, (int64_t)bytes))
         return false;
-    gpuk_impl_squeezed job = {from, bytes / 128, (int64_t)call.prepare_pieces((uint64_t)bytes)};
-    char *pieces = call.allocate<char>(job.pieces() * job.piece_bytes);
-    call.upload_pieces(pieces, job.pieces(), job.pack, &job);
-    job.from = pieces;
-    call.launch(gpuk_impl_unsqueeze_kernel<>,
-                {job.pieces() * gpuk_impl_ceil_div(job.runs_in_piece, 64), 256}, job,
-                (uint32_t *)to);
-    call.copy(to + 128 * job.runs, from + 128 * job.runs, (uint64_t)(bytes % 128));
-    call.wait();
+    const uint64_t piece_bytes = call.prepare_pieces(bytes), whole = bytes - bytes % 128;
+    char *pieces = call.allocate_spare<char>(call.copiers() * piece_bytes);
+    if (!pieces) return false;
+    const auto send = [&](uint64_t first, uint64_t runs, gpuk_impl_cuda_call::copier own) {
+        char *piece = pieces + own.number * piece_bytes;
+        const uint64_t size = squeezed::pack(from + 128 * first, runs, own.buffer);
+        gpuk_context context = {};
+        context.stream = own.stream;
+        if (call.check(cudaMemcpyAsync(piece, own.buffer, size, cudaMemcpyDefault, own.stream)) &&
+            gpuk_impl_record(&call, gpuk_impl_launch(&context, gpuk_impl_unsqueeze_kernel<>,
+                                                     {gpuk_impl_ceil_div(runs, 32), 128},
+                                                     (const squeezed::header *)piece,
+                                                     (uint32_t)runs, (uint32_t *)to + 32 * first)))
+            call.check(cudaStreamSynchronize(own.stream));
+    };
+    call.in_pieces(whole / 128, piece_bytes / squeezed::most_run_bytes, send);
+    call.copy(to + whole, from + whole, bytes - whole);
     call.release(pieces);
     return true;
 }
@@ -7476,6 +7511,23 @@ GPUK_IMPL_ON_DEMAND __global__ void gpuk_impl_order_lists_kernel(gpuk_impl_cell_
     }
 }
 
+/* Counts a pack's columns in the histogram at that address of shared memory. Every instruction
+ * shows in the time, and one dot product with a constant picks an entry, scales it and adds. */
+template <class Count>
+__device__ __forceinline__ void gpuk_impl_count_pack(uint4 pack, uint32_t histogram) {
+    const auto add = [](uint32_t address, uint32_t value) {
+        asm volatile("red.shared.add.u32 [%0], %1;" ::"r"(address), "r"(value));
+    };
+    const uint32_t pairs[4] = {pack.x, pack.y, pack.z, pack.w}, size = sizeof(Count);
+#pragma unroll
+    for (const uint32_t pair : pairs) {
+        /* A narrow count in an odd column is the upper half of the word before. */
+        const uint32_t odd = size == 2 ? pair & 0x10001 : 0, words = pair ^ odd;
+        add(__dp2a_lo(words, size, histogram), size == 2 ? __dp2a_lo(0xFFFFU, odd, 1U) : 1);
+        add(__dp2a_lo(words, size << 8, histogram), size == 2 ? __dp2a_hi(0xFFFFU, odd, 1U) : 1);
+    }
+}
+
 /* As many blocks of 1,024 threads as a multiprocessor can hold. */
 #if __CUDA_ARCH__ == 800 || __CUDA_ARCH__ == 900 || __CUDA_ARCH__ == 1000
 #define GPUK_IMPL_SPARSE_BLOCKS 2
@@ -7496,24 +7548,32 @@ __global__ void __launch_bounds__(1024, GPUK_IMPL_SPARSE_BLOCKS)
     const int32_t words =
         GPUK_IMPL_MIN(lists.slab, (int32_t)table.stride - slab * lists.slab) / in_word;
     const int32_t *cells = table.members[out.column[row]], size = table.size[out.column[row]];
-    const uint32_t *starts = lists.starts + (int64_t)slab * table.cells * lists.parts;
     const bool heavy = size >= lists.heavy.least_size;
-    const int32_t parts = lists.parts - heavy;
+    const uint32_t first_list = (uint32_t)slab * table.cells * lists.parts,
+                   parts = lists.parts - heavy;
 
     /* About as many lanes share a list as this slab's lists have packs. */
     const uint32_t packs = lists.usual_packs[2 * slab + heavy];
-    const int lane_bits = GPUK_IMPL_MIN(32 - __clz((int)(packs | 1)), 5), lanes = 1 << lane_bits;
+    const int lane_bits = GPUK_IMPL_MIN(32 - __clz((int)(packs | 1)), 5);
+    /* The shuffle only stops the compiler from working these out again for every list. */
+    const auto kept = [](int32_t value) { return gpuk_impl_from_lane(value, gpuk_impl_lane()); };
+    const int32_t lanes = kept(1 << lane_bits), step = kept(1024 >> lane_bits),
+                  lane = kept((int32_t)threadIdx.x & (lanes - 1));
+    const uint32_t address = kept((int32_t)__cvta_generic_to_shared(histogram));
 
     /* A list is three dependent loads away, so each turn starts one of each for later turns. */
-    const int32_t step = (int32_t)blockDim.x >> lane_bits,
-                  lane = (int32_t)threadIdx.x & (lanes - 1);
-    const auto cell_at = [&](int32_t i) { return i < size ? __ldg(cells + i) : -1; };
-    const auto range_of = [&](int32_t cell) {
-        const uint32_t *start = starts + (uint32_t)GPUK_IMPL_MAX(cell, 0) * lists.parts;
-        return cell < 0 ? uint2{} : uint2{__ldg(start) + lane, __ldg(start + parts)};
+    const auto cell_at = [&](int32_t i) { return __ldg(cells + GPUK_IMPL_MIN(i, size - 1)); };
+    const auto range_of = [&](uint32_t cell) {
+        const uint32_t list = first_list + cell * lists.parts;
+        return uint2{__ldg(lists.starts + list), __ldg(lists.starts + (list + parts))};
     };
-    int32_t i = (int32_t)threadIdx.x >> lane_bits, cell = cell_at(i + 2 * step);
-    uint2 next = range_of(cell_at(i)), later = range_of(cell_at(i + step));
+    int32_t i = (int32_t)threadIdx.x >> lane_bits, cell = 0;
+    uint2 next = {}, later = {};
+    if (i < size) {
+        cell = cell_at(i + 2 * step);
+        next = range_of(cell_at(i));
+        later = range_of(cell_at(i + step));
+    }
     for (int32_t word = (int32_t)threadIdx.x; word < words; word += (int32_t)blockDim.x)
         histogram[word] = {};
     __syncthreads();
@@ -7524,20 +7584,11 @@ __global__ void __launch_bounds__(1024, GPUK_IMPL_SPARSE_BLOCKS)
         next = later;
         later = range_of(cell);
         cell = cell_at(i + 3 * step);
-        const uint32_t ahead = next.x + 3 * lane; /* The lanes ask for every fourth pack. */
+        const uint32_t ahead = next.x + 4 * lane; /* The lanes ask for every fourth pack. */
         if (ahead < next.y) asm volatile("prefetch.global.L2 [%0];" ::"l"(lists.packs + ahead));
 #pragma unroll 1
-        for (uint32_t at = range.x; at < range.y; at += lanes) {
-            const uint4 pack = __ldg(lists.packs + at);
-#pragma unroll
-            for (int entry = 0; entry < 8; entry++) {
-                const uint32_t column = gpuk_impl_pack_entry(pack, entry);
-                if (sizeof(Count) == 4)
-                    atomicAdd((uint32_t *)histogram + column, 1);
-                else
-                    atomicAdd((uint32_t *)histogram + column / 2, 1 + column % 2 * 0xFFFF);
-            }
-        }
+        for (uint32_t at = range.x + lane; at < range.y; at += lanes)
+            gpuk_impl_count_pack<Count>(__ldg(lists.packs + at), address);
     }
     __syncthreads();
     uint4 *to = (uint4 *)((Count *)out.counts + row * table.stride + slab * lists.slab);
@@ -7570,7 +7621,7 @@ GPUK_IMPL_ON_DEMAND struct gpuk_impl_sparse_counter {
         return members / 8 + GPUK_IMPL_MIN(slabs * parts * cells, members);
     }
     int64_t bytes(int parts) const { return most_packs(parts) * 16 + slabs * parts * cells * 8; }
-    bool can_index() const { return most_packs(2) < 0xFFFFFF00; }
+    bool can_index() const { return GPUK_IMPL_MAX(most_packs(2), 2 * slabs * cells) < 0xFFFFFF00; }
 
     /* A few thousand columns at a time, so that no launch is long. */
     void list_cells(gpuk_impl_cuda_call &call, const gpuk_impl_table &table,
@@ -7620,7 +7671,6 @@ GPUK_IMPL_ON_DEMAND struct gpuk_impl_sparse_counter {
         list_cells(call, table, lengths);
         call.launch(gpuk_impl_order_lists_kernel<>, gpuk_impl_thread_each(32 * count), lists,
                     count);
-        call.release(lengths);
         return call.running();
     }
 
@@ -7918,10 +7968,14 @@ struct gpuk_impl_chunk {
     double *specific; /* [slots][sources]; PUC turns each into that source's excess. */
     double *mi;       /* [targets][sources] */
     int32_t *owner;   /* [slots]: the target's number as a source. */
-    int32_t *place;   /* [slots]: see gpuk_impl_slot_place. */
 
     __device__ int64_t row(int32_t target) const { return first_row[target] - first_row[0]; }
     __device__ int64_t slot(int32_t target) const { return row(target) + target; }
+
+    __device__ gpuk_impl_pair pair(const gpuk_impl_table &table, int32_t target, int32_t x) const {
+        return {counts + row(target) * table.stride * (table.narrow ? 2 : 4), x, source[target],
+                false};
+    }
 };
 
 /* A thread for each of a chunk's targets and each source. The panels before that of `first_source`
@@ -7942,10 +7996,8 @@ struct gpuk_impl_thread_pair : gpuk_impl_pair {
         const int32_t panel =
             (table.sources - 1) / GPUK_IMPL_PANEL - (int32_t)(panels - 1 - blockIdx.x % panels);
         target = (int32_t)(blockIdx.x / panels);
-        counts = chunk.counts + chunk.row(target) * table.stride * (table.narrow ? 2 : 4);
-        x = panel * GPUK_IMPL_PANEL + (int32_t)threadIdx.x;
-        z = chunk.source[target];
-        mirrored = false;
+        gpuk_impl_pair::operator=(
+            chunk.pair(table, target, panel * GPUK_IMPL_PANEL + (int32_t)threadIdx.x));
     }
 
     /* Whether this thread has a table to score, and the mirror has not. */
@@ -7960,44 +8012,43 @@ GPUK_IMPL_ON_DEMAND __global__ void gpuk_impl_describe_slots_kernel(gpuk_impl_ta
     const int32_t target = (int32_t)gpuk_impl_thread_index();
     if (target >= chunk.targets) return;
     const int32_t z = chunk.source[target];
-    for (int32_t v = 0; v < table.bins[z]; v++) {
-        chunk.owner[chunk.slot(target) + v] = z;
-        chunk.place[chunk.slot(target) + v] = gpuk_impl_slot_place(&table, z, v);
-    }
+    for (int32_t v = 0; v < table.bins[z]; v++) chunk.owner[chunk.slot(target) + v] = z;
 }
 
-/* Brings in what earlier sources left for a chunk. A block of 256 threads turns 32 slots by 32
- * sources round. */
-GPUK_IMPL_ON_DEMAND __global__ void gpuk_impl_fetch_mirror_kernel(gpuk_impl_chunk chunk,
-                                                                  int32_t sources) {
-    __shared__ double tile[32][33];
-    const gpuk_impl_mirror &mirror = chunk.mirror;
-    const int32_t tiles_down = (chunk.slots + 31) / 32, lane = gpuk_impl_lane();
-    const int32_t top = (int32_t)(blockIdx.x % tiles_down) * 32;
-    const int32_t left = (int32_t)(blockIdx.x / tiles_down) * 32, warp = (int32_t)threadIdx.x / 32;
-    const auto waits = [&](int32_t slot) {
-        return slot < chunk.slots && gpuk_impl_is_mirrored(&mirror, chunk.owner[slot], left);
-    };
-    if (waits(top + lane))
-#pragma unroll
-        for (int32_t i = 0; i < 32; i += 8)
-            tile[warp + i][lane] = mirror.specific[gpuk_impl_mirror_row(&mirror, left + warp + i,
-                                                                        chunk.owner[top + lane]) +
-                                                   chunk.place[top + lane]];
-    __syncthreads();
-    for (int32_t i = warp; i < 32; i += 8)
-        if (waits(top + i))
-            chunk.specific[(int64_t)(top + i) * sources + left + lane] = tile[lane][i];
+/* The mirror is in the order of the targets and the chunk in that of the sources. So a block takes
+ * 32 targets by 16 sources, and a warp 4 by 8, which fills whole sectors of both. */
+static inline gpuk_impl_grid gpuk_impl_gather_grid(const gpuk_impl_table &table,
+                                                   const gpuk_impl_chunk &chunk) {
+    return {gpuk_impl_ceil_div(chunk.targets, 32) * gpuk_impl_ceil_div(table.sources, 16), 512};
 }
 
-GPUK_IMPL_ON_DEMAND __global__ void gpuk_impl_write_information_kernel(gpuk_impl_table table,
-                                                                       gpuk_impl_chunk chunk,
-                                                                       gpuk_impl_scores out) {
-    const gpuk_impl_thread_pair pair(table, chunk);
-    if (pair.x >= table.sources) return;
+/* Brings in what an earlier source left for a pair, if it did, and writes the pair's outputs. */
+GPUK_IMPL_ON_DEMAND __global__ void __launch_bounds__(512, 2)
+    gpuk_impl_gather_kernel(gpuk_impl_table table, gpuk_impl_chunk chunk, gpuk_impl_scores out) {
+    const uint32_t across = (table.sources + 15) / 16;
+    const int32_t target = (int32_t)(blockIdx.x / across * 32 + threadIdx.x / 8 % 32),
+                  x = (int32_t)(blockIdx.x % across * 16 + threadIdx.x / 256 * 8 + threadIdx.x % 8);
+    if (target >= chunk.targets || x >= table.sources) return;
+    const gpuk_impl_pair pair = chunk.pair(table, target, x);
     if (out.counts) return gpuk_impl_write_counts(&table, &out, pair);
-    chunk.mi[(int64_t)pair.target * table.sources + pair.x] = gpuk_impl_write_information(
-        &table, &out, pair, chunk.specific + chunk.slot(pair.target) * table.sources);
+    double *specific = chunk.specific + chunk.slot(target) * table.sources;
+    if (gpuk_impl_is_mirrored(&chunk.mirror, pair.z, x)) {
+        const double *row = chunk.mirror.specific + gpuk_impl_mirror_row(&chunk.mirror, x, pair.z);
+        const int32_t last = table.bins[pair.z] - 1;
+        for (int32_t first = 0; first <= last; first += 8) {
+            double parts[8]; /* All are asked for before the first is stored. */
+#pragma unroll
+            for (int32_t i = 0; i < 8; i++)
+                parts[i] =
+                    row[gpuk_impl_slot_place(&table, pair.z, GPUK_IMPL_MIN(first + i, last))];
+#pragma unroll
+            for (int32_t i = 0; i < 8; i++)
+                if (first + i <= last)
+                    specific[(int64_t)(first + i) * table.sources + x] = parts[i];
+        }
+    }
+    chunk.mi[(int64_t)target * table.sources + x] =
+        gpuk_impl_write_information(&table, &out, pair, specific);
 }
 
 GPUK_IMPL_ON_DEMAND __global__ void
@@ -8888,7 +8939,6 @@ GPUK_IMPL_ON_DEMAND struct gpuk_impl_scorer {
         });
         call.copy(device, host, (uint64_t)bytes);
         gpuk_impl_release(&call, host);
-        chunk.fixed = gpuk_impl_make_fixed(call, plan);
         return call.running();
     }
 
@@ -8908,7 +8958,6 @@ GPUK_IMPL_ON_DEMAND struct gpuk_impl_scorer {
         chunk.specific = GPUK_IMPL_CARVE(&carver, double, values);
         chunk.mi = GPUK_IMPL_CARVE(&carver, double, count *table.sources);
         chunk.owner = GPUK_IMPL_CARVE(&carver, int32_t, chunk.slots);
-        chunk.place = GPUK_IMPL_CARVE(&carver, int32_t, chunk.slots);
         heavy_counts =
             GPUK_IMPL_CARVE(&carver, uint32_t, heavy.words_of(first_row[first], first_row[end]));
         strata.of_rows = GPUK_IMPL_CARVE(&carver, uint2, strata.row_words(rows));
@@ -8958,7 +9007,8 @@ GPUK_IMPL_ON_DEMAND struct gpuk_impl_scorer {
             return dense.build(call, table, nullptr, table.columns,
                                call.allocate<char>(dense.bytes(table.columns)));
         char *bits = nullptr;
-        for (int64_t room = (spare() - least_chunk() - sparse.bytes(2)) / 2; !bits; room /= 2) {
+        const int64_t to_come = 8 * gpuk_impl_fixed_words(plan) + least_chunk() + sparse.bytes(2);
+        for (int64_t room = (spare() - to_come) / 2; !bits; room /= 2) {
             heavy.choose(sparse.slabs, room);
             if (heavy.columns == 0 || !call.running()) break;
             room = heavy.bytes(heavy.columns);
@@ -9006,27 +9056,22 @@ GPUK_IMPL_ON_DEMAND struct gpuk_impl_scorer {
                     chunk.fixed.bits, chunk.expected);
     }
 
-    void inform(int32_t end, int32_t first_source) {
+    void inform(int32_t first_source) {
         const gpuk_impl_grid pairs = gpuk_impl_pair_grid(table, chunk, first_source);
         if (table.strata > 1 || out.products)
             call.launch(gpuk_impl_adjusted_kernel<>, pairs, table, chunk, out);
-        if (gpuk_impl_needs_specific(&out)) {
-            call.launch(gpuk_impl_describe_slots_kernel<>, gpuk_impl_thread_each(chunk.targets),
-                        table, chunk);
-            const auto kernel =
-                table.narrow ? gpuk_impl_plain_kernel<uint16_t> : gpuk_impl_plain_kernel<uint32_t>;
-            if (table.strata <= 1) call.launch(kernel, pairs, table, chunk);
-            const int64_t waiting = gpuk_impl_first_unmirrored(&chunk.mirror, end - 1);
-            call.launch(gpuk_impl_fetch_mirror_kernel<>,
-                        {gpuk_impl_ceil_div(chunk.slots, 32) * (waiting / 32), 256}, chunk,
-                        table.sources);
-        }
+        if (table.strata <= 1 && gpuk_impl_needs_specific(&out))
+            call.launch(table.narrow ? gpuk_impl_plain_kernel<uint16_t>
+                                     : gpuk_impl_plain_kernel<uint32_t>,
+                        pairs, table, chunk);
         if (out.counts || out.mi || gpuk_impl_needs_specific(&out))
-            call.launch(gpuk_impl_write_information_kernel<>, gpuk_impl_pair_grid(table, chunk),
-                        table, chunk, out);
+            call.launch(gpuk_impl_gather_kernel<>, gpuk_impl_gather_grid(table, chunk), table,
+                        chunk, out);
     }
 
     void find_unique() {
+        call.launch(gpuk_impl_describe_slots_kernel<>, gpuk_impl_thread_each(chunk.targets), table,
+                    chunk);
         /* Two blocks to a multiprocessor, so that one sorts while the other waits for memory. */
         const int64_t half = call.attribute(cudaDevAttrMaxSharedMemoryPerMultiprocessor) / 2 - 1024;
         long_rows.capacity =
@@ -9043,12 +9088,12 @@ GPUK_IMPL_ON_DEMAND struct gpuk_impl_scorer {
                     chunk, out);
     }
 
-    bool score_chunk(int32_t first, int32_t end) {
+    bool score_chunk(int32_t first) {
         const int32_t first_source = gpuk_impl_first_unmirrored(&chunk.mirror, first);
         auto &seconds = run->report.seconds;
         count(first, first_source);
         gpuk_impl_finish_stage(run, &seconds.counts);
-        inform(end, first_source);
+        inform(first_source);
         gpuk_impl_finish_stage(run, &seconds.information);
         if (out.unique) find_unique();
         return gpuk_impl_finish_stage(run, &seconds.puc);
@@ -9067,11 +9112,12 @@ GPUK_IMPL_ON_DEMAND struct gpuk_impl_scorer {
 
     bool score() {
         if (!upload() || (table.strata && !stratify()) || !build_index()) return false;
+        chunk.fixed = gpuk_impl_make_fixed(call, plan); /* While the card fills the index. */
         /* Each launch ends with the card half idle, so a large job wants large chunks. But
-         * allocating takes time. */
+         * allocating takes time, and past 1.5 GB the mirror makes better use of the room. */
         const int64_t all = lay_out(0, targets.count, nullptr), least = least_chunk();
         int64_t bytes = gpuk_impl_clamp(all / 16, GPUK_IMPL_MIN(all, 1LL << 28), 12LL << 30);
-        bytes = GPUK_IMPL_MIN(bytes, GPUK_IMPL_MAX(spare() / 6, GPUK_IMPL_MIN(spare(), 1LL << 28)));
+        bytes = GPUK_IMPL_MIN(bytes, GPUK_IMPL_MAX(spare() / 6, GPUK_IMPL_MIN(spare(), 3LL << 29)));
         char *memory = nullptr;
         while (bytes > least && !(memory = call.allocate_spare<char>(bytes))) bytes /= 2;
         if (!memory) memory = call.allocate<char>(bytes = least);
@@ -9084,8 +9130,7 @@ GPUK_IMPL_ON_DEMAND struct gpuk_impl_scorer {
                  lay_out(first, end + 1, nullptr) <= bytes;)
                 seconds += seconds_of(end++);
             lay_out(first, end, memory);
-            if (!score_chunk(first, end) || !gpuk_impl_progress(&call, "score", done_after(end)))
-                break;
+            if (!score_chunk(first) || !gpuk_impl_progress(&call, "score", done_after(end))) break;
         }
         gpuk_impl_release(&call, heavy.before);
         return call.running();

@@ -68,9 +68,9 @@ static inline gpuk_impl_scoring_costs gpuk_impl_measure_on_cpu(gpuk_impl_run *ru
     costs.dense_bytes = gpuk_impl_lay_out_worker(plan, true, 1, NULL, &sizing);
     costs.sparse_bytes = gpuk_impl_lay_out_worker(plan, false, 1, NULL, &sizing) +
                          gpuk_impl_slabs(table) * (table->cells + 2) * 8 + plan->members * 2;
-    /* Seconds on an EPYC with AVX2: to add a cell's bits from the second-level cache or from beyond
-     * it, and to write a count; then for an increment, and for a list. A tight limit leaves bits
-     * unused. */
+    /* Seconds on an EPYC with AVX2: to add a cell's bits, which outgrow the second-level cache near
+     * 30,000 cells, and to write a count; then for an increment, and for a list. A tight limit
+     * leaves bits unused, since each row takes about 32 bytes for each source. */
     const double columns = table->columns, addition = table->cells < 30000 ? 0.7e-9 : 1.5e-9;
     const int64_t rows =
         gpuk_impl_clamp(gpuk_impl_available(run->budget) / (32LL * table->sources + 1),

@@ -32,8 +32,10 @@ GPUK_IMPL_INLINE double gpuk_impl_normal_score(const gpuk_impl_confidence *job, 
     const int64_t count = 2 * (int64_t)job->strata, whole = count - count % 8;
     const double *first = job->moments + a * count, *second = job->moments + b * count;
     double sums[8] = {0};
-    for (int64_t i = 0; i < whole; i += 8) GPUK_IMPL_UNROLL
-    for (int lane = 0; lane < 8; lane++) sums[lane] += first[i + lane] * second[i + lane];
+    for (int64_t i = 0; i < whole; i += 8) {
+        GPUK_IMPL_UNROLL
+        for (int lane = 0; lane < 8; lane++) sums[lane] += first[i + lane] * second[i + lane];
+    }
     double variance = sums[0] + sums[2] + sums[4] + sums[6];
     double third = sums[1] + sums[3] + sums[5] + sums[7];
     for (int64_t i = whole; i < count; i += 2) {
