@@ -4435,11 +4435,10 @@ GPUK_IMPL_INLINE double gpuk_impl_write_information(const gpuk_impl_table *table
     const double unit = pair.x == pair.z ? 0 : out->unit;
     double mi = out->estimator ? gpuk_impl_smoothed_mi(table, pair, out->estimator) : 0;
     const int32_t slots = out->estimator ? 0 : table->bins[pair.z];
-    const double *parts = specific + pair.x;
-    for (int32_t v = 0; v < slots; v++) mi += parts[(int64_t)v * table->sources];
+    for (int32_t v = 0; v < slots; v++) mi += specific[(int64_t)v * table->sources + pair.x];
     for (int32_t v = 0; v < slots && out->specific; v++)
         out->specific[gpuk_impl_output_row(table, out, pair.z, v) * table->genes +
-                      table->gene[pair.x]] = parts[(int64_t)v * table->sources] * unit;
+                      table->gene[pair.x]] = specific[(int64_t)v * table->sources + pair.x] * unit;
     if (out->mi) out->mi[gpuk_impl_pair_index(table, out, pair)] = mi * unit;
     return mi;
 }
