@@ -35,6 +35,17 @@ void need_gpu(void) {
 #endif
 }
 
+void need_gpu_with(double gigabytes) {
+    need_gpu();
+    size_t left = 0;
+#ifdef WITH_CUDA
+    cr_assert(cudaMemGetInfo(&left, &(size_t){0}) == cudaSuccess);
+#endif
+    const char *largest = getenv("GPUK_LARGEST_ALLOCATION");
+    if ((largest ? strtod(largest, NULL) : (double)left) < 1e9 * gigabytes)
+        cr_skip_test("this needs %g GB of device memory", gigabytes);
+}
+
 /* Each test is a process, which frees these by ending. The list shows a leak checker that. */
 static struct kept {
     struct kept *next;

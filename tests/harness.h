@@ -15,6 +15,7 @@
 /* Skips the test without a GPU, and fails it if there is one that does not work or REQUIRE_GPU=1.
  */
 void need_gpu(void);
+void need_gpu_with(double gigabytes); /* It also skips the test if less than that is free. */
 
 /* While it is broken, the GPU starts, even if there is none, and then fails every allocation and
  * copy. It skips the test in a build without CUDA. */

@@ -353,11 +353,8 @@ Test(aggregate, reads_and_writes_mapped_memory_cuda) {
 
 /* All four arrays are the same 0xFF bytes, so every trade is invalid. It takes 9 GB. */
 Test(aggregate, huge_count_cuda) {
-    need_gpu();
+    need_gpu_with(11);
     const int64_t count = (1LL << 31) + 5;
-    size_t available = 0, total = 0;
-    cr_assert(cudaMemGetInfo(&available, &total) == cudaSuccess);
-    if (available < (size_t)count * 5) cr_skip_test("the GPU has too little memory");
     const void *any = NEW_ON(GPUK_CUDA, float, count);
     const gpuk_aggregate_f32_args args = {.closed = any,
                                           .returns = any,

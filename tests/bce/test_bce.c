@@ -219,11 +219,8 @@ Test(bce, survives_failures_slow) {
 #ifdef WITH_CUDA
 /* Every byte is 0x3F, so each prediction and each label is about 0.747. It takes 17 GB. */
 Test(bce, huge_table_cuda) {
-    need_gpu();
+    need_gpu_with(20);
     const int64_t positions = (1LL << 31) / 3 + 1000, entries = 3 * positions;
-    size_t available = 0, total = 0;
-    cr_assert(cudaMemGetInfo(&available, &total) == cudaSuccess);
-    if (available < (size_t)entries * 9) cr_skip_test("the GPU has too little memory");
     float *values = NEW_ON(GPUK_CUDA, float, entries);
     cr_assert(cudaMemset(values, 0x3F, entries * sizeof(float)) == cudaSuccess);
     const gpuk_bce_f32_args args = {.predictions = values,

@@ -239,13 +239,9 @@ Test(calls, auto_says_where_it_ran) {
 
 /* Both the input and the result have more than 2^31 elements. The last two genes are equal. */
 Test(calls, huge_offsets_cuda) {
-    need_gpu();
+    need_gpu_with(40);
 #ifdef WITH_CUDA
     const int64_t genes = 46400, cells = 46400, busy = 4, stride = genes / busy;
-    size_t free_bytes, total_bytes;
-    cr_assert(cudaMemGetInfo(&free_bytes, &total_bytes) == cudaSuccess);
-    if (free_bytes < 40000000000 || getenv("GPUK_LARGEST_ALLOCATION"))
-        cr_skip_test("this needs 40 GB of device memory");
     float *values = NEW_ON(GPUK_CUDA, float, genes *cells);
     cr_assert(cudaMemset(values, 0, sizeof *values * (size_t)(genes * cells)) == cudaSuccess);
     const gpuk_matrix small = simulate((int)busy + 1, (int)cells, 8);
