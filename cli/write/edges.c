@@ -7,6 +7,9 @@
 
 enum { MARKUP_BYTES = 160 };
 
+/* A name after the last gene's, so that print_name may read a piece past that one's end. */
+static const char padding[16] = "...............";
+
 /* pySCENIC takes a correlation of this size or less for no sign. */
 static const double scenic_least_rho = 0.03;
 
@@ -16,19 +19,17 @@ typedef struct printer {
     const edge_list *list;
     char separator;
     bool has_rho, has_p; /* In a table. */
-    name_list names;     /* Quoted. */
+    name_list names;     /* Quoted, and then the padding. */
 } printer;
 
-/* The names are back to back, so their starts give their lengths. */
-static size_t length_of(const name_list *names, int64_t gene) {
-    const int64_t *starts = names->starts.bytes;
-    return (size_t)((gene + 1 < names->count ? starts[gene + 1] : names->pool_used) - starts[gene] -
-                    1);
-}
-
+/* It copies whole pieces, since no branch could guess a name's length. The names are back to back,
+ * so their starts give their lengths. */
 static char *print_name(const printer *p, char *to, int64_t gene) {
-    const size_t length = length_of(&p->names, gene);
-    return (char *)memcpy(to, name_at(&p->names, gene), length) + length;
+    const int64_t *starts = p->names.starts.bytes, length = starts[gene + 1] - starts[gene] - 1;
+    const char *name = (const char *)p->names.pool.bytes + starts[gene];
+    for (int64_t done = 0; done < length; done += sizeof padding)
+        memcpy(to + done, name + done, sizeof padding);
+    return to + length;
 }
 
 static char *print_number(char *to, double value) {
@@ -152,7 +153,7 @@ static void write_graphml(printer *p) {
                    "  <key id=\"%s\" for=\"edge\" attr.name=\"%s\" attr.type=\"double\"/>\n", *key,
                    *key);
     put(p->out, "  <graph id=\"network\" edgedefault=\"undirected\">\n");
-    for (int64_t gene = 0; gene < p->names.count; gene++) {
+    for (int64_t gene = 0; gene < p->list->genes->count; gene++) {
         const char *name = name_at(&p->names, gene);
         if (linked[gene])
             put_format(p->out, "    <node id=%s><data key=\"name\">%.*s</data>%s</node>\n", name,
@@ -168,7 +169,7 @@ static void write_dot(printer *p) {
     put(p->out, "graph network {\n  layout=neato; overlap=false;\n");
     /* Graphviz takes a name such as %mito for one of its own, and would draw a number. */
     const bool *linked = linked_genes(p->list);
-    for (int64_t gene = 0; gene < p->names.count; gene++) {
+    for (int64_t gene = 0; gene < p->list->genes->count; gene++) {
         const char *name = name_at(&p->names, gene);
         if (linked[gene] && name[1] == '%') put_format(p->out, "  %s [label=%s];\n", name, name);
         const int32_t module = p->list->modules ? p->list->modules[gene] : 0;
@@ -192,6 +193,7 @@ void write_edges(output *out, const options *chosen, const edge_list *list) {
                                                    : QUOTE_TSV;
     printer p = {out, chosen, list, has_commas ? ',' : '\t',
                  .names = quoted_names(list->genes, style)};
+    push_name(&p.names, padding);
     switch (format) {
     case FORMAT_GRAPHML: write_graphml(&p); break;
     case FORMAT_DOT: write_dot(&p); break;
