@@ -11,7 +11,8 @@
 #define GPUK_IMPL_ENDS 16
 #define GPUK_IMPL_HALF (GPUK_IMPL_ENDS / 2)
 
-/* Loops over pairs of lanes run past the ends, into lanes of zeros. */
+/* The ends form a ring, so that distances of up to half a group reach every pair. The lanes past
+ * the last end repeat the first ones. */
 #define GPUK_IMPL_PADDED (GPUK_IMPL_ENDS + GPUK_IMPL_HALF)
 
 typedef struct gpuk_impl_end_group {
@@ -63,46 +64,44 @@ GPUK_IMPL_INLINE void gpuk_impl_offer_start(gpuk_impl_end_group *group, gpuk_imp
 
 typedef struct gpuk_impl_neighbours {
     /* [distance][lane]: from that lane's end to the one that far on. */
-    double log_rates[GPUK_IMPL_ENDS][GPUK_IMPL_ENDS];
+    double log_rates[GPUK_IMPL_HALF + 1][GPUK_IMPL_ENDS];
     int32_t low[GPUK_IMPL_ENDS], high[GPUK_IMPL_ENDS]; /* Each end's rates, as a start. */
     int32_t hole_low[GPUK_IMPL_PADDED], hole_high[GPUK_IMPL_PADDED];
 } gpuk_impl_neighbours;
 
-/* For each lane `base + lane` that has one that far after it, half a group at a time. */
-#define GPUK_IMPL_EACH_PAIR(distance)                                                              \
-    for (int base = 0; base + (distance) < GPUK_IMPL_ENDS; base += GPUK_IMPL_HALF)                 \
-        GPUK_IMPL_EACH_LANE(GPUK_IMPL_HALF, 2)
-
-/* gpuk_impl_log_rate, in floats. */
+/* gpuk_impl_log_rate, in floats. The two may come in either order. */
 GPUK_IMPL_INLINE double gpuk_impl_rough_rate(gpuk_impl_boundary start, gpuk_impl_boundary end) {
-    const float cells = gpuk_impl_clamp_float((float)(end.before - start.before), 1, 1e10F);
-    const float width = gpuk_impl_clamp_float((float)(start.length - end.length), 1e-36F, 1e36F);
-    return gpuk_impl_rough_log_ratio(cells, width);
+    const float cells = fabsf((float)(end.before - start.before));
+    const float width = fabsf((float)(start.length - end.length));
+    return gpuk_impl_rough_log_ratio(gpuk_impl_clamp_float(cells, 1, 1e10F),
+                                     gpuk_impl_clamp_float(width, 1e-36F, 1e36F));
 }
 
 /* Scores the blocks between the ends, and says whether any may beat the best so far. */
-GPUK_IMPL_INLINE bool gpuk_impl_score_neighbours(const gpuk_impl_end_group *__restrict group,
+GPUK_IMPL_INLINE bool gpuk_impl_score_neighbours(gpuk_impl_end_group *__restrict group,
                                                  double margin,
                                                  gpuk_impl_neighbours *__restrict nearby) {
-    int64_t may_win[GPUK_IMPL_HALF] = {0}, any = 0;
+    int64_t may_win[GPUK_IMPL_ENDS] = {0}, any = 0;
     const double least_prior = group->prior[0] - margin;
-    for (int distance = 1; distance < GPUK_IMPL_ENDS; distance++)
-        GPUK_IMPL_EACH_PAIR(distance) {
-            const int start = base + lane, end = start + distance;
-            nearby->log_rates[distance][start] = gpuk_impl_rough_rate(
-                gpuk_impl_lane_end(group, start), gpuk_impl_lane_end(group, end));
+    GPUK_IMPL_EACH_LANE(GPUK_IMPL_HALF, 2) {
+        gpuk_impl_set_lane(group, GPUK_IMPL_ENDS + lane, gpuk_impl_lane_end(group, lane));
+    }
+    for (int distance = 1; distance <= GPUK_IMPL_HALF; distance++)
+        GPUK_IMPL_EACH_LANE(GPUK_IMPL_ENDS, 4) {
+            nearby->log_rates[distance][lane] = gpuk_impl_rough_rate(
+                gpuk_impl_lane_end(group, lane), gpuk_impl_lane_end(group, lane + distance));
         }
-    for (int distance = 1; distance < GPUK_IMPL_ENDS; distance++)
-        GPUK_IMPL_EACH_PAIR(distance) {
-            const int start = base + lane, end = start + distance;
-            const double cells = group->before[end] - group->before[start];
-            const double log_rate = nearby->log_rates[distance][start];
-            const double most =
-                group->best[start] + cells * (log_rate + GPUK_IMPL_ROUGH_ERROR) - least_prior;
-            may_win[lane] |=
-                (cells > 0) & ((most >= group->best[end]) | (log_rate > GPUK_IMPL_ROUGH_RANGE));
+    for (int distance = 1; distance <= GPUK_IMPL_HALF; distance++)
+        GPUK_IMPL_EACH_LANE(GPUK_IMPL_ENDS, 4) {
+            /* Where the ring closes, the pair comes backwards and `cells` is negative. */
+            const double cells = group->before[lane + distance] - group->before[lane];
+            const double needed =
+                copysign(1, cells) * (group->best[lane + distance] - group->best[lane]);
+            const double log_rate = nearby->log_rates[distance][lane];
+            const double most = fabs(cells) * (log_rate + GPUK_IMPL_ROUGH_ERROR) - least_prior;
+            may_win[lane] |= (cells != 0) & ((most >= needed) | (log_rate > GPUK_IMPL_ROUGH_RANGE));
         }
-    GPUK_IMPL_EACH_LANE(GPUK_IMPL_HALF, 2) any |= may_win[lane];
+    GPUK_IMPL_EACH_LANE(GPUK_IMPL_ENDS, 4) any |= may_win[lane];
     return any;
 }
 
@@ -112,8 +111,8 @@ GPUK_IMPL_INLINE void gpuk_impl_challenge_neighbours(const gpuk_impl_end_group *
                                                      double margin,
                                                      gpuk_impl_neighbours *__restrict nearby) {
     for (int distance = GPUK_IMPL_HALF; distance > 0; distance--)
-        GPUK_IMPL_EACH_PAIR(distance) {
-            const int start = base + lane, end = start + distance;
+        GPUK_IMPL_EACH_LANE(GPUK_IMPL_ENDS, 4) {
+            const int start = lane, end = lane + distance;
             const double log_rate = nearby->log_rates[distance][start];
             const gpuk_impl_boundary earlier = gpuk_impl_lane_end(group, start);
             gpuk_impl_boundary later = gpuk_impl_lane_end(group, end);
