@@ -7466,9 +7466,10 @@ static inline void gpuk_impl_set_bits(const gpuk_impl_table *table, const int32_
 GPUK_IMPL_INLINE void gpuk_impl_carry_save(const gpuk_impl_bit_block *a,
                                            const gpuk_impl_bit_block *b, gpuk_impl_bit_block *sum,
                                            gpuk_impl_bit_block *carry) {
-    const gpuk_impl_bit_block first = *a, second = *b, odd = *sum ^ first;
-    *carry = (*sum & first) | (odd & second);
-    *sum = odd ^ second;
+    const gpuk_impl_bit_block first = *a, differ = first ^ *b, before = *sum;
+    /* Written as a choice between two, for which AVX-512 and NEON have an instruction. */
+    *carry = first ^ (differ & (first ^ before));
+    *sum = before ^ differ;
 }
 
 /* Adds eight cells to the three lowest planes, and gives the carry. */
@@ -7487,15 +7488,19 @@ GPUK_IMPL_INLINE void gpuk_impl_add_eight(const gpuk_impl_bit_block *of_cell, co
 /* Eight planes hold the sum of this many cells, in whole steps of 16. */
 #define GPUK_IMPL_PART_CELLS 240
 
+/* Members are asked for this far ahead: a part, and the cache lines that its two ends may share. */
+#define GPUK_IMPL_AHEAD (GPUK_IMPL_PART_CELLS + 32)
+
 /* Sums the bits of at most that many cells. `blank` is the cell without any. */
 GPUK_IMPL_INLINE void gpuk_impl_add_part(const gpuk_impl_bit_block *of_cell, const int32_t *cells,
                                          int32_t count, int32_t blank, gpuk_impl_bit_block *sums) {
     gpuk_impl_bit_block planes[8] = {{0}}, eights[2];
     int32_t last[16];
-    for (int32_t i = 0; i < 16; i++) last[i] = blank;
-    memcpy(last, cells + (count & -16), GPUK_IMPL_BYTES(int32_t, count % 16));
+    const int32_t *rest = cells + (count & -16);
+    GPUK_IMPL_EACH_LANE(16, 2) last[lane] = lane < (count & 15) ? rest[lane] : blank;
     for (int32_t done = 0; done < count; done += 16) {
         const int32_t *next = count - done < 16 ? last : cells + done;
+        __builtin_prefetch(cells + done + GPUK_IMPL_AHEAD);
         gpuk_impl_add_eight(of_cell, next, planes, &eights[0]);
         gpuk_impl_add_eight(of_cell, next + 8, planes, &eights[1]);
         gpuk_impl_bit_block carry;
@@ -7561,7 +7566,7 @@ GPUK_IMPL_INLINE void gpuk_impl_unpack_planes(const gpuk_impl_bit_block *sums, i
 
 /* A list is too short for the hardware to see its first lines coming. */
 GPUK_IMPL_INLINE void gpuk_impl_ask_for_members(const gpuk_impl_table *table, int32_t column) {
-    for (int32_t i = 0; i < GPUK_IMPL_MIN(table->size[column], 256); i += 16)
+    for (int32_t i = 0; i < GPUK_IMPL_MIN(table->size[column] + 16, GPUK_IMPL_AHEAD); i += 16)
         __builtin_prefetch(table->members[column] + i);
 }
 
@@ -7576,7 +7581,7 @@ GPUK_IMPL_INLINE void gpuk_impl_count_eight(const gpuk_impl_table *table,
     uint32_t turned[8][32][8] __attribute__((aligned(32))); /* [lane][plane][column] */
     for (int32_t i = 0; i < 8; i++) {
         gpuk_impl_bit_block total[32];
-        gpuk_impl_ask_for_members(table, GPUK_IMPL_MIN(first + i + 2, table->columns - 1));
+        gpuk_impl_ask_for_members(table, GPUK_IMPL_MIN(first + i + 4, table->columns - 1));
         gpuk_impl_add_column(table, of_cell, first + GPUK_IMPL_MIN(i, columns - 1), depth, total);
         for (int plane = 0; plane < depth; plane++) {
             GPUK_IMPL_UNROLL
@@ -7669,6 +7674,7 @@ static inline void gpuk_impl_add_excess(const double *values, int32_t sources, i
     double excess = 0, below = 0, rank = 0;
     for (int32_t i = 0; i < sources; i++) {
         const uint32_t x = (uint32_t)sorted[i];
+        __builtin_prefetch(values + sources + i); /* The next slot's, which have left the cache. */
         excess += rank++ * (values[x] - below);
         below = values[x];
         sums[x] += excess;
@@ -8074,6 +8080,9 @@ GPUK_IMPL_INLINE const int32_t *gpuk_impl_observe_row(const gpuk_impl_table *tab
                                                       const gpuk_impl_panel *p, gpuk_impl_tables t,
                                                       int32_t v, int32_t *left) {
     int32_t *rest = p->rest_observed;
+    /* The next row's sums are too far from this one's for the hardware to see them coming. */
+    for (int32_t x = 0; x <= GPUK_IMPL_PANEL; x += 8)
+        __builtin_prefetch(t.across + (v + 1LL) * table->sources + x, 1);
     if (v == 0) {
         memcpy(rest, table->size + p->first_column, GPUK_IMPL_BYTES(int32_t, p->columns));
         memcpy(rest + p->columns, table->size + table->columns + p->first,

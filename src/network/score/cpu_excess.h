@@ -63,6 +63,7 @@ static inline void gpuk_impl_add_excess(const double *values, int32_t sources, i
     double excess = 0, below = 0, rank = 0;
     for (int32_t i = 0; i < sources; i++) {
         const uint32_t x = (uint32_t)sorted[i];
+        __builtin_prefetch(values + sources + i); /* The next slot's, which have left the cache. */
         excess += rank++ * (values[x] - below);
         below = values[x];
         sums[x] += excess;

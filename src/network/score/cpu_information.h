@@ -20,6 +20,9 @@ GPUK_IMPL_INLINE const int32_t *gpuk_impl_observe_row(const gpuk_impl_table *tab
                                                       const gpuk_impl_panel *p, gpuk_impl_tables t,
                                                       int32_t v, int32_t *left) {
     int32_t *rest = p->rest_observed;
+    /* The next row's sums are too far from this one's for the hardware to see them coming. */
+    for (int32_t x = 0; x <= GPUK_IMPL_PANEL; x += 8)
+        __builtin_prefetch(t.across + (v + 1LL) * table->sources + x, 1);
     if (v == 0) {
         memcpy(rest, table->size + p->first_column, GPUK_IMPL_BYTES(int32_t, p->columns));
         memcpy(rest + p->columns, table->size + table->columns + p->first,
