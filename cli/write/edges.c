@@ -5,10 +5,10 @@
 #include "write/digits.h"
 #include "write/table.h"
 
-enum { MARKUP_BYTES = 160 };
+enum { MARKUP_BYTES = 160, PIECE_BYTES = 16 };
 
 /* A name after the last gene's, so that print_name may read a piece past that one's end. */
-static const char padding[16] = "...............";
+static const char padding[PIECE_BYTES] = "...............";
 
 /* pySCENIC takes a correlation of this size or less for no sign. */
 static const double scenic_least_rho = 0.03;
@@ -27,8 +27,8 @@ typedef struct printer {
 static char *print_name(const printer *p, char *to, int64_t gene) {
     const int64_t *starts = p->names.starts.bytes, length = starts[gene + 1] - starts[gene] - 1;
     const char *name = (const char *)p->names.pool.bytes + starts[gene];
-    for (int64_t done = 0; done < length; done += sizeof padding)
-        memcpy(to + done, name + done, sizeof padding);
+    for (int64_t done = 0; done < length; done += PIECE_BYTES)
+        memcpy(to + done, name + done, PIECE_BYTES);
     return to + length;
 }
 
