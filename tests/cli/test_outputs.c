@@ -67,6 +67,19 @@ Test(outputs, names_are_escaped) {
                  "\"\\u0009\"");
 }
 
+/* They are copied 16 bytes at a time. */
+Test(outputs, names_of_any_length_stay_whole) {
+    const char *letters = "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz";
+    const int lengths[] = {1, 15, 16, 17, 32, 33};
+    for (int i = 0; i < COUNT(lengths); i++) {
+        const char *first = formatted("%.*s", lengths[i], letters);
+        const char *last = formatted("%.*s", lengths[COUNT(lengths) - 1 - i], letters + 1);
+        save("l.csv", formatted("g,x,y\n%s,0,1\n%s,0,1\n", first, last));
+        cr_assert_str_eq(output_of("gpuk-pidc l.csv -q --method mi --discretizer binarize -o -"),
+                         formatted("%s\t%s\t1\n%s\t%s\t1\n", first, last, last, first));
+    }
+}
+
 Test(outputs, names_that_are_not_utf8_stay_two_nodes) {
     save("e.csv", "g,a,b\nM\xFC,0,1\nM\xE4,0,1\n");
     const outcome run =
