@@ -42,8 +42,8 @@ void need_gpu_with(double gigabytes) {
     cr_assert(cudaMemGetInfo(&left, &(size_t){0}) == cudaSuccess);
 #endif
     const char *largest = getenv("GPUK_LARGEST_ALLOCATION");
-    if ((largest ? strtod(largest, NULL) : (double)left) < 1e9 * gigabytes)
-        cr_skip_test("this needs %g GB of device memory", gigabytes);
+    const double room = fmin((double)left, largest ? strtod(largest, NULL) : INFINITY);
+    if (room < 1e9 * gigabytes) cr_skip_test("this needs %g GB of device memory", gigabytes);
 }
 
 /* Each test is a process, which frees these by ending. The list shows a leak checker that. */

@@ -126,7 +126,7 @@ static const float *alternating(int64_t count) {
 }
 
 BACKEND_TEST(scores, huge_counts_past_2_to_the_31) {
-    if (backend == GPUK_CUDA) need_gpu_with(50);
+    if (backend == GPUK_CUDA) need_gpu_with(34); /* The values, and ranking's workspace. */
     const int64_t count = (1LL << 31) + 1000;
     const float *values = alternating(count + 1);
     if (backend == GPUK_CUDA) values = COPY_TO(backend, values, count + 1);

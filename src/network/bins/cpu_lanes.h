@@ -116,7 +116,7 @@ GPUK_IMPL_INLINE void gpuk_impl_challenge_neighbours(const gpuk_impl_end_group *
             const double log_rate = nearby->log_rates[distance][start];
             const gpuk_impl_boundary earlier = gpuk_impl_lane_end(group, start);
             gpuk_impl_boundary later = gpuk_impl_lane_end(group, end);
-            /* Out of range it counts as not later, and so rules nothing out. */
+            /* Out of range, as where the ring closes, it is not later and rules nothing out. */
             later.before = fabs(log_rate) < GPUK_IMPL_ROUGH_RANGE ? later.before : 0;
             const gpuk_impl_duel duel = gpuk_impl_duel_at_rate(
                 earlier, later, log_rate,
