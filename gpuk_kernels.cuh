@@ -12539,7 +12539,6 @@ static __device__ __forceinline__ void gpuk_impl_survival_store_piece(const doub
 #endif
 
 #define GPUK_IMPL_SURVIVAL_NARROW 8
-#define GPUK_IMPL_SURVIVAL_NARROW_THREADS 64 /* With four designs, their 52 KB fit any card. */
 
 /* What a warp keeps of one design. Its sums are here too, since a row's jet needs the registers. */
 struct gpuk_impl_survival_narrow_design {
@@ -12705,7 +12704,7 @@ gpuk_impl_survival_sum_narrow(const gpuk_impl_survival_plan &plan, double *parti
     using Warp = gpuk_impl_survival_narrow_warp;
     extern __shared__ double gpuk_impl_survival_staged[];
     const int lane = gpuk_impl_lane(), index = gpuk_impl_survival_warp();
-    const int64_t slab = (int64_t)blockIdx.x * (GPUK_IMPL_SURVIVAL_NARROW_THREADS / 32) + index;
+    const int64_t slab = (int64_t)blockIdx.x * (blockDim.x / 32) + index;
     if (slab >= plan.slabs) return;
     Warp &warp = *(Warp *)((char *)gpuk_impl_survival_staged + index * Warp::place(plan, 4));
     int64_t first = slab * plan.slab_rows;
@@ -13454,9 +13453,9 @@ static inline bool gpuk_impl_survival_is_narrow(const gpuk_impl_survival_plan &p
 }
 
 static inline gpuk_impl_grid gpuk_impl_survival_narrow_grid(const gpuk_impl_survival_plan &plan) {
-    const int warps = GPUK_IMPL_SURVIVAL_NARROW_THREADS / 32;
-    return {gpuk_impl_ceil_div(plan.slabs, warps), 32 * warps,
-            warps * gpuk_impl_survival_narrow_warp::place(plan, 4)};
+    const int bytes = gpuk_impl_survival_narrow_warp::place(plan, 4);
+    const int warps = 2 * bytes <= 48 << 10 ? 2 : 1; /* Every card gives a block 48 KB. */
+    return {gpuk_impl_ceil_div(plan.slabs, warps), 32 * warps, warps * bytes};
 }
 
 static inline gpuk_impl_survival_scratch

@@ -109,9 +109,9 @@ static inline bool gpuk_impl_survival_is_narrow(const gpuk_impl_survival_plan &p
 }
 
 static inline gpuk_impl_grid gpuk_impl_survival_narrow_grid(const gpuk_impl_survival_plan &plan) {
-    const int warps = GPUK_IMPL_SURVIVAL_NARROW_THREADS / 32;
-    return {gpuk_impl_ceil_div(plan.slabs, warps), 32 * warps,
-            warps * gpuk_impl_survival_narrow_warp::place(plan, 4)};
+    const int bytes = gpuk_impl_survival_narrow_warp::place(plan, 4);
+    const int warps = 2 * bytes <= 48 << 10 ? 2 : 1; /* Every card gives a block 48 KB. */
+    return {gpuk_impl_ceil_div(plan.slabs, warps), 32 * warps, warps * bytes};
 }
 
 static inline gpuk_impl_survival_scratch

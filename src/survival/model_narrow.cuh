@@ -7,7 +7,6 @@
 #include "survival/tiles.cuh"
 
 #define GPUK_IMPL_SURVIVAL_NARROW 8
-#define GPUK_IMPL_SURVIVAL_NARROW_THREADS 64 /* With four designs, their 52 KB fit any card. */
 
 /* What a warp keeps of one design. Its sums are here too, since a row's jet needs the registers. */
 struct gpuk_impl_survival_narrow_design {
@@ -173,7 +172,7 @@ gpuk_impl_survival_sum_narrow(const gpuk_impl_survival_plan &plan, double *parti
     using Warp = gpuk_impl_survival_narrow_warp;
     extern __shared__ double gpuk_impl_survival_staged[];
     const int lane = gpuk_impl_lane(), index = gpuk_impl_survival_warp();
-    const int64_t slab = (int64_t)blockIdx.x * (GPUK_IMPL_SURVIVAL_NARROW_THREADS / 32) + index;
+    const int64_t slab = (int64_t)blockIdx.x * (blockDim.x / 32) + index;
     if (slab >= plan.slabs) return;
     Warp &warp = *(Warp *)((char *)gpuk_impl_survival_staged + index * Warp::place(plan, 4));
     int64_t first = slab * plan.slab_rows;
