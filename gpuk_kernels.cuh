@@ -12760,7 +12760,7 @@ gpuk_impl_survival_sum_narrow(const gpuk_impl_survival_plan &plan, double *parti
 /* A panel's stages in shared memory. The padding of a row puts four rows in different banks, and in
  * the first panel it holds the row's two weights. */
 struct gpuk_impl_survival_panel {
-    static constexpr int pitch = 36, stage_rows = 8, stages = 4;
+    static constexpr int pitch = 36, stage_rows = 8, stages = 3;
     static constexpr int stage_size = stage_rows * pitch, size = stages * stage_size;
 };
 
