@@ -3,6 +3,7 @@
 #define GPUK_NETWORK_SCORE_CPU_BATCH_H
 
 #include "core/simd.h"
+#include "network/score/cpu_adjusted.h"
 #include "network/score/cpu_dense.h"
 #include "network/score/cpu_excess.h"
 #include "network/score/cpu_expected.h"
@@ -55,13 +56,35 @@ static inline void gpuk_impl_write_tables(const gpuk_impl_table *table, const gp
     }
 }
 
+GPUK_IMPL_INLINE void gpuk_impl_inform_target(const gpuk_impl_table *table,
+                                              const gpuk_impl_scores *out, const gpuk_impl_panel *p,
+                                              gpuk_impl_tables t) {
+    const int32_t ranked = table->strata && out->products ? p->sources : 0;
+    double products[GPUK_IMPL_PANEL], *places[GPUK_IMPL_PANEL];
+    for (int32_t x = 0; x < ranked; x++) { /* These are scattered, so they are asked for early. */
+        places[x] = gpuk_impl_product_of(table, out, p->first + x, t.z, t.down != NULL);
+        if (places[x]) __builtin_prefetch(places[x], 0, 2);
+    }
+    if (gpuk_impl_needs_specific(out) && table->strata > 1) {
+        gpuk_impl_compare_tables(table, p, t, true, products);
+    } else {
+        if (ranked) gpuk_impl_compare_tables(table, p, t, false, products);
+        if (gpuk_impl_needs_specific(out))
+            gpuk_impl_plain_information(table, p, t);
+        else
+            gpuk_impl_write_tables(table, out, p, t);
+    }
+    for (int32_t x = 0; x < ranked; x++)
+        if (places[x]) *places[x] = products[x];
+}
+
 /* Scores the targets from `first` to `end`, which have been counted, against the open panel. */
 GPUK_IMPL_INLINE void gpuk_impl_inform_panel(const gpuk_impl_scoring *job,
                                              const gpuk_impl_scoring_worker *own, int32_t first,
-                                             int32_t end, double *specific) {
+                                             int32_t end, const uint32_t *counts,
+                                             double *specific) {
     const gpuk_impl_table *table = &job->table;
     const gpuk_impl_panel *p = &own->panel;
-    const gpuk_impl_scores *out = job->out;
     const int32_t first_lane = p->first_column & -GPUK_IMPL_STRATA_LANES;
     for (int32_t lane = first_lane; table->strata && lane < p->first_column + p->columns;
          lane += GPUK_IMPL_STRATA_LANES)
@@ -72,7 +95,7 @@ GPUK_IMPL_INLINE void gpuk_impl_inform_panel(const gpuk_impl_scoring *job,
         const int64_t row = job->targets->first_row[target] - job->targets->first_row[first];
         gpuk_impl_tables t;
         t.z = z;
-        t.counts = (const int32_t *)own->counts + row * table->stride;
+        t.counts = (const int32_t *)counts + row * table->stride;
         t.expected = table->strata
                          ? own->expected + row * own->pitch + (p->first_column - first_lane)
                          : NULL;
@@ -82,20 +105,7 @@ GPUK_IMPL_INLINE void gpuk_impl_inform_panel(const gpuk_impl_scoring *job,
                      ? job->mirror.specific + (gpuk_impl_mirror_row(&job->mirror, z, p->first) +
                                                p->first_column + p->first)
                      : NULL;
-        if (table->strata && out->products) {
-            double products[GPUK_IMPL_PANEL];
-            gpuk_impl_rank_products(table, p, t, products);
-            for (int32_t x = 0; x < p->sources; x++) {
-                double *product = gpuk_impl_product_of(table, out, p->first + x, z, t.down != NULL);
-                if (product) *product = products[x];
-            }
-        }
-        if (!gpuk_impl_needs_specific(out))
-            gpuk_impl_write_tables(table, out, p, t);
-        else if (table->strata > 1)
-            gpuk_impl_adjusted_information(table, p, t);
-        else
-            gpuk_impl_plain_information(table, p, t);
+        gpuk_impl_inform_target(table, job->out, p, t);
     }
 }
 
@@ -119,11 +129,15 @@ GPUK_IMPL_INLINE void gpuk_impl_inform_batch(void *argument, int64_t batch, int 
         if (table->strata) gpuk_impl_choose_rows(table, columns, rows, &own->expecting);
         for (int32_t x = first_source; x < table->sources; x += GPUK_IMPL_PANEL) {
             gpuk_impl_open_panel(table, x, &own->panel);
-            if (own->bits)
+            uint32_t *counts = own->counts;
+            if (own->bits) {
+                /* Every panel's counts go to one place, which stays in the cache. */
+                counts += gpuk_impl_round_up(table->columns, 16) - own->panel.first_column;
                 gpuk_impl_count_dense(table, own->bits, rows, own->panel.first_column,
-                                      gpuk_impl_end_column(table, x), own->counts);
+                                      gpuk_impl_end_column(table, x), counts);
+            }
             gpuk_impl_lap(&own->clock, &own->counting_seconds);
-            gpuk_impl_inform_panel(job, own, first, end,
+            gpuk_impl_inform_panel(job, own, first, end, counts,
                                    gpuk_impl_specific_of(job, own, batch_first, first));
             gpuk_impl_lap(&own->clock, &own->information_seconds);
         }
@@ -153,8 +167,10 @@ static inline void gpuk_impl_fetch_mirror(const gpuk_impl_scoring *job,
                 const int64_t place = gpuk_impl_slot_place(table, z, v);
                 GPUK_IMPL_UNROLL
                 for (int i = 0; i < AT_ONCE; i++) to[i] = mirror.specific[row + i * width + place];
-                __builtin_prefetch(&mirror.specific[ahead + place]);
-                __builtin_prefetch(&mirror.specific[ahead + width + place]);
+                for (int64_t i = 0; i < 2; i++) {
+                    __builtin_prefetch(&mirror.specific[ahead + i * width + place], 0, 2);
+                    __builtin_prefetch(to + AT_ONCE + 8 * i, 0, 2);
+                }
             }
         }
 }

@@ -137,7 +137,7 @@ GPUK_IMPL_INLINE void gpuk_impl_unpack_planes(const gpuk_impl_bit_block *sums, i
 /* A list is too short for the hardware to see its first lines coming. */
 GPUK_IMPL_INLINE void gpuk_impl_ask_for_members(const gpuk_impl_table *table, int32_t column) {
     for (int32_t i = 0; i < GPUK_IMPL_MIN(table->size[column] + 16, GPUK_IMPL_AHEAD); i += 16)
-        __builtin_prefetch(table->members[column] + i);
+        __builtin_prefetch(table->members[column] + i, 0, 2);
 }
 
 /* Counts at most 256 rows with the eight columns from `first` on. It writes rows in whole 32s. */
@@ -151,7 +151,7 @@ GPUK_IMPL_INLINE void gpuk_impl_count_eight(const gpuk_impl_table *table,
     uint32_t turned[8][32][8] __attribute__((aligned(32))); /* [lane][plane][column] */
     for (int32_t i = 0; i < 8; i++) {
         gpuk_impl_bit_block total[32];
-        gpuk_impl_ask_for_members(table, GPUK_IMPL_MIN(first + i + 4, table->columns - 1));
+        gpuk_impl_ask_for_members(table, GPUK_IMPL_MIN(first + i + 12, table->columns - 1));
         gpuk_impl_add_column(table, of_cell, first + GPUK_IMPL_MIN(i, columns - 1), depth, total);
         for (int plane = 0; plane < depth; plane++) {
             GPUK_IMPL_UNROLL
@@ -168,12 +168,12 @@ GPUK_IMPL_INLINE void gpuk_impl_count_eight(const gpuk_impl_table *table,
     }
 }
 
-/* Counts the rows that have bits with the columns from `first` to `end`, and a few beside those. */
+/* Counts the rows that have bits with the columns from `first` to `end`, and a few more. */
 GPUK_IMPL_INLINE void gpuk_impl_count_dense(const gpuk_impl_table *table,
                                             const gpuk_impl_bit_block *bits, int32_t rows,
                                             int32_t first, int32_t end, uint32_t *counts) {
     for (int32_t row = 0; row < rows; row += GPUK_IMPL_BIT_ROWS)
-        for (int32_t column = first & -8; column < end; column += 8)
+        for (int32_t column = first; column < end; column += 8)
             gpuk_impl_count_eight(table, bits + gpuk_impl_bit_blocks(table, row),
                                   GPUK_IMPL_MIN(rows - row, GPUK_IMPL_BIT_ROWS), column,
                                   counts + row * table->stride);

@@ -17,7 +17,7 @@ static inline int64_t gpuk_impl_batch_slots(int64_t rows) {
 }
 
 /* From one row of counts to the next. Of dense counts only one panel's columns are alive at a time,
- * and 14 beside them, so the rows may be that close. An odd number of cache lines spreads them over
+ * and 7 after them, so the rows may be that close. An odd number of cache lines spreads them over
  * the cache. */
 static inline int64_t gpuk_impl_cpu_stride(const gpuk_impl_table *table, bool dense) {
     return dense ? gpuk_impl_round_up(gpuk_impl_longest_row(table), 32) + 16 : table->stride;
