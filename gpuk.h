@@ -4845,7 +4845,7 @@ typedef struct gpuk_impl_selection {
     int32_t genes;
     const gpuk_impl_ladder *ladders; /* [genes]. With them, the weights are still PUC scores. */
 
-    const uint16_t *grades; /* A triangle; see grades.h. */
+    uint16_t *grades; /* A triangle; see grades.h. */
     int32_t least_grade;
     double min_weight;
     const uint8_t *regulators;
@@ -7169,15 +7169,31 @@ static inline bool gpuk_impl_filter_on_cpu(gpuk_impl_run *run, const gpuk_impl_l
 #ifndef GPUK_NETWORK_SCORE_CPU_BATCH_H
 #define GPUK_NETWORK_SCORE_CPU_BATCH_H
 
-/* ======== src/network/score/cpu_dense.h ======== */
-/* Dense joint counts on the CPU: each cell has a bit for each row of a batch, and a column of
- * counts is the sum of its cells' bits. The sum is kept as planes, one for each of its binary
- * digits, so one operation adds to 256 counts (carry-save adders, after Harley and Seal).
+/* ======== src/network/score/cpu_adjusted.h ======== */
+/* The tables of one target with a panel of sources, within strata, on the CPU: information and rank
+ * products. Both come from the gaps O - E, which add up to 0 over any slot. */
+#ifndef GPUK_NETWORK_SCORE_CPU_ADJUSTED_H
+#define GPUK_NETWORK_SCORE_CPU_ADJUSTED_H
+
+/* ======== src/network/score/cpu_panel.h ======== */
+/* A panel of sources on the CPU, and the loops over one diagonal of a row of its tables.
  *
- * The bits go to the rows because the mirror leaves those only the later columns, which have the
- * fewest cells. */
-#ifndef GPUK_NETWORK_SCORE_CPU_DENSE_H
-#define GPUK_NETWORK_SCORE_CPU_DENSE_H
+ * A row holds one slot of the target against all slots of the panel. Summing a source's terms
+ * *across* a row gives what it tells of that slot. Summing *down* the rows gives the mirror.
+ * Each sum down is made exactly as it would be made across, from the other side. */
+#ifndef GPUK_NETWORK_SCORE_CPU_PANEL_H
+#define GPUK_NETWORK_SCORE_CPU_PANEL_H
+
+/* ======== src/network/score/mirror.h ======== */
+/* Scoring a pair only once. Its table tells both what x says of z and what z says of x. The earlier
+ * source takes it as the target, and leaves the other half in the mirror until its target's turn.
+ *
+ * What a panel of targets has fetched is dead, so only the first sources get memory of their own,
+ * and the later ones reuse it. The mirror covers as many sources as there is room for. The first
+ * have the most bins, and so save the most. Every sum is the same from either side, so it changes
+ * no bit. */
+#ifndef GPUK_NETWORK_SCORE_MIRROR_H
+#define GPUK_NETWORK_SCORE_MIRROR_H
 
 /* ======== src/network/score/plan.h ======== */
 /* The scoring stage, around the back end's own step: it lays out the table of joint counts. */
@@ -7440,6 +7456,363 @@ static inline bool gpuk_impl_score(gpuk_impl_run *run, gpuk_impl_plan *plan,
 
 #endif
 
+/* What one panel of sources leaves for a later panel: a row of its slots from each source. */
+typedef struct gpuk_impl_mirror_tile {
+    int64_t origin; /* What to add to a slot's place to find it in the first row. */
+    int64_t width;
+} gpuk_impl_mirror_tile;
+
+typedef struct gpuk_impl_mirror {
+    int32_t sources; /* Those before this one have rows. */
+    int32_t owners;  /* Those before this one reuse no memory. */
+    int32_t panels;
+    int32_t lead; /* How many panels may be scored from the first that is yet to fetch. */
+    int64_t size; /* Of `specific`. */
+    const gpuk_impl_mirror_tile *tiles; /* [panels][panels] */
+    double *specific;
+} gpuk_impl_mirror;
+
+/* Numbers all slots, panel by panel: first a panel's columns, and then its last slots. */
+GPUK_IMPL_INLINE int32_t gpuk_impl_slot_place(const gpuk_impl_table *table, int32_t x,
+                                              int32_t slot) {
+    return slot < table->bins[x] - 1 ? gpuk_impl_column(table, x, slot) + (x & -GPUK_IMPL_PANEL)
+                                     : gpuk_impl_end_column(table, x) + x;
+}
+
+/* Target z finds the sources before this one in the mirror. It is the first of a panel. */
+GPUK_IMPL_INLINE int32_t gpuk_impl_first_unmirrored(const gpuk_impl_mirror *mirror, int32_t z) {
+    return GPUK_IMPL_MIN(z & -GPUK_IMPL_PANEL, mirror->sources);
+}
+
+/* Whether target z scores the pair for source x too. */
+GPUK_IMPL_INLINE bool gpuk_impl_is_mirrored(const gpuk_impl_mirror *mirror, int32_t x, int32_t z) {
+    return z < gpuk_impl_first_unmirrored(mirror, x);
+}
+
+/* Where target z leaves its sums for the slots of source x's panel, by their places. */
+GPUK_IMPL_INLINE int64_t gpuk_impl_mirror_row(const gpuk_impl_mirror *mirror, int32_t z,
+                                              int32_t x) {
+    const gpuk_impl_mirror_tile tile =
+        mirror->tiles[(int64_t)((uint32_t)z / GPUK_IMPL_PANEL) * mirror->panels +
+                      (uint32_t)x / GPUK_IMPL_PANEL];
+    return tile.origin + (uint32_t)z % GPUK_IMPL_PANEL * tile.width;
+}
+
+/* Whether the targets before `end` may be scored, once those before `fetched` have fetched. */
+static inline bool gpuk_impl_mirror_allows(const gpuk_impl_mirror *mirror, int32_t fetched,
+                                           int32_t end) {
+    const int32_t reach = (fetched / GPUK_IMPL_PANEL + mirror->lead) * GPUK_IMPL_PANEL;
+    return GPUK_IMPL_MIN(end, mirror->sources) <= GPUK_IMPL_MAX(reach, mirror->owners);
+}
+
+static inline int64_t gpuk_impl_mirror_tiles(const gpuk_impl_table *table) {
+    return gpuk_impl_panels(table) * gpuk_impl_panels(table);
+}
+
+/* Puts a tile for a panel at `start`, and returns its end. */
+static inline int64_t gpuk_impl_place_tile(const gpuk_impl_table *table, int64_t panel,
+                                           int64_t start, gpuk_impl_mirror_tile *tile) {
+    const int32_t x = (int32_t)panel * GPUK_IMPL_PANEL, column = gpuk_impl_column(table, x, 0);
+    tile->origin = start - column - x;
+    tile->width = gpuk_impl_end_column(table, x) - column + GPUK_IMPL_PANEL;
+    return start + GPUK_IMPL_PANEL * tile->width;
+}
+
+/* The owners' tiles lie in the order in which they are fetched. The others' follow each other from
+ * the start, for as long as they keep behind those that are alive. */
+static inline gpuk_impl_mirror gpuk_impl_lay_out_mirror(const gpuk_impl_table *table,
+                                                        int32_t owning, int32_t lead,
+                                                        gpuk_impl_mirror_tile *tiles) {
+    const int64_t panels = gpuk_impl_panels(table);
+    gpuk_impl_mirror mirror = {
+        owning * GPUK_IMPL_PANEL, owning * GPUK_IMPL_PANEL, (int32_t)panels, lead, 0, tiles, NULL};
+    for (int64_t to = 1; to < panels; to++)
+        for (int64_t from = 0; from < GPUK_IMPL_MIN(to, owning); from++)
+            mirror.size = gpuk_impl_place_tile(table, to, mirror.size, &tiles[from * panels + to]);
+    for (int64_t from = owning, end = 0; owning > 0 && from >= lead && from < panels - 1; from++) {
+        for (int64_t to = from + 1; to < panels; to++)
+            end = gpuk_impl_place_tile(table, to, end, &tiles[from * panels + to]);
+        const int32_t alive = (int32_t)(from + 1 - lead) * GPUK_IMPL_PANEL;
+        if (end > gpuk_impl_mirror_row(&mirror, 0, alive) + gpuk_impl_slot_place(table, alive, 0))
+            break;
+        mirror.sources += GPUK_IMPL_PANEL;
+    }
+    return mirror;
+}
+
+/* The mirror that covers the most within `bytes`, without its values. */
+static inline gpuk_impl_mirror gpuk_impl_plan_mirror(const gpuk_impl_plan *plan,
+                                                     const gpuk_impl_scores *out, int64_t bytes,
+                                                     int32_t lead, gpuk_impl_mirror_tile *tiles) {
+    const gpuk_impl_table *table = &plan->table;
+    int32_t owning = 0;
+    bool grows = plan->targets.count == table->sources && gpuk_impl_needs_specific(out) &&
+                 table->sources > GPUK_IMPL_PANEL;
+    while (grows) {
+        const gpuk_impl_mirror next = gpuk_impl_lay_out_mirror(table, owning + 1, lead, tiles);
+        owning += 8 * next.size <= bytes;
+        grows = 8 * next.size <= bytes && next.sources + GPUK_IMPL_PANEL < table->sources;
+    }
+    return gpuk_impl_lay_out_mirror(table, owning, lead, tiles);
+}
+
+#endif
+
+#define GPUK_IMPL_TINY 1e-30 /* Keeps the logarithm of a count of 0 finite, without a branch. */
+
+/* The arrays are rows, in the order of gpuk_impl_slot_place. */
+typedef struct gpuk_impl_panel {
+    int32_t first, sources, first_column, columns;
+    int32_t diagonals;       /* The last slots follow them, as one more. */
+    const int32_t *diagonal; /* As in the table. */
+    int32_t *rest_observed;  /* What the rows so far leave for the target's last slot. */
+    double *rest_gap;        /* The same of O - E. */
+    double *ranked;          /* O - E times the target's ranks, summed down. */
+    double *down;            /* For sums that the mirror has no use for. */
+} gpuk_impl_panel;
+
+typedef struct gpuk_impl_tables {
+    int32_t z;
+    const int32_t *counts;  /* Its rows of counts. */
+    const double *expected; /* Its rows of E, `pitch` apart, from the panel's first column on. */
+    int64_t pitch;
+    double *across; /* [its slots][sources], from the panel's first source on. */
+    double *down;   /* A row of the mirror, or NULL. */
+} gpuk_impl_tables;
+
+/* The first panel has the longest rows. */
+static inline int64_t gpuk_impl_longest_row(const gpuk_impl_table *table) {
+    return table->sources ? gpuk_impl_end_column(table, 0) + GPUK_IMPL_PANEL : 0;
+}
+
+static inline void gpuk_impl_lay_out_panel(int64_t length, gpuk_impl_carver *carver,
+                                           gpuk_impl_panel *p) {
+    p->rest_observed = GPUK_IMPL_CARVE(carver, int32_t, length);
+    p->rest_gap = GPUK_IMPL_CARVE(carver, double, length);
+    p->ranked = GPUK_IMPL_CARVE(carver, double, length);
+    p->down = GPUK_IMPL_CARVE(carver, double, length);
+}
+
+static inline void gpuk_impl_open_panel(const gpuk_impl_table *table, int32_t first,
+                                        gpuk_impl_panel *p) {
+    p->first = first;
+    p->sources = GPUK_IMPL_MIN(GPUK_IMPL_PANEL, table->sources - first);
+    p->first_column = gpuk_impl_column(table, first, 0);
+    p->columns = gpuk_impl_end_column(table, first) - p->first_column;
+    p->diagonals = table->bins[first] - 1;
+    p->diagonal = gpuk_impl_diagonals_of(table, first);
+}
+
+/* The sources that have slot u, or for u = `diagonals` a last slot. */
+GPUK_IMPL_INLINE int32_t gpuk_impl_diagonal_length(const gpuk_impl_panel *p, int32_t u) {
+    return u < p->diagonals ? p->diagonal[u + 1] - p->diagonal[u] : p->sources;
+}
+
+/* Where diagonal u, which begins at place `at` of a row, is in the table's `size`. */
+GPUK_IMPL_INLINE int32_t gpuk_impl_first_slot(const gpuk_impl_table *table,
+                                              const gpuk_impl_panel *p, int32_t u, int32_t at) {
+    return u < p->diagonals ? p->first_column + at : table->columns + p->first;
+}
+
+/* Before a target's first row, every slot has all of its cells left. */
+GPUK_IMPL_INLINE void gpuk_impl_begin_rest(const gpuk_impl_table *table, const gpuk_impl_panel *p) {
+    memcpy(p->rest_observed, table->size + p->first_column, GPUK_IMPL_BYTES(int32_t, p->columns));
+    memcpy(p->rest_observed + p->columns, table->size + table->columns + p->first,
+           GPUK_IMPL_BYTES(int32_t, p->sources));
+}
+
+/* Clears a row's sums across. The next row's are too far off for the hardware to foresee. */
+GPUK_IMPL_INLINE void gpuk_impl_begin_across(const gpuk_impl_table *table, const gpuk_impl_panel *p,
+                                             double *across) {
+    for (int32_t x = 0; x <= GPUK_IMPL_PANEL; x += 8)
+        __builtin_prefetch(across + table->sources + x, 1);
+    memset(across, 0, GPUK_IMPL_BYTES(double, p->sources));
+}
+
+/* Takes entries off both margins: what is left of the row, and the rest of each column. */
+GPUK_IMPL_INLINE void gpuk_impl_take_observed(int32_t count, const int32_t *__restrict entries,
+                                              int32_t *__restrict left, int32_t *__restrict rest) {
+    for (int32_t x = 0; x < count; x++) {
+        left[x] -= entries[x];
+        rest[x] -= entries[x];
+    }
+}
+
+/* c ln(c m / a) by look-up, for a slot of a cells. Over a gene's slots, less b ln b, these sum to
+ * what it tells of a slot of b cells. */
+GPUK_IMPL_INLINE void gpuk_impl_add_quick_terms(int32_t count, const int32_t *__restrict observed,
+                                                const double *__restrict c_log_c,
+                                                const double *__restrict log_share,
+                                                double own_log_share, double *__restrict across,
+                                                double *__restrict down) {
+    for (int32_t x = 0; x < count; x++) {
+        const double looked_up = c_log_c[observed[x]];
+        across[x] += looked_up - observed[x] * log_share[x];
+        down[x] += looked_up - observed[x] * own_log_share;
+    }
+}
+
+/* 2 atanh(s) as in gpuk_impl_log_reduced, but within 3e-15 and so with fewer terms. The
+ * coefficients interpolate it at Chebyshev's points. */
+GPUK_IMPL_INLINE double gpuk_impl_short_series(double s) {
+    const double z = s * s, zz = z * z;
+    const double even = (zz * 0.1810269795323038 + 0.2857141286804033) * zz + 0.6666666666663645;
+    const double odd = (zz * 0.1710108219811546 + 0.22223884074060882) * zz + 0.40000000054132073;
+    return s * (z * even + zz * odd + 2);
+}
+
+/* c ln(c m / (a b)), from exact products. */
+GPUK_IMPL_INLINE void gpuk_impl_add_exact_terms(int32_t count, const int32_t *__restrict observed,
+                                                const int32_t *__restrict sizes, double own_size,
+                                                double cells, double *__restrict sums) {
+    double exponents[GPUK_IMPL_PANEL], reduced[GPUK_IMPL_PANEL];
+    for (int32_t x = 0; x < count; x++) {
+        const gpuk_impl_reduced_ratio ratio = gpuk_impl_reduce_ratio(
+            observed[x] * cells + GPUK_IMPL_TINY, sizes[x] * own_size + GPUK_IMPL_TINY);
+        exponents[x] = ratio.exponent;
+        reduced[x] = ratio.s;
+    }
+    for (int32_t x = 0; x < count; x++)
+        sums[x] +=
+            observed[x] * (exponents[x] * GPUK_IMPL_LN2 + gpuk_impl_short_series(reduced[x]));
+}
+
+#endif
+
+/* A diagonal's terms O ln(O / E) - O + E, before their series are summed. With the last two parts
+ * no term is negative, and an error in E hardly counts where it is close to O. Two short loops are
+ * faster than a long one, since the processor can overlap their turns. */
+typedef struct gpuk_impl_begun_terms {
+    double start[GPUK_IMPL_PANEL], factor[GPUK_IMPL_PANEL], s[GPUK_IMPL_PANEL];
+} gpuk_impl_begun_terms;
+
+/* E is at least 2^-30 wherever O is not 0. */
+GPUK_IMPL_INLINE void gpuk_impl_begin_term(gpuk_impl_begun_terms *terms, int32_t x, double observed,
+                                           double expected, double gap) {
+    const gpuk_impl_reduced_ratio ratio =
+        gpuk_impl_reduce_ratio(observed + GPUK_IMPL_TINY, fabs(expected) + GPUK_IMPL_TINY);
+    terms->start[x] = observed * GPUK_IMPL_LN2 * ratio.exponent - gap;
+    terms->factor[x] = observed;
+    terms->s[x] = ratio.s;
+}
+
+GPUK_IMPL_INLINE void gpuk_impl_finish_terms(int32_t count,
+                                             const gpuk_impl_begun_terms *__restrict terms,
+                                             double *__restrict across, double *__restrict down) {
+    for (int32_t x = 0; x < count; x++) {
+        const double term =
+            terms->start[x] + terms->factor[x] * gpuk_impl_short_series(terms->s[x]);
+        across[x] += term;
+        down[x] += term;
+    }
+}
+
+/* The terms of last slots, whose counts and gaps are what the other slots have left. */
+GPUK_IMPL_INLINE void gpuk_impl_add_last_terms(int32_t count, const int32_t *__restrict observed,
+                                               const double *__restrict gaps, double *across,
+                                               double *down) {
+    gpuk_impl_begun_terms terms;
+    for (int32_t x = 0; x < count; x++)
+        gpuk_impl_begin_term(&terms, x, observed[x], observed[x] - gaps[x], gaps[x]);
+    gpuk_impl_finish_terms(count, &terms, across, down);
+}
+
+/* What the diagonals so far leave of a row for each source's last slot, and their ranked gaps. */
+typedef struct gpuk_impl_row_sums {
+    int32_t observed[GPUK_IMPL_PANEL];
+    double gap[GPUK_IMPL_PANEL], ranked[GPUK_IMPL_PANEL];
+} gpuk_impl_row_sums;
+
+/* Takes a diagonal into the sums of its row and of its columns. Those cost little while the terms
+ * wait for their divisions. `terms` is NULL if only the ranked gaps are wanted. */
+GPUK_IMPL_INLINE void
+gpuk_impl_take_diagonal(int32_t count, const int32_t *__restrict observed,
+                        const double *__restrict expected, const int32_t *__restrict ranks,
+                        double own_rank, gpuk_impl_row_sums *__restrict row,
+                        int32_t *__restrict rest_observed, double *__restrict rest_gap,
+                        double *__restrict ranked, gpuk_impl_begun_terms *__restrict terms) {
+    for (int32_t x = 0; x < count; x++) {
+        const double gap = observed[x] - expected[x];
+        row->ranked[x] += ranks[x] * gap;
+        ranked[x] += own_rank * gap;
+        if (!terms) continue;
+        row->observed[x] -= observed[x];
+        row->gap[x] -= gap;
+        rest_observed[x] -= observed[x];
+        rest_gap[x] -= gap;
+        gpuk_impl_begin_term(terms, x, observed[x], expected[x], gap);
+    }
+}
+
+/* Writes each source's T, and if it `informs` the sums across and down. T is the sum of
+ * rank(u) rank(v) (O - E), where last slots have rank 0. T and the corner's gap are summed across
+ * first and down first, since the mean of the two is the same from either side. */
+GPUK_IMPL_INLINE void gpuk_impl_compare_tables(const gpuk_impl_table *table,
+                                               const gpuk_impl_panel *p, gpuk_impl_tables t,
+                                               bool informs, double *products) {
+    const int32_t sources = p->sources, columns = p->columns, last = table->bins[t.z] - 1;
+    const int32_t *ranks = table->rank + p->first_column;
+    double across_first[GPUK_IMPL_PANEL] = {0}, down_first[GPUK_IMPL_PANEL] = {0};
+    double *down = t.down ? t.down : p->down, *across = t.across;
+    gpuk_impl_begin_rest(table, p);
+    memset(p->ranked, 0, GPUK_IMPL_BYTES(double, columns));
+    memset(p->rest_gap, 0, GPUK_IMPL_BYTES(double, columns + sources));
+    if (informs) memset(down, 0, GPUK_IMPL_BYTES(double, columns + sources));
+    for (int32_t v = 0; v < last; v++, across += table->sources) {
+        const int32_t own = gpuk_impl_column(table, t.z, v), size = table->size[own];
+        const double rank = table->rank[own], *expected = t.expected + v * t.pitch;
+        const int32_t *observed = t.counts + v * table->stride + p->first_column;
+        gpuk_impl_row_sums row;
+        gpuk_impl_begun_terms terms;
+        for (int32_t x = 0; x < GPUK_IMPL_PANEL; x++) {
+            row.observed[x] = size;
+            row.gap[x] = row.ranked[x] = 0;
+        }
+        if (informs) gpuk_impl_begin_across(table, p, across);
+        for (int32_t u = 0, at = 0; u < p->diagonals; at += gpuk_impl_diagonal_length(p, u++)) {
+            const int32_t count = gpuk_impl_diagonal_length(p, u);
+            gpuk_impl_take_diagonal(count, observed + at, expected + at, ranks + at, rank, &row,
+                                    p->rest_observed + at, p->rest_gap + at, p->ranked + at,
+                                    informs ? &terms : NULL);
+            if (informs) gpuk_impl_finish_terms(count, &terms, across, down + at);
+        }
+        for (int32_t x = 0; x < sources; x++) {
+            across_first[x] += rank * row.ranked[x];
+            p->rest_observed[columns + x] -= row.observed[x];
+            p->rest_gap[columns + x] -= row.gap[x];
+        }
+        if (informs)
+            gpuk_impl_add_last_terms(sources, row.observed, row.gap, across, down + columns);
+    }
+    double corner[GPUK_IMPL_PANEL] = {0};
+    for (int32_t u = 0, at = 0; u < p->diagonals; at += gpuk_impl_diagonal_length(p, u++))
+        for (int32_t x = 0, count = gpuk_impl_diagonal_length(p, u); x < count; x++) {
+            down_first[x] += ranks[at + x] * p->ranked[at + x];
+            corner[x] -= p->rest_gap[at + x];
+        }
+    for (int32_t x = 0; x < sources; x++) {
+        products[x] = 0.5 * (across_first[x] + down_first[x]);
+        p->rest_gap[columns + x] = 0.5 * (p->rest_gap[columns + x] + corner[x]);
+    }
+    if (!informs) return;
+    memset(across, 0, GPUK_IMPL_BYTES(double, sources));
+    for (int32_t u = 0, at = 0; u <= p->diagonals; at += gpuk_impl_diagonal_length(p, u++))
+        gpuk_impl_add_last_terms(gpuk_impl_diagonal_length(p, u), p->rest_observed + at,
+                                 p->rest_gap + at, across, down + at);
+}
+
+#endif
+/* ======== src/network/score/cpu_dense.h ======== */
+/* Dense joint counts on the CPU: each cell has a bit for each row of a batch, and a column of
+ * counts is the sum of its cells' bits. The sum is kept as planes, one for each of its binary
+ * digits, so one operation adds to 256 counts (carry-save adders, after Harley and Seal).
+ *
+ * The bits go to the rows because the mirror leaves those only the later columns, which have the
+ * fewest cells. */
+#ifndef GPUK_NETWORK_SCORE_CPU_DENSE_H
+#define GPUK_NETWORK_SCORE_CPU_DENSE_H
+
+
 #define GPUK_IMPL_BIT_ROWS 256
 
 /* One cell's rows: row r is bit r % 32 of lane r / 32. Or a word for each of eight columns. */
@@ -7567,7 +7940,7 @@ GPUK_IMPL_INLINE void gpuk_impl_unpack_planes(const gpuk_impl_bit_block *sums, i
 /* A list is too short for the hardware to see its first lines coming. */
 GPUK_IMPL_INLINE void gpuk_impl_ask_for_members(const gpuk_impl_table *table, int32_t column) {
     for (int32_t i = 0; i < GPUK_IMPL_MIN(table->size[column] + 16, GPUK_IMPL_AHEAD); i += 16)
-        __builtin_prefetch(table->members[column] + i);
+        __builtin_prefetch(table->members[column] + i, 0, 2);
 }
 
 /* Counts at most 256 rows with the eight columns from `first` on. It writes rows in whole 32s. */
@@ -7581,7 +7954,7 @@ GPUK_IMPL_INLINE void gpuk_impl_count_eight(const gpuk_impl_table *table,
     uint32_t turned[8][32][8] __attribute__((aligned(32))); /* [lane][plane][column] */
     for (int32_t i = 0; i < 8; i++) {
         gpuk_impl_bit_block total[32];
-        gpuk_impl_ask_for_members(table, GPUK_IMPL_MIN(first + i + 4, table->columns - 1));
+        gpuk_impl_ask_for_members(table, GPUK_IMPL_MIN(first + i + 12, table->columns - 1));
         gpuk_impl_add_column(table, of_cell, first + GPUK_IMPL_MIN(i, columns - 1), depth, total);
         for (int plane = 0; plane < depth; plane++) {
             GPUK_IMPL_UNROLL
@@ -7598,12 +7971,12 @@ GPUK_IMPL_INLINE void gpuk_impl_count_eight(const gpuk_impl_table *table,
     }
 }
 
-/* Counts the rows that have bits with the columns from `first` to `end`, and a few beside those. */
+/* Counts the rows that have bits with the columns from `first` to `end`, and a few more. */
 GPUK_IMPL_INLINE void gpuk_impl_count_dense(const gpuk_impl_table *table,
                                             const gpuk_impl_bit_block *bits, int32_t rows,
                                             int32_t first, int32_t end, uint32_t *counts) {
     for (int32_t row = 0; row < rows; row += GPUK_IMPL_BIT_ROWS)
-        for (int32_t column = first & -8; column < end; column += 8)
+        for (int32_t column = first; column < end; column += 8)
             gpuk_impl_count_eight(table, bits + gpuk_impl_bit_blocks(table, row),
                                   GPUK_IMPL_MIN(rows - row, GPUK_IMPL_BIT_ROWS), column,
                                   counts + row * table->stride);
@@ -7800,279 +8173,11 @@ GPUK_IMPL_INLINE void gpuk_impl_expect_lanes(const gpuk_impl_table *table,
 
 #endif
 /* ======== src/network/score/cpu_information.h ======== */
-/* The tables of one target with a panel of sources, on the CPU: from counts to information and rank
- * products. Each sum down is made exactly as it would be made across, from the other side. */
+/* The tables of one target with a panel of sources, on the CPU and without strata: from counts to
+ * information. */
 #ifndef GPUK_NETWORK_SCORE_CPU_INFORMATION_H
 #define GPUK_NETWORK_SCORE_CPU_INFORMATION_H
 
-/* ======== src/network/score/cpu_panel.h ======== */
-/* A panel of sources on the CPU, and the loops over one diagonal of a row of its tables.
- *
- * A row holds one slot of the target against all slots of the panel. Summing a source's terms
- * *across* a row gives what it tells of that slot. Summing *down* the rows gives the mirror. */
-#ifndef GPUK_NETWORK_SCORE_CPU_PANEL_H
-#define GPUK_NETWORK_SCORE_CPU_PANEL_H
-
-/* ======== src/network/score/mirror.h ======== */
-/* Scoring a pair only once. Its table tells both what x says of z and what z says of x. The earlier
- * source takes it as the target, and leaves the other half in the mirror until its target's turn.
- *
- * What a panel of targets has fetched is dead, so only the first sources get memory of their own,
- * and the later ones reuse it. The mirror covers as many sources as there is room for. The first
- * have the most bins, and so save the most. Every sum is the same from either side, so it changes
- * no bit. */
-#ifndef GPUK_NETWORK_SCORE_MIRROR_H
-#define GPUK_NETWORK_SCORE_MIRROR_H
-
-
-/* What one panel of sources leaves for a later panel: a row of its slots from each source. */
-typedef struct gpuk_impl_mirror_tile {
-    int64_t origin; /* What to add to a slot's place to find it in the first row. */
-    int64_t width;
-} gpuk_impl_mirror_tile;
-
-typedef struct gpuk_impl_mirror {
-    int32_t sources; /* Those before this one have rows. */
-    int32_t owners;  /* Those before this one reuse no memory. */
-    int32_t panels;
-    int32_t lead; /* How many panels may be scored from the first that is yet to fetch. */
-    int64_t size; /* Of `specific`. */
-    const gpuk_impl_mirror_tile *tiles; /* [panels][panels] */
-    double *specific;
-} gpuk_impl_mirror;
-
-/* Numbers all slots, panel by panel: first a panel's columns, and then its last slots. */
-GPUK_IMPL_INLINE int32_t gpuk_impl_slot_place(const gpuk_impl_table *table, int32_t x,
-                                              int32_t slot) {
-    return slot < table->bins[x] - 1 ? gpuk_impl_column(table, x, slot) + (x & -GPUK_IMPL_PANEL)
-                                     : gpuk_impl_end_column(table, x) + x;
-}
-
-/* Target z finds the sources before this one in the mirror. It is the first of a panel. */
-GPUK_IMPL_INLINE int32_t gpuk_impl_first_unmirrored(const gpuk_impl_mirror *mirror, int32_t z) {
-    return GPUK_IMPL_MIN(z & -GPUK_IMPL_PANEL, mirror->sources);
-}
-
-/* Whether target z scores the pair for source x too. */
-GPUK_IMPL_INLINE bool gpuk_impl_is_mirrored(const gpuk_impl_mirror *mirror, int32_t x, int32_t z) {
-    return z < gpuk_impl_first_unmirrored(mirror, x);
-}
-
-/* Where target z leaves its sums for the slots of source x's panel, by their places. */
-GPUK_IMPL_INLINE int64_t gpuk_impl_mirror_row(const gpuk_impl_mirror *mirror, int32_t z,
-                                              int32_t x) {
-    const gpuk_impl_mirror_tile tile =
-        mirror->tiles[(int64_t)((uint32_t)z / GPUK_IMPL_PANEL) * mirror->panels +
-                      (uint32_t)x / GPUK_IMPL_PANEL];
-    return tile.origin + (uint32_t)z % GPUK_IMPL_PANEL * tile.width;
-}
-
-/* Whether the targets before `end` may be scored, once those before `fetched` have fetched. */
-static inline bool gpuk_impl_mirror_allows(const gpuk_impl_mirror *mirror, int32_t fetched,
-                                           int32_t end) {
-    const int32_t reach = (fetched / GPUK_IMPL_PANEL + mirror->lead) * GPUK_IMPL_PANEL;
-    return GPUK_IMPL_MIN(end, mirror->sources) <= GPUK_IMPL_MAX(reach, mirror->owners);
-}
-
-static inline int64_t gpuk_impl_mirror_tiles(const gpuk_impl_table *table) {
-    return gpuk_impl_panels(table) * gpuk_impl_panels(table);
-}
-
-/* Puts a tile for a panel at `start`, and returns its end. */
-static inline int64_t gpuk_impl_place_tile(const gpuk_impl_table *table, int64_t panel,
-                                           int64_t start, gpuk_impl_mirror_tile *tile) {
-    const int32_t x = (int32_t)panel * GPUK_IMPL_PANEL, column = gpuk_impl_column(table, x, 0);
-    tile->origin = start - column - x;
-    tile->width = gpuk_impl_end_column(table, x) - column + GPUK_IMPL_PANEL;
-    return start + GPUK_IMPL_PANEL * tile->width;
-}
-
-/* The owners' tiles lie in the order in which they are fetched. The others' follow each other from
- * the start, for as long as they keep behind those that are alive. */
-static inline gpuk_impl_mirror gpuk_impl_lay_out_mirror(const gpuk_impl_table *table,
-                                                        int32_t owning, int32_t lead,
-                                                        gpuk_impl_mirror_tile *tiles) {
-    const int64_t panels = gpuk_impl_panels(table);
-    gpuk_impl_mirror mirror = {
-        owning * GPUK_IMPL_PANEL, owning * GPUK_IMPL_PANEL, (int32_t)panels, lead, 0, tiles, NULL};
-    for (int64_t to = 1; to < panels; to++)
-        for (int64_t from = 0; from < GPUK_IMPL_MIN(to, owning); from++)
-            mirror.size = gpuk_impl_place_tile(table, to, mirror.size, &tiles[from * panels + to]);
-    for (int64_t from = owning, end = 0; owning > 0 && from >= lead && from < panels - 1; from++) {
-        for (int64_t to = from + 1; to < panels; to++)
-            end = gpuk_impl_place_tile(table, to, end, &tiles[from * panels + to]);
-        const int32_t alive = (int32_t)(from + 1 - lead) * GPUK_IMPL_PANEL;
-        if (end > gpuk_impl_mirror_row(&mirror, 0, alive) + gpuk_impl_slot_place(table, alive, 0))
-            break;
-        mirror.sources += GPUK_IMPL_PANEL;
-    }
-    return mirror;
-}
-
-/* The mirror that covers the most within `bytes`, without its values. */
-static inline gpuk_impl_mirror gpuk_impl_plan_mirror(const gpuk_impl_plan *plan,
-                                                     const gpuk_impl_scores *out, int64_t bytes,
-                                                     int32_t lead, gpuk_impl_mirror_tile *tiles) {
-    const gpuk_impl_table *table = &plan->table;
-    int32_t owning = 0;
-    bool grows = plan->targets.count == table->sources && gpuk_impl_needs_specific(out) &&
-                 table->sources > GPUK_IMPL_PANEL;
-    while (grows) {
-        const gpuk_impl_mirror next = gpuk_impl_lay_out_mirror(table, owning + 1, lead, tiles);
-        owning += 8 * next.size <= bytes;
-        grows = 8 * next.size <= bytes && next.sources + GPUK_IMPL_PANEL < table->sources;
-    }
-    return gpuk_impl_lay_out_mirror(table, owning, lead, tiles);
-}
-
-#endif
-
-#define GPUK_IMPL_TINY 1e-30 /* Keeps the logarithm of a count of 0 finite, without a branch. */
-
-/* The arrays are rows, in the order of gpuk_impl_slot_place. */
-typedef struct gpuk_impl_panel {
-    int32_t first, sources, first_column, columns;
-    int32_t diagonals;       /* The last slots follow them, as one more. */
-    const int32_t *diagonal; /* As in the table. */
-    int32_t *rest_observed;  /* What the rows so far leave for the target's last slot. */
-    double *rest_expected;
-    double *down; /* For sums that the mirror has no use for. */
-} gpuk_impl_panel;
-
-/* The first panel has the longest rows. */
-static inline int64_t gpuk_impl_longest_row(const gpuk_impl_table *table) {
-    return table->sources ? gpuk_impl_end_column(table, 0) + GPUK_IMPL_PANEL : 0;
-}
-
-static inline void gpuk_impl_lay_out_panel(int64_t length, gpuk_impl_carver *carver,
-                                           gpuk_impl_panel *p) {
-    p->rest_observed = GPUK_IMPL_CARVE(carver, int32_t, length);
-    p->rest_expected = GPUK_IMPL_CARVE(carver, double, length);
-    p->down = GPUK_IMPL_CARVE(carver, double, length);
-}
-
-static inline void gpuk_impl_open_panel(const gpuk_impl_table *table, int32_t first,
-                                        gpuk_impl_panel *p) {
-    p->first = first;
-    p->sources = GPUK_IMPL_MIN(GPUK_IMPL_PANEL, table->sources - first);
-    p->first_column = gpuk_impl_column(table, first, 0);
-    p->columns = gpuk_impl_end_column(table, first) - p->first_column;
-    p->diagonals = table->bins[first] - 1;
-    p->diagonal = gpuk_impl_diagonals_of(table, first);
-}
-
-/* The sources that have slot u, or for u = `diagonals` a last slot. */
-GPUK_IMPL_INLINE int32_t gpuk_impl_diagonal_length(const gpuk_impl_panel *p, int32_t u) {
-    return u < p->diagonals ? p->diagonal[u + 1] - p->diagonal[u] : p->sources;
-}
-
-/* Where diagonal u, which begins at place `at` of a row, is in the table's `size`. */
-GPUK_IMPL_INLINE int32_t gpuk_impl_first_slot(const gpuk_impl_table *table,
-                                              const gpuk_impl_panel *p, int32_t u, int32_t at) {
-    return u < p->diagonals ? p->first_column + at : table->columns + p->first;
-}
-
-/* Takes entries off both margins: what is left of the row, and the rest of each column. */
-GPUK_IMPL_INLINE void gpuk_impl_take_observed(int32_t count, const int32_t *__restrict entries,
-                                              int32_t *__restrict left, int32_t *__restrict rest) {
-    for (int32_t x = 0; x < count; x++) {
-        left[x] -= entries[x];
-        rest[x] -= entries[x];
-    }
-}
-
-GPUK_IMPL_INLINE void gpuk_impl_take_expected(int32_t count, const double *__restrict entries,
-                                              double *__restrict left, double *__restrict rest) {
-    for (int32_t x = 0; x < count; x++) {
-        left[x] -= entries[x];
-        rest[x] -= entries[x];
-    }
-}
-
-/* c ln(c m / a) by look-up, for a slot of a cells. Over a gene's slots, less b ln b, these sum to
- * what it tells of a slot of b cells. */
-GPUK_IMPL_INLINE void gpuk_impl_add_quick_terms(int32_t count, const int32_t *__restrict observed,
-                                                const double *__restrict c_log_c,
-                                                const double *__restrict log_share,
-                                                double own_log_share, double *__restrict across,
-                                                double *__restrict down) {
-    for (int32_t x = 0; x < count; x++) {
-        const double looked_up = c_log_c[observed[x]];
-        across[x] += looked_up - observed[x] * log_share[x];
-        down[x] += looked_up - observed[x] * own_log_share;
-    }
-}
-
-/* ln(a / b) as gpuk_impl_log_reduced gives it, but within 3e-15 and so with a shorter series. The
- * coefficients interpolate it at Chebyshev's points. */
-GPUK_IMPL_INLINE double gpuk_impl_short_log(double exponent, double s) {
-    const double z = s * s, zz = z * z;
-    const double even = (zz * 0.1810269795323038 + 0.2857141286804033) * zz + 0.6666666666663645;
-    const double odd = (zz * 0.1710108219811546 + 0.22223884074060882) * zz + 0.40000000054132073;
-    return exponent * GPUK_IMPL_LN2 + s * (z * even + zz * odd + 2);
-}
-
-/* O ln(O / E) - O + E. The last two add up to 0 over a slot. With them no term is negative, and an
- * error in E hardly counts where it is close to O. E is at least 2^-30 wherever O is not 0.
- *
- * The logarithm goes in two short loops, whose turns the processor can overlap. */
-GPUK_IMPL_INLINE void gpuk_impl_add_adjusted_terms(int32_t count,
-                                                   const int32_t *__restrict observed,
-                                                   const double *__restrict expected,
-                                                   double *__restrict across,
-                                                   double *__restrict down) {
-    double exponents[GPUK_IMPL_PANEL], reduced[GPUK_IMPL_PANEL];
-    for (int32_t x = 0; x < count; x++) {
-        const gpuk_impl_reduced_ratio ratio = gpuk_impl_reduce_ratio(
-            observed[x] + GPUK_IMPL_TINY, fabs(expected[x]) + GPUK_IMPL_TINY);
-        exponents[x] = ratio.exponent;
-        reduced[x] = ratio.s;
-    }
-    for (int32_t x = 0; x < count; x++) {
-        const double term = observed[x] * gpuk_impl_short_log(exponents[x], reduced[x]) -
-                            (observed[x] - expected[x]);
-        across[x] += term;
-        down[x] += term;
-    }
-}
-
-/* c ln(c m / (a b)), from exact products. */
-GPUK_IMPL_INLINE void gpuk_impl_add_exact_terms(int32_t count, const int32_t *__restrict observed,
-                                                const int32_t *__restrict sizes, double own_size,
-                                                double cells, double *__restrict sums) {
-    double exponents[GPUK_IMPL_PANEL], reduced[GPUK_IMPL_PANEL];
-    for (int32_t x = 0; x < count; x++) {
-        const gpuk_impl_reduced_ratio ratio = gpuk_impl_reduce_ratio(
-            observed[x] * cells + GPUK_IMPL_TINY, sizes[x] * own_size + GPUK_IMPL_TINY);
-        exponents[x] = ratio.exponent;
-        reduced[x] = ratio.s;
-    }
-    for (int32_t x = 0; x < count; x++)
-        sums[x] += observed[x] * gpuk_impl_short_log(exponents[x], reduced[x]);
-}
-
-GPUK_IMPL_INLINE void gpuk_impl_add_ranked_gaps(int32_t count, const int32_t *__restrict observed,
-                                                const double *__restrict expected,
-                                                const int32_t *__restrict ranks, double own_rank,
-                                                double *__restrict across,
-                                                double *__restrict down) {
-    for (int32_t x = 0; x < count; x++) {
-        const double gap = observed[x] - expected[x];
-        across[x] += ranks[x] * gap;
-        down[x] += own_rank * gap;
-    }
-}
-
-#endif
-
-typedef struct gpuk_impl_tables {
-    int32_t z;
-    const int32_t *counts;  /* Its rows of counts. */
-    const double *expected; /* Its rows of E, `pitch` apart, from the panel's first column on. */
-    int64_t pitch;
-    double *across; /* [its slots][sources], from the panel's first source on. */
-    double *down;   /* A row of the mirror, or NULL. */
-} gpuk_impl_tables;
 
 /* Makes row v whole. Returns its counts with the panel's columns, and gives `left` those with the
  * last slots. Rows go in order. */
@@ -8080,14 +8185,6 @@ GPUK_IMPL_INLINE const int32_t *gpuk_impl_observe_row(const gpuk_impl_table *tab
                                                       const gpuk_impl_panel *p, gpuk_impl_tables t,
                                                       int32_t v, int32_t *left) {
     int32_t *rest = p->rest_observed;
-    /* The next row's sums are too far from this one's for the hardware to see them coming. */
-    for (int32_t x = 0; x <= GPUK_IMPL_PANEL; x += 8)
-        __builtin_prefetch(t.across + (v + 1LL) * table->sources + x, 1);
-    if (v == 0) {
-        memcpy(rest, table->size + p->first_column, GPUK_IMPL_BYTES(int32_t, p->columns));
-        memcpy(rest + p->columns, table->size + table->columns + p->first,
-               GPUK_IMPL_BYTES(int32_t, p->sources));
-    }
     if (v == table->bins[t.z] - 1) {
         memcpy(left, rest + p->columns, GPUK_IMPL_BYTES(int32_t, p->sources));
         return rest;
@@ -8100,47 +8197,6 @@ GPUK_IMPL_INLINE const int32_t *gpuk_impl_observe_row(const gpuk_impl_table *tab
     for (int32_t x = 0, count = p->sources, at = p->columns; x < count; x++)
         rest[at + x] -= left[x];
     return row;
-}
-
-/* The same for E. */
-GPUK_IMPL_INLINE const double *gpuk_impl_expect_row(const gpuk_impl_table *table,
-                                                    const gpuk_impl_panel *p, gpuk_impl_tables t,
-                                                    int32_t v, double *left) {
-    double *rest = p->rest_expected, *corners = rest + p->columns;
-    const double size = gpuk_impl_slot_size(table, t.z, v);
-    for (int32_t i = 0; v == 0 && i < p->columns; i++) rest[i] = table->size[p->first_column + i];
-    for (int32_t x = 0; v == 0 && x < p->sources; x++)
-        corners[x] = table->size[table->columns + p->first + x];
-    for (int32_t x = 0; x < GPUK_IMPL_PANEL; x++) left[x] = size;
-    if (v == table->bins[t.z] - 1) {
-        for (int32_t u = 0, at = 0; u < p->diagonals; at += gpuk_impl_diagonal_length(p, u++))
-            for (int32_t x = 0; x < gpuk_impl_diagonal_length(p, u); x++) left[x] -= rest[at + x];
-        /* Both margins give the corner. Their mean is the same from either side. */
-        for (int32_t x = 0; x < p->sources; x++) left[x] = 0.5 * (left[x] + corners[x]);
-        return rest;
-    }
-    const double *row = t.expected + v * t.pitch;
-    for (int32_t u = 0, at = 0; u < p->diagonals; at += gpuk_impl_diagonal_length(p, u++))
-        gpuk_impl_take_expected(gpuk_impl_diagonal_length(p, u), row + at, left, rest + at);
-    for (int32_t x = 0; x < p->sources; x++) corners[x] -= left[x];
-    return row;
-}
-
-GPUK_IMPL_INLINE void gpuk_impl_adjusted_information(const gpuk_impl_table *table,
-                                                     const gpuk_impl_panel *p, gpuk_impl_tables t) {
-    double *down = t.down ? t.down : p->down;
-    memset(down, 0, GPUK_IMPL_BYTES(double, p->columns + p->sources));
-    for (int32_t v = 0; v < table->bins[t.z]; v++) {
-        int32_t left_observed[GPUK_IMPL_PANEL];
-        double left_expected[GPUK_IMPL_PANEL], *across = t.across + (int64_t)v * table->sources;
-        const int32_t *observed = gpuk_impl_observe_row(table, p, t, v, left_observed);
-        const double *expected = gpuk_impl_expect_row(table, p, t, v, left_expected);
-        memset(across, 0, GPUK_IMPL_BYTES(double, p->sources));
-        for (int32_t u = 0, at = 0; u <= p->diagonals; at += gpuk_impl_diagonal_length(p, u++))
-            gpuk_impl_add_adjusted_terms(
-                gpuk_impl_diagonal_length(p, u), u < p->diagonals ? observed + at : left_observed,
-                u < p->diagonals ? expected + at : left_expected, across, down + at);
-    }
 }
 
 /* Quick terms cancel, and leave an error of about 1e-14 of the slot's size. */
@@ -8188,13 +8244,14 @@ GPUK_IMPL_INLINE void gpuk_impl_plain_information(const gpuk_impl_table *table,
     const double *c_log_c = table->c_log_c;
     double *down = t.down ? t.down : p->down, down_last[GPUK_IMPL_PANEL] = {0};
     memset(down, 0, GPUK_IMPL_BYTES(double, columns + sources));
+    gpuk_impl_begin_rest(table, p);
     for (int32_t v = 0; v <= last; v++) {
         const int32_t own = v < last ? gpuk_impl_column(table, t.z, v) : table->columns + t.z;
         const int32_t size = table->size[own];
         int32_t left[GPUK_IMPL_PANEL];
         const int32_t *observed = gpuk_impl_observe_row(table, p, t, v, left);
         double *across = t.across + (int64_t)v * table->sources, unused[GPUK_IMPL_PANEL];
-        memset(across, 0, GPUK_IMPL_BYTES(double, sources));
+        gpuk_impl_begin_across(table, p, across);
         if (v == last) memset(unused, 0, sizeof unused);
         for (int32_t u = 0, at = 0; u <= p->diagonals; at += gpuk_impl_diagonal_length(p, u++)) {
             const int32_t count = gpuk_impl_diagonal_length(p, u);
@@ -8223,31 +8280,6 @@ GPUK_IMPL_INLINE void gpuk_impl_plain_information(const gpuk_impl_table *table,
     if (gpuk_impl_finish_down(columns, table->size + p->first_column, c_log_c, down))
         gpuk_impl_mend_down(table, p, t);
     memcpy(down + columns, down_last, GPUK_IMPL_BYTES(double, sources));
-}
-
-/* T is the sum of rank(u) rank(v) (O - E). The last slots have rank 0, and drop out. It is summed
- * across first and down first, since the mean of the two is the same from either side. */
-GPUK_IMPL_INLINE void gpuk_impl_rank_products(const gpuk_impl_table *table,
-                                              const gpuk_impl_panel *p, gpuk_impl_tables t,
-                                              double *products) {
-    const int32_t *ranks = table->rank + p->first_column;
-    double across_first[GPUK_IMPL_PANEL] = {0}, down_first[GPUK_IMPL_PANEL] = {0};
-    memset(p->down, 0, GPUK_IMPL_BYTES(double, p->columns));
-    for (int32_t v = 0; v < table->bins[t.z] - 1; v++) {
-        const double rank = table->rank[gpuk_impl_column(table, t.z, v)],
-                     *expected = t.expected + v * t.pitch;
-        const int32_t *observed = t.counts + v * table->stride + p->first_column;
-        double across[GPUK_IMPL_PANEL] = {0};
-        for (int32_t u = 0, at = 0; u < p->diagonals; at += gpuk_impl_diagonal_length(p, u++))
-            gpuk_impl_add_ranked_gaps(gpuk_impl_diagonal_length(p, u), observed + at, expected + at,
-                                      ranks + at, rank, across, p->down + at);
-        for (int32_t x = 0; x < GPUK_IMPL_PANEL; x++) across_first[x] += rank * across[x];
-    }
-    for (int32_t u = 0, at = 0; u < p->diagonals; at += gpuk_impl_diagonal_length(p, u++))
-        for (int32_t x = 0; x < gpuk_impl_diagonal_length(p, u); x++)
-            down_first[x] += ranks[at + x] * p->down[at + x];
-    for (int32_t x = 0; x < GPUK_IMPL_PANEL; x++)
-        products[x] = 0.5 * (across_first[x] + down_first[x]);
 }
 
 #endif
@@ -8377,13 +8409,35 @@ static inline void gpuk_impl_write_tables(const gpuk_impl_table *table, const gp
     }
 }
 
+GPUK_IMPL_INLINE void gpuk_impl_inform_target(const gpuk_impl_table *table,
+                                              const gpuk_impl_scores *out, const gpuk_impl_panel *p,
+                                              gpuk_impl_tables t) {
+    const int32_t ranked = table->strata && out->products ? p->sources : 0;
+    double products[GPUK_IMPL_PANEL], *places[GPUK_IMPL_PANEL];
+    for (int32_t x = 0; x < ranked; x++) { /* These are scattered, so they are asked for early. */
+        places[x] = gpuk_impl_product_of(table, out, p->first + x, t.z, t.down != NULL);
+        if (places[x]) __builtin_prefetch(places[x], 0, 2);
+    }
+    if (gpuk_impl_needs_specific(out) && table->strata > 1) {
+        gpuk_impl_compare_tables(table, p, t, true, products);
+    } else {
+        if (ranked) gpuk_impl_compare_tables(table, p, t, false, products);
+        if (gpuk_impl_needs_specific(out))
+            gpuk_impl_plain_information(table, p, t);
+        else
+            gpuk_impl_write_tables(table, out, p, t);
+    }
+    for (int32_t x = 0; x < ranked; x++)
+        if (places[x]) *places[x] = products[x];
+}
+
 /* Scores the targets from `first` to `end`, which have been counted, against the open panel. */
 GPUK_IMPL_INLINE void gpuk_impl_inform_panel(const gpuk_impl_scoring *job,
                                              const gpuk_impl_scoring_worker *own, int32_t first,
-                                             int32_t end, double *specific) {
+                                             int32_t end, const uint32_t *counts,
+                                             double *specific) {
     const gpuk_impl_table *table = &job->table;
     const gpuk_impl_panel *p = &own->panel;
-    const gpuk_impl_scores *out = job->out;
     const int32_t first_lane = p->first_column & -GPUK_IMPL_STRATA_LANES;
     for (int32_t lane = first_lane; table->strata && lane < p->first_column + p->columns;
          lane += GPUK_IMPL_STRATA_LANES)
@@ -8394,7 +8448,7 @@ GPUK_IMPL_INLINE void gpuk_impl_inform_panel(const gpuk_impl_scoring *job,
         const int64_t row = job->targets->first_row[target] - job->targets->first_row[first];
         gpuk_impl_tables t;
         t.z = z;
-        t.counts = (const int32_t *)own->counts + row * table->stride;
+        t.counts = (const int32_t *)counts + row * table->stride;
         t.expected = table->strata
                          ? own->expected + row * own->pitch + (p->first_column - first_lane)
                          : NULL;
@@ -8404,20 +8458,7 @@ GPUK_IMPL_INLINE void gpuk_impl_inform_panel(const gpuk_impl_scoring *job,
                      ? job->mirror.specific + (gpuk_impl_mirror_row(&job->mirror, z, p->first) +
                                                p->first_column + p->first)
                      : NULL;
-        if (table->strata && out->products) {
-            double products[GPUK_IMPL_PANEL];
-            gpuk_impl_rank_products(table, p, t, products);
-            for (int32_t x = 0; x < p->sources; x++) {
-                double *product = gpuk_impl_product_of(table, out, p->first + x, z, t.down != NULL);
-                if (product) *product = products[x];
-            }
-        }
-        if (!gpuk_impl_needs_specific(out))
-            gpuk_impl_write_tables(table, out, p, t);
-        else if (table->strata > 1)
-            gpuk_impl_adjusted_information(table, p, t);
-        else
-            gpuk_impl_plain_information(table, p, t);
+        gpuk_impl_inform_target(table, job->out, p, t);
     }
 }
 
@@ -8441,11 +8482,15 @@ GPUK_IMPL_INLINE void gpuk_impl_inform_batch(void *argument, int64_t batch, int 
         if (table->strata) gpuk_impl_choose_rows(table, columns, rows, &own->expecting);
         for (int32_t x = first_source; x < table->sources; x += GPUK_IMPL_PANEL) {
             gpuk_impl_open_panel(table, x, &own->panel);
-            if (own->bits)
+            uint32_t *counts = own->counts;
+            if (own->bits) {
+                /* Every panel's counts go to one place, which stays in the cache. */
+                counts += gpuk_impl_round_up(table->columns, 16) - own->panel.first_column;
                 gpuk_impl_count_dense(table, own->bits, rows, own->panel.first_column,
-                                      gpuk_impl_end_column(table, x), own->counts);
+                                      gpuk_impl_end_column(table, x), counts);
+            }
             gpuk_impl_lap(&own->clock, &own->counting_seconds);
-            gpuk_impl_inform_panel(job, own, first, end,
+            gpuk_impl_inform_panel(job, own, first, end, counts,
                                    gpuk_impl_specific_of(job, own, batch_first, first));
             gpuk_impl_lap(&own->clock, &own->information_seconds);
         }
@@ -8475,8 +8520,10 @@ static inline void gpuk_impl_fetch_mirror(const gpuk_impl_scoring *job,
                 const int64_t place = gpuk_impl_slot_place(table, z, v);
                 GPUK_IMPL_UNROLL
                 for (int i = 0; i < AT_ONCE; i++) to[i] = mirror.specific[row + i * width + place];
-                __builtin_prefetch(&mirror.specific[ahead + place]);
-                __builtin_prefetch(&mirror.specific[ahead + width + place]);
+                for (int64_t i = 0; i < 2; i++) {
+                    __builtin_prefetch(&mirror.specific[ahead + i * width + place], 0, 2);
+                    __builtin_prefetch(to + AT_ONCE + 8 * i, 0, 2);
+                }
             }
         }
 }
@@ -8564,7 +8611,7 @@ static inline int64_t gpuk_impl_batch_slots(int64_t rows) {
 }
 
 /* From one row of counts to the next. Of dense counts only one panel's columns are alive at a time,
- * and 14 beside them, so the rows may be that close. An odd number of cache lines spreads them over
+ * and 7 after them, so the rows may be that close. An odd number of cache lines spreads them over
  * the cache. */
 static inline int64_t gpuk_impl_cpu_stride(const gpuk_impl_table *table, bool dense) {
     return dense ? gpuk_impl_round_up(gpuk_impl_longest_row(table), 32) + 16 : table->stride;
@@ -8896,6 +8943,27 @@ GPUK_IMPL_INLINE void gpuk_impl_weigh_waiting(void *argument, int64_t count, int
 }
 GPUK_IMPL_SIMD_TASK(gpuk_impl_weigh_waiting)
 
+#define GPUK_IMPL_LISTED_PAIRS 1024
+
+/* Lists the genes after `a`, among so many from `first` on, whose pair with it may be an edge: most
+ * may not. It goes by the grades if there are any, since they take a quarter of the bytes. With no
+ * branch to mispredict, the listed weights can then be fetched together. */
+static inline int64_t gpuk_impl_list_pairs(const gpuk_impl_selection *job, int64_t a, int64_t first,
+                                           int32_t *__restrict list) {
+    const int64_t end = GPUK_IMPL_MIN(first + GPUK_IMPL_LISTED_PAIRS, job->genes);
+    const int64_t row = gpuk_impl_triangle_row(job->genes, a) - a - 1;
+    const double *weights = job->weights + a * job->genes;
+    const double least = job->ladders ? -gpuk_impl_infinity() : job->min_weight;
+    const uint16_t *grades = job->grades;
+    int64_t count = 0;
+    for (int64_t b = GPUK_IMPL_MAX(first, a + 1), least_grade = job->least_grade; b < end; b++) {
+        list[count] = (int32_t)b;
+        count += grades ? grades[row + b] >= least_grade : !(weights[b] < least);
+    }
+    for (int64_t i = 0; grades && i < count; i++) __builtin_prefetch(weights + list[i]);
+    return count;
+}
+
 typedef struct gpuk_impl_cpu_weighing {
     const gpuk_impl_weighing *job;
     gpuk_impl_task *weigh_waiting;
@@ -8904,17 +8972,32 @@ typedef struct gpuk_impl_cpu_weighing {
 static inline void gpuk_impl_weigh_band(void *argument, int64_t band, int worker) {
     const gpuk_impl_cpu_weighing *all = (const gpuk_impl_cpu_weighing *)argument;
     const gpuk_impl_weighing job = *all->job;
-    const int64_t first = band * GPUK_IMPL_BAND;
+    const int64_t genes = job.fitted.genes, top = band * GPUK_IMPL_BAND;
+    gpuk_impl_selection any = job.wanted; /* Of any weight, since those are yet to be found. */
+    any.weights = job.fitted.scores;
+    any.genes = job.fitted.genes;
+    any.min_weight = -gpuk_impl_infinity();
     gpuk_impl_waiting_pairs waiting = {all->job, {0}};
+    int32_t list[GPUK_IMPL_LISTED_PAIRS];
     int64_t count = 0;
-    for (int64_t b = first; b < job.fitted.genes; b++)
-        for (int64_t a = first; a < first + GPUK_IMPL_BAND && a <= b; a++) {
-            if (gpuk_impl_weigh_simply(&job, a, b)) continue;
-            waiting.genes[2 * count] = a;
-            waiting.genes[2 * count + 1] = b;
-            if (++count < GPUK_IMPL_WAITING_PAIRS) continue;
-            all->weigh_waiting(&waiting, count, worker);
-            count = 0;
+    for (int64_t first = top; first < genes; first += GPUK_IMPL_LISTED_PAIRS)
+        for (int64_t a = top; a < GPUK_IMPL_MIN(top + GPUK_IMPL_BAND, genes); a++) {
+            if (first == top) gpuk_impl_weigh_simply(&job, a, a);
+            for (int64_t i = 0, listed = gpuk_impl_list_pairs(&any, a, first, list); i < listed;
+                 i++) {
+                const int64_t b = list[i];
+                if (gpuk_impl_weigh_simply(&job, a, b)) {
+                    /* Spares the later passes a look at a pair that is too light. */
+                    if (any.grades && job.weights[a * genes + b] < 0)
+                        any.grades[gpuk_impl_in_triangle(genes, a, b)] = 0;
+                    continue;
+                }
+                waiting.genes[2 * count] = a;
+                waiting.genes[2 * count + 1] = b;
+                if (++count < GPUK_IMPL_WAITING_PAIRS) continue;
+                all->weigh_waiting(&waiting, count, worker);
+                count = 0;
+            }
         }
     if (count > 0) all->weigh_waiting(&waiting, count, worker);
 }
@@ -8970,6 +9053,10 @@ GPUK_IMPL_INLINE void gpuk_impl_grade_lanes(const gpuk_impl_grading *job, int64_
     const gpuk_impl_confidence *all = &job->confidence;
     const float *own = all->rough_moments + gpuk_impl_rough_moment(all->strata, a, 0);
     const float *others = all->rough_moments + gpuk_impl_rough_moment(all->strata, first, 0);
+    const int64_t place = gpuk_impl_triangle_row(all->genes, a) + first - a - 1;
+    /* A band has more rows than the streams that the processor follows by itself. */
+    for (int lane = LANES; lane < 2 * LANES; lane += 8)
+        __builtin_prefetch(all->products + place + lane);
     gpuk_impl_eight_floats sums[2 * EIGHTS] = {{0}};
     for (int32_t stratum = 0; stratum < all->strata; stratum++) {
         GPUK_IMPL_UNROLL
@@ -8985,7 +9072,6 @@ GPUK_IMPL_INLINE void gpuk_impl_grade_lanes(const gpuk_impl_grading *job, int64_
     for (int i = 0; i < 2 * EIGHTS; i++) memcpy(moments + 8 * (int64_t)i, &sums[i], sizeof *sums);
     const int64_t begin = GPUK_IMPL_MAX(a + 1 - first, 0),
                   end = GPUK_IMPL_MIN(all->genes - first, GPUK_IMPL_STRATA_LANES);
-    const int64_t place = gpuk_impl_triangle_row(all->genes, a) + first - a - 1;
     for (int64_t lane = begin; lane < end; lane++)
         products[lane] = (float)all->products[place + lane];
     for (int lane = 0; lane < LANES; lane++)
@@ -9086,22 +9172,18 @@ static inline bool gpuk_impl_find_partners_on_cpu(gpuk_impl_run *run,
     return gpuk_impl_running(run->call);
 }
 
-/* The first gene from b on whose pair with a is not too light; most are. */
-static inline int64_t gpuk_impl_next_heavy(const gpuk_impl_selection *job, int64_t a, int64_t b) {
-    const double *row = job->weights + a * job->genes;
-    while (!job->ladders && b < job->genes && row[b] < job->min_weight) b++;
-    return b;
-}
-
 static inline void gpuk_impl_histogram_band(void *argument, int64_t band, int worker) {
     (void)worker;
     const gpuk_impl_selection job = *(const gpuk_impl_selection *)argument;
     uint32_t histogram[1 << GPUK_IMPL_SELECT_BITS] = {0};
+    int32_t list[GPUK_IMPL_LISTED_PAIRS];
     for (int64_t a = band * GPUK_IMPL_BAND; a < (band + 1) * GPUK_IMPL_BAND && a < job.genes; a++)
-        for (int64_t b = a; (b = gpuk_impl_next_heavy(&job, a, b + 1)) < job.genes;) {
-            const int digit = gpuk_impl_select_digit(&job, a, b);
-            if (digit >= 0) histogram[digit]++;
-        }
+        for (int64_t first = a + 1; first < job.genes; first += GPUK_IMPL_LISTED_PAIRS)
+            for (int64_t i = 0, count = gpuk_impl_list_pairs(&job, a, first, list); i < count;
+                 i++) {
+                const int digit = gpuk_impl_select_digit(&job, a, list[i]);
+                if (digit >= 0) histogram[digit]++;
+            }
     for (int digit = 0; digit < 1 << GPUK_IMPL_SELECT_BITS; digit++)
         if (histogram[digit])
             __atomic_fetch_add(&job.histogram[digit], histogram[digit], __ATOMIC_RELAXED);
@@ -9116,8 +9198,10 @@ static inline void gpuk_impl_tally_row(void *argument, int64_t a, int worker) {
     (void)worker;
     const gpuk_impl_selection job = *(const gpuk_impl_selection *)argument;
     gpuk_impl_row_tally tally = {0, 0, 0, 0};
-    for (int64_t b = a; (b = gpuk_impl_next_heavy(&job, a, b + 1)) < job.genes;)
-        gpuk_impl_tally_pair(&job, &tally, a, b);
+    int32_t list[GPUK_IMPL_LISTED_PAIRS];
+    for (int64_t first = a + 1; first < job.genes; first += GPUK_IMPL_LISTED_PAIRS)
+        for (int64_t i = 0, count = gpuk_impl_list_pairs(&job, a, first, list); i < count; i++)
+            gpuk_impl_tally_pair(&job, &tally, a, list[i]);
     job.tallies[a] = tally;
 }
 
@@ -9137,11 +9221,14 @@ static inline void gpuk_impl_collect_row(void *argument, int64_t row, int worker
     const gpuk_impl_collection to = *job->to;
     const int64_t a = to.first_row + row;
     int64_t edge = selection.tallies[a].first, ties = selection.tallies[a].equal;
-    for (int64_t b = a; (b = gpuk_impl_next_heavy(&selection, a, b + 1)) < selection.genes;) {
-        const uint64_t key = gpuk_impl_pair_key(&selection, a, b);
-        if (key > selection.threshold || (key == selection.threshold && ties-- > 0))
-            gpuk_impl_pack_edge(&to, edge++, key, a, b);
-    }
+    int32_t list[GPUK_IMPL_LISTED_PAIRS];
+    for (int64_t first = a + 1; first < selection.genes; first += GPUK_IMPL_LISTED_PAIRS)
+        for (int64_t i = 0, count = gpuk_impl_list_pairs(&selection, a, first, list); i < count;
+             i++) {
+            const uint64_t key = gpuk_impl_pair_key(&selection, a, list[i]);
+            if (key > selection.threshold || (key == selection.threshold && ties-- > 0))
+                gpuk_impl_pack_edge(&to, edge++, key, a, list[i]);
+        }
 }
 
 static inline bool gpuk_impl_collect_on_cpu(gpuk_impl_run *run,

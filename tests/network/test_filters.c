@@ -10,39 +10,41 @@ static int by_falling_weight(const void *first, const void *second) {
     return x->a != y->a ? x->a - y->a : x->b - y->b;
 }
 
-static bool among_best(const bool *allowed, const double *weights, int a, int b, int64_t count) {
+static bool among_best(const bool *allowed, const double *weights, int genes, int a, int b,
+                       int64_t count) {
     int64_t better = 0;
-    for (int at = a * GENES, own = at + b; at < (a + 1) * GENES; at++)
+    for (int at = a * genes, own = at + b; at < (a + 1) * genes; at++)
         better += allowed[at] &&
                   (weights[at] > weights[own] || (weights[at] == weights[own] && at < own));
     return better < count;
 }
 
-static int64_t plain_edges(const gpuk_infer_args *args, const uint8_t *flags, gpuk_edge *edges) {
+static int64_t plain_edges(const gpuk_infer_args *args, int genes, const uint8_t *flags,
+                           gpuk_edge *edges) {
     const gpuk_edge_filter *filter = &args->filter;
-    bool allowed[SQUARE];
-    double tested[SQUARE];
+    bool *allowed = NEW(bool, genes *genes);
+    double *tested = NEW(double, genes *genes);
     int tests = 0;
-    for (int at = 0; at < SQUARE; at++) {
-        const int a = at / GENES, b = at % GENES;
+    for (int at = 0; at < genes * genes; at++) {
+        const int a = at / genes, b = at % genes;
         const bool aside = (flags[a] | flags[b]) & GPUK_GENE_SET_ASIDE;
         allowed[at] = a != b && !(aside && (filter->fdr > 0 || filter->top_per_gene));
         if (a < b && !aside) tested[tests++] = args->p[at];
     }
     const double max_p = filter->fdr > 0 ? oracle_largest_passing(tested, tests, filter->fdr) : 1;
-    for (int at = 0; at < SQUARE; at++)
+    for (int at = 0; at < genes * genes; at++)
         allowed[at] &= args->p[at] <= max_p &&
                        (!filter->min_weight || args->weights[at] >= *filter->min_weight) &&
-                       (!filter->regulators || filter->regulators[at / GENES] ||
-                        filter->regulators[at % GENES]);
+                       (!filter->regulators || filter->regulators[at / genes] ||
+                        filter->regulators[at % genes]);
     int64_t count = 0;
-    for (int a = 0; a < GENES; a++)
-        for (int b = a + 1; b < GENES; b++)
-            if (allowed[a * GENES + b] &&
+    for (int a = 0; a < genes; a++)
+        for (int b = a + 1; b < genes; b++)
+            if (allowed[a * genes + b] &&
                 (!filter->top_per_gene ||
-                 among_best(allowed, args->weights, a, b, filter->top_per_gene) ||
-                 among_best(allowed, args->weights, b, a, filter->top_per_gene)))
-                edges[count++] = (gpuk_edge){a, b, args->weights[a * GENES + b]};
+                 among_best(allowed, args->weights, genes, a, b, filter->top_per_gene) ||
+                 among_best(allowed, args->weights, genes, b, a, filter->top_per_gene)))
+                edges[count++] = (gpuk_edge){a, b, args->weights[a * genes + b]};
     qsort(edges, (size_t)count, sizeof *edges, by_falling_weight);
     return filter->top && filter->top < count ? filter->top : count;
 }
@@ -72,7 +74,7 @@ BACKEND_TEST(filters, every_combination_matches_the_plain_rule) {
             gpuk_result result;
             gpuk_edge want[SQUARE];
             EXPECT_OK(gpuk_infer(NULL, genes, &args, &result));
-            const int64_t count = plain_edges(&args, result.gene_flags, want);
+            const int64_t count = plain_edges(&args, GENES, result.gene_flags, want);
             cr_assert_eq(result.edge_count, count, "filters %d: %d edges, not %d", used,
                          (int)result.edge_count, (int)count);
             if (count) EXPECT_SAME(result.edges, want, count);
@@ -126,5 +128,30 @@ BACKEND_TEST(filters, edges_alone_are_those_of_the_whole_matrices) {
         gpuk_result_free(&got);
         gpuk_result_free(&want);
     }
+    gpuk_genes_free(genes);
+}
+
+/* The CPU goes through a row's pairs 1,024 at a time. */
+BACKEND_TEST(filters, long_rows_lose_no_pair_slow) {
+    enum { MANY = 1050 };
+    gpuk_genes *genes = load(backend, (feed){.dense = simulate(MANY, 40, 1)}, (gpuk_genes_args){0});
+    gpuk_infer_args whole = {.binning = {GPUK_UNIFORM_WIDTH, .bins = 2},
+                             .no_edges = true,
+                             .weights = NEW(double, MANY *MANY),
+                             .p = NEW(double, MANY *MANY)};
+    gpuk_result all, got;
+    EXPECT_OK(gpuk_infer(NULL, genes, &whole, &all));
+    gpuk_edge *want = NEW(gpuk_edge, MANY * MANY / 2);
+    const double least = 1.5;
+    for (int fdr = 0; fdr < 2; fdr++) {
+        whole.filter = (gpuk_edge_filter){.fdr = 0.9 * fdr, .min_weight = &least, .top = 20000};
+        const gpuk_infer_args alone = {.binning = whole.binning, .filter = whole.filter};
+        EXPECT_OK(gpuk_infer(NULL, genes, &alone, &got));
+        cr_assert_eq(plain_edges(&whole, MANY, all.gene_flags, want), 20000);
+        cr_assert_eq(got.edge_count, 20000);
+        EXPECT_SAME(got.edges, want, 20000);
+        gpuk_result_free(&got);
+    }
+    gpuk_result_free(&all);
     gpuk_genes_free(genes);
 }

@@ -2,6 +2,7 @@
 
 #include <math.h>
 #include <stdlib.h>
+#include <string.h>
 
 static double *zeros(int64_t count) {
     double *array = calloc((size_t)count + 1, sizeof *array);
@@ -229,13 +230,17 @@ void oracle_adjust(const oracle_bins *bins, const bool *kept, const int32_t *str
     free(in.sizes);
 }
 
+static int by_rising_value(const void *first, const void *second) {
+    const double a = *(const double *)first, b = *(const double *)second;
+    return (a > b) - (a < b);
+}
+
 double oracle_largest_passing(const double *p, int count, double rate) {
-    double largest = -1;
-    for (int i = 0; i < count; i++) {
-        int rank = 0;
-        for (int j = 0; j < count; j++) rank += p[j] <= p[i];
-        if (p[i] <= rate * rank / count) largest = fmax(largest, p[i]);
-    }
+    double largest = -1, *sorted = memcpy(zeros(count), p, (size_t)count * sizeof *p);
+    qsort(sorted, (size_t)count, sizeof *sorted, by_rising_value);
+    for (int rank = 1; rank <= count; rank++)
+        if (sorted[rank - 1] <= rate * rank / count) largest = sorted[rank - 1];
+    free(sorted);
     return largest;
 }
 

@@ -43,6 +43,10 @@ GPUK_IMPL_INLINE void gpuk_impl_grade_lanes(const gpuk_impl_grading *job, int64_
     const gpuk_impl_confidence *all = &job->confidence;
     const float *own = all->rough_moments + gpuk_impl_rough_moment(all->strata, a, 0);
     const float *others = all->rough_moments + gpuk_impl_rough_moment(all->strata, first, 0);
+    const int64_t place = gpuk_impl_triangle_row(all->genes, a) + first - a - 1;
+    /* A band has more rows than the streams that the processor follows by itself. */
+    for (int lane = LANES; lane < 2 * LANES; lane += 8)
+        __builtin_prefetch(all->products + place + lane);
     gpuk_impl_eight_floats sums[2 * EIGHTS] = {{0}};
     for (int32_t stratum = 0; stratum < all->strata; stratum++) {
         GPUK_IMPL_UNROLL
@@ -58,7 +62,6 @@ GPUK_IMPL_INLINE void gpuk_impl_grade_lanes(const gpuk_impl_grading *job, int64_
     for (int i = 0; i < 2 * EIGHTS; i++) memcpy(moments + 8 * (int64_t)i, &sums[i], sizeof *sums);
     const int64_t begin = GPUK_IMPL_MAX(a + 1 - first, 0),
                   end = GPUK_IMPL_MIN(all->genes - first, GPUK_IMPL_STRATA_LANES);
-    const int64_t place = gpuk_impl_triangle_row(all->genes, a) + first - a - 1;
     for (int64_t lane = begin; lane < end; lane++)
         products[lane] = (float)all->products[place + lane];
     for (int lane = 0; lane < LANES; lane++)

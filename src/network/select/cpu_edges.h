@@ -44,22 +44,18 @@ static inline bool gpuk_impl_find_partners_on_cpu(gpuk_impl_run *run,
     return gpuk_impl_running(run->call);
 }
 
-/* The first gene from b on whose pair with a is not too light; most are. */
-static inline int64_t gpuk_impl_next_heavy(const gpuk_impl_selection *job, int64_t a, int64_t b) {
-    const double *row = job->weights + a * job->genes;
-    while (!job->ladders && b < job->genes && row[b] < job->min_weight) b++;
-    return b;
-}
-
 static inline void gpuk_impl_histogram_band(void *argument, int64_t band, int worker) {
     (void)worker;
     const gpuk_impl_selection job = *(const gpuk_impl_selection *)argument;
     uint32_t histogram[1 << GPUK_IMPL_SELECT_BITS] = {0};
+    int32_t list[GPUK_IMPL_LISTED_PAIRS];
     for (int64_t a = band * GPUK_IMPL_BAND; a < (band + 1) * GPUK_IMPL_BAND && a < job.genes; a++)
-        for (int64_t b = a; (b = gpuk_impl_next_heavy(&job, a, b + 1)) < job.genes;) {
-            const int digit = gpuk_impl_select_digit(&job, a, b);
-            if (digit >= 0) histogram[digit]++;
-        }
+        for (int64_t first = a + 1; first < job.genes; first += GPUK_IMPL_LISTED_PAIRS)
+            for (int64_t i = 0, count = gpuk_impl_list_pairs(&job, a, first, list); i < count;
+                 i++) {
+                const int digit = gpuk_impl_select_digit(&job, a, list[i]);
+                if (digit >= 0) histogram[digit]++;
+            }
     for (int digit = 0; digit < 1 << GPUK_IMPL_SELECT_BITS; digit++)
         if (histogram[digit])
             __atomic_fetch_add(&job.histogram[digit], histogram[digit], __ATOMIC_RELAXED);
@@ -74,8 +70,10 @@ static inline void gpuk_impl_tally_row(void *argument, int64_t a, int worker) {
     (void)worker;
     const gpuk_impl_selection job = *(const gpuk_impl_selection *)argument;
     gpuk_impl_row_tally tally = {0, 0, 0, 0};
-    for (int64_t b = a; (b = gpuk_impl_next_heavy(&job, a, b + 1)) < job.genes;)
-        gpuk_impl_tally_pair(&job, &tally, a, b);
+    int32_t list[GPUK_IMPL_LISTED_PAIRS];
+    for (int64_t first = a + 1; first < job.genes; first += GPUK_IMPL_LISTED_PAIRS)
+        for (int64_t i = 0, count = gpuk_impl_list_pairs(&job, a, first, list); i < count; i++)
+            gpuk_impl_tally_pair(&job, &tally, a, list[i]);
     job.tallies[a] = tally;
 }
 
@@ -95,11 +93,14 @@ static inline void gpuk_impl_collect_row(void *argument, int64_t row, int worker
     const gpuk_impl_collection to = *job->to;
     const int64_t a = to.first_row + row;
     int64_t edge = selection.tallies[a].first, ties = selection.tallies[a].equal;
-    for (int64_t b = a; (b = gpuk_impl_next_heavy(&selection, a, b + 1)) < selection.genes;) {
-        const uint64_t key = gpuk_impl_pair_key(&selection, a, b);
-        if (key > selection.threshold || (key == selection.threshold && ties-- > 0))
-            gpuk_impl_pack_edge(&to, edge++, key, a, b);
-    }
+    int32_t list[GPUK_IMPL_LISTED_PAIRS];
+    for (int64_t first = a + 1; first < selection.genes; first += GPUK_IMPL_LISTED_PAIRS)
+        for (int64_t i = 0, count = gpuk_impl_list_pairs(&selection, a, first, list); i < count;
+             i++) {
+            const uint64_t key = gpuk_impl_pair_key(&selection, a, list[i]);
+            if (key > selection.threshold || (key == selection.threshold && ties-- > 0))
+                gpuk_impl_pack_edge(&to, edge++, key, a, list[i]);
+        }
 }
 
 static inline bool gpuk_impl_collect_on_cpu(gpuk_impl_run *run,

@@ -146,6 +146,27 @@ GPUK_IMPL_INLINE void gpuk_impl_weigh_waiting(void *argument, int64_t count, int
 }
 GPUK_IMPL_SIMD_TASK(gpuk_impl_weigh_waiting)
 
+#define GPUK_IMPL_LISTED_PAIRS 1024
+
+/* Lists the genes after `a`, among so many from `first` on, whose pair with it may be an edge: most
+ * may not. It goes by the grades if there are any, since they take a quarter of the bytes. With no
+ * branch to mispredict, the listed weights can then be fetched together. */
+static inline int64_t gpuk_impl_list_pairs(const gpuk_impl_selection *job, int64_t a, int64_t first,
+                                           int32_t *__restrict list) {
+    const int64_t end = GPUK_IMPL_MIN(first + GPUK_IMPL_LISTED_PAIRS, job->genes);
+    const int64_t row = gpuk_impl_triangle_row(job->genes, a) - a - 1;
+    const double *weights = job->weights + a * job->genes;
+    const double least = job->ladders ? -gpuk_impl_infinity() : job->min_weight;
+    const uint16_t *grades = job->grades;
+    int64_t count = 0;
+    for (int64_t b = GPUK_IMPL_MAX(first, a + 1), least_grade = job->least_grade; b < end; b++) {
+        list[count] = (int32_t)b;
+        count += grades ? grades[row + b] >= least_grade : !(weights[b] < least);
+    }
+    for (int64_t i = 0; grades && i < count; i++) __builtin_prefetch(weights + list[i]);
+    return count;
+}
+
 typedef struct gpuk_impl_cpu_weighing {
     const gpuk_impl_weighing *job;
     gpuk_impl_task *weigh_waiting;
@@ -154,17 +175,32 @@ typedef struct gpuk_impl_cpu_weighing {
 static inline void gpuk_impl_weigh_band(void *argument, int64_t band, int worker) {
     const gpuk_impl_cpu_weighing *all = (const gpuk_impl_cpu_weighing *)argument;
     const gpuk_impl_weighing job = *all->job;
-    const int64_t first = band * GPUK_IMPL_BAND;
+    const int64_t genes = job.fitted.genes, top = band * GPUK_IMPL_BAND;
+    gpuk_impl_selection any = job.wanted; /* Of any weight, since those are yet to be found. */
+    any.weights = job.fitted.scores;
+    any.genes = job.fitted.genes;
+    any.min_weight = -gpuk_impl_infinity();
     gpuk_impl_waiting_pairs waiting = {all->job, {0}};
+    int32_t list[GPUK_IMPL_LISTED_PAIRS];
     int64_t count = 0;
-    for (int64_t b = first; b < job.fitted.genes; b++)
-        for (int64_t a = first; a < first + GPUK_IMPL_BAND && a <= b; a++) {
-            if (gpuk_impl_weigh_simply(&job, a, b)) continue;
-            waiting.genes[2 * count] = a;
-            waiting.genes[2 * count + 1] = b;
-            if (++count < GPUK_IMPL_WAITING_PAIRS) continue;
-            all->weigh_waiting(&waiting, count, worker);
-            count = 0;
+    for (int64_t first = top; first < genes; first += GPUK_IMPL_LISTED_PAIRS)
+        for (int64_t a = top; a < GPUK_IMPL_MIN(top + GPUK_IMPL_BAND, genes); a++) {
+            if (first == top) gpuk_impl_weigh_simply(&job, a, a);
+            for (int64_t i = 0, listed = gpuk_impl_list_pairs(&any, a, first, list); i < listed;
+                 i++) {
+                const int64_t b = list[i];
+                if (gpuk_impl_weigh_simply(&job, a, b)) {
+                    /* Spares the later passes a look at a pair that is too light. */
+                    if (any.grades && job.weights[a * genes + b] < 0)
+                        any.grades[gpuk_impl_in_triangle(genes, a, b)] = 0;
+                    continue;
+                }
+                waiting.genes[2 * count] = a;
+                waiting.genes[2 * count + 1] = b;
+                if (++count < GPUK_IMPL_WAITING_PAIRS) continue;
+                all->weigh_waiting(&waiting, count, worker);
+                count = 0;
+            }
         }
     if (count > 0) all->weigh_waiting(&waiting, count, worker);
 }

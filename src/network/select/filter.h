@@ -39,7 +39,7 @@ typedef struct gpuk_impl_selection {
     int32_t genes;
     const gpuk_impl_ladder *ladders; /* [genes]. With them, the weights are still PUC scores. */
 
-    const uint16_t *grades; /* A triangle; see grades.h. */
+    uint16_t *grades; /* A triangle; see grades.h. */
     int32_t least_grade;
     double min_weight;
     const uint8_t *regulators;
