@@ -174,6 +174,7 @@ GPUK_IMPL_INLINE int64_t gpuk_impl_cell_at(const gpuk_impl_reader *reader, int32
 
 /* The memo's place for entry i. Returns whether it held that value of that cell already. */
 GPUK_IMPL_INLINE bool gpuk_impl_recall(gpuk_impl_reader *reader, int32_t i, double **count) {
+    /* NOLINTNEXTLINE(*uninitialized*): the analyzer loses the batch's count. */
     const double value = reader->values[i];
     const int64_t cell = gpuk_impl_cell_at(reader, i);
     const uint64_t hash = (gpuk_impl_bits(value) * 0x9E3779B97F4A7C15ULL) >> 58;

@@ -128,6 +128,7 @@ GPUK_API gpuk_status gpuk_genes_create(const gpuk_context *context, const gpuk_g
     if (args->choice) *args->choice = choice;
     GPUK_IMPL_TRY(started);
     GPUK_IMPL_TRY(gpuk_impl_new_object(&whole, choice.backend, args, genes));
+    /* NOLINTNEXTLINE(*NullDereference): the analyzer loses the code of a copied status. */
     (*genes)->loaded.choice = choice;
     (*genes)->loaded.seconds.start_up = start_up;
     return started;
