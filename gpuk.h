@@ -6786,6 +6786,7 @@ GPUK_IMPL_INLINE int64_t gpuk_impl_cell_at(const gpuk_impl_reader *reader, int32
 
 /* The memo's place for entry i. Returns whether it held that value of that cell already. */
 GPUK_IMPL_INLINE bool gpuk_impl_recall(gpuk_impl_reader *reader, int32_t i, double **count) {
+    /* NOLINTNEXTLINE(*uninitialized*): the analyzer loses the batch's count. */
     const double value = reader->values[i];
     const int64_t cell = gpuk_impl_cell_at(reader, i);
     const uint64_t hash = (gpuk_impl_bits(value) * 0x9E3779B97F4A7C15ULL) >> 58;
@@ -8958,7 +8959,8 @@ static inline int64_t gpuk_impl_list_pairs(const gpuk_impl_selection *job, int64
     int64_t count = 0;
     for (int64_t b = GPUK_IMPL_MAX(first, a + 1), least_grade = job->least_grade; b < end; b++) {
         list[count] = (int32_t)b;
-        count += grades ? grades[row + b] >= least_grade : !(weights[b] < least);
+        const bool passes = grades ? grades[row + b] >= least_grade : !(weights[b] < least);
+        count += passes ? 1 : 0;
     }
     for (int64_t i = 0; grades && i < count; i++) __builtin_prefetch(weights + list[i]);
     return count;
@@ -11390,6 +11392,7 @@ GPUK_API gpuk_status gpuk_genes_create(const gpuk_context *context, const gpuk_g
     if (args->choice) *args->choice = choice;
     GPUK_IMPL_TRY(started);
     GPUK_IMPL_TRY(gpuk_impl_new_object(&whole, choice.backend, args, genes));
+    /* NOLINTNEXTLINE(*NullDereference): the analyzer loses the code of a copied status. */
     (*genes)->loaded.choice = choice;
     (*genes)->loaded.seconds.start_up = start_up;
     return started;

@@ -161,7 +161,8 @@ static inline int64_t gpuk_impl_list_pairs(const gpuk_impl_selection *job, int64
     int64_t count = 0;
     for (int64_t b = GPUK_IMPL_MAX(first, a + 1), least_grade = job->least_grade; b < end; b++) {
         list[count] = (int32_t)b;
-        count += grades ? grades[row + b] >= least_grade : !(weights[b] < least);
+        const bool passes = grades ? grades[row + b] >= least_grade : !(weights[b] < least);
+        count += passes ? 1 : 0;
     }
     for (int64_t i = 0; grades && i < count; i++) __builtin_prefetch(weights + list[i]);
     return count;
