@@ -7772,10 +7772,15 @@ GPUK_IMPL_INLINE void gpuk_impl_compare_tables(const gpuk_impl_table *table,
         if (informs) gpuk_impl_begin_across(table, p, across);
         for (int32_t u = 0, at = 0; u < p->diagonals; at += gpuk_impl_diagonal_length(p, u++)) {
             const int32_t count = gpuk_impl_diagonal_length(p, u);
+            if (!informs) { /* A call of its own, so that neither loop has a branch. */
+                gpuk_impl_take_diagonal(count, observed + at, expected + at, ranks + at, rank, &row,
+                                        NULL, NULL, p->ranked + at, NULL);
+                continue;
+            }
             gpuk_impl_take_diagonal(count, observed + at, expected + at, ranks + at, rank, &row,
                                     p->rest_observed + at, p->rest_gap + at, p->ranked + at,
-                                    informs ? &terms : NULL);
-            if (informs) gpuk_impl_finish_terms(count, &terms, across, down + at);
+                                    &terms);
+            gpuk_impl_finish_terms(count, &terms, across, down + at);
         }
         for (int32_t x = 0; x < sources; x++) {
             across_first[x] += rank * row.ranked[x];
@@ -8419,15 +8424,10 @@ GPUK_IMPL_INLINE void gpuk_impl_inform_target(const gpuk_impl_table *table,
         places[x] = gpuk_impl_product_of(table, out, p->first + x, t.z, t.down != NULL);
         if (places[x]) __builtin_prefetch(places[x], 0, 2);
     }
-    if (gpuk_impl_needs_specific(out) && table->strata > 1) {
-        gpuk_impl_compare_tables(table, p, t, true, products);
-    } else {
-        if (ranked) gpuk_impl_compare_tables(table, p, t, false, products);
-        if (gpuk_impl_needs_specific(out))
-            gpuk_impl_plain_information(table, p, t);
-        else
-            gpuk_impl_write_tables(table, out, p, t);
-    }
+    const bool specific = gpuk_impl_needs_specific(out), adjusted = specific && table->strata > 1;
+    if (adjusted || ranked) gpuk_impl_compare_tables(table, p, t, adjusted, products);
+    if (specific && !adjusted) gpuk_impl_plain_information(table, p, t);
+    if (!specific) gpuk_impl_write_tables(table, out, p, t);
     for (int32_t x = 0; x < ranked; x++)
         if (places[x]) *places[x] = products[x];
 }

@@ -97,10 +97,15 @@ GPUK_IMPL_INLINE void gpuk_impl_compare_tables(const gpuk_impl_table *table,
         if (informs) gpuk_impl_begin_across(table, p, across);
         for (int32_t u = 0, at = 0; u < p->diagonals; at += gpuk_impl_diagonal_length(p, u++)) {
             const int32_t count = gpuk_impl_diagonal_length(p, u);
+            if (!informs) { /* A call of its own, so that neither loop has a branch. */
+                gpuk_impl_take_diagonal(count, observed + at, expected + at, ranks + at, rank, &row,
+                                        NULL, NULL, p->ranked + at, NULL);
+                continue;
+            }
             gpuk_impl_take_diagonal(count, observed + at, expected + at, ranks + at, rank, &row,
                                     p->rest_observed + at, p->rest_gap + at, p->ranked + at,
-                                    informs ? &terms : NULL);
-            if (informs) gpuk_impl_finish_terms(count, &terms, across, down + at);
+                                    &terms);
+            gpuk_impl_finish_terms(count, &terms, across, down + at);
         }
         for (int32_t x = 0; x < sources; x++) {
             across_first[x] += rank * row.ranked[x];

@@ -65,15 +65,10 @@ GPUK_IMPL_INLINE void gpuk_impl_inform_target(const gpuk_impl_table *table,
         places[x] = gpuk_impl_product_of(table, out, p->first + x, t.z, t.down != NULL);
         if (places[x]) __builtin_prefetch(places[x], 0, 2);
     }
-    if (gpuk_impl_needs_specific(out) && table->strata > 1) {
-        gpuk_impl_compare_tables(table, p, t, true, products);
-    } else {
-        if (ranked) gpuk_impl_compare_tables(table, p, t, false, products);
-        if (gpuk_impl_needs_specific(out))
-            gpuk_impl_plain_information(table, p, t);
-        else
-            gpuk_impl_write_tables(table, out, p, t);
-    }
+    const bool specific = gpuk_impl_needs_specific(out), adjusted = specific && table->strata > 1;
+    if (adjusted || ranked) gpuk_impl_compare_tables(table, p, t, adjusted, products);
+    if (specific && !adjusted) gpuk_impl_plain_information(table, p, t);
+    if (!specific) gpuk_impl_write_tables(table, out, p, t);
     for (int32_t x = 0; x < ranked; x++)
         if (places[x]) *places[x] = products[x];
 }
