@@ -7960,6 +7960,7 @@ GPUK_IMPL_INLINE void gpuk_impl_count_eight(const gpuk_impl_table *table,
     uint32_t turned[8][32][8] __attribute__((aligned(32))); /* [lane][plane][column] */
     for (int32_t i = 0; i < 8; i++) {
         gpuk_impl_bit_block total[32];
+        /* Lists may be so short that a dozen go by in one wait for memory. */
         gpuk_impl_ask_for_members(table, GPUK_IMPL_MIN(first + i + 12, table->columns - 1));
         gpuk_impl_add_column(table, of_cell, first + GPUK_IMPL_MIN(i, columns - 1), depth, total);
         for (int plane = 0; plane < depth; plane++) {
@@ -8179,8 +8180,8 @@ GPUK_IMPL_INLINE void gpuk_impl_expect_lanes(const gpuk_impl_table *table,
 
 #endif
 /* ======== src/network/score/cpu_information.h ======== */
-/* The tables of one target with a panel of sources, on the CPU and without strata: from counts to
- * information. */
+/* The tables of one target with a panel of sources, on the CPU: from counts to information, where
+ * the cells are one stratum. */
 #ifndef GPUK_NETWORK_SCORE_CPU_INFORMATION_H
 #define GPUK_NETWORK_SCORE_CPU_INFORMATION_H
 
@@ -8415,6 +8416,7 @@ static inline void gpuk_impl_write_tables(const gpuk_impl_table *table, const gp
     }
 }
 
+/* Makes whatever is wanted of one target's tables with the open panel. */
 GPUK_IMPL_INLINE void gpuk_impl_inform_target(const gpuk_impl_table *table,
                                               const gpuk_impl_scores *out, const gpuk_impl_panel *p,
                                               gpuk_impl_tables t) {
@@ -8521,7 +8523,7 @@ static inline void gpuk_impl_fetch_mirror(const gpuk_impl_scoring *job,
                 const int64_t place = gpuk_impl_slot_place(table, z, v);
                 GPUK_IMPL_UNROLL
                 for (int i = 0; i < AT_ONCE; i++) to[i] = mirror.specific[row + i * width + place];
-                for (int64_t i = 0; i < 2; i++) {
+                for (int64_t i = 0; i < 2; i++) { /* The next pieces, and where they will go. */
                     __builtin_prefetch(&mirror.specific[ahead + i * width + place], 0, 2);
                     __builtin_prefetch(to + AT_ONCE + 8 * i, 0, 2);
                 }

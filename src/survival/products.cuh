@@ -12,7 +12,8 @@
 #define GPUK_IMPL_SURVIVAL_PRODUCT_THREADS 320 /* A triangle has ten tiles. */
 
 /* A panel's stages in shared memory. The padding of a row puts four rows in different banks, and in
- * the first panel it holds the row's two weights. */
+ * the first panel it holds the row's two weights. With three stages, six panels fit any card's
+ * 48 KB. */
 struct gpuk_impl_survival_panel {
     static constexpr int pitch = 36, stage_rows = 8, stages = 3;
     static constexpr int stage_size = stage_rows * pitch, size = stages * stage_size;

@@ -14,7 +14,7 @@ static int rising(const void *a, const void *b) {
     return (*(const double *)a > *(const double *)b) - (*(const double *)a < *(const double *)b);
 }
 
-static double *sorted_copy(const double *row, int cells) {
+double *oracle_sorted_copy(const double *row, int cells) {
     double *sorted = memcpy(zeros(cells, sizeof(double)), row, sizeof(double) * (size_t)cells);
     qsort(sorted, (size_t)cells, sizeof *sorted, rising);
     return sorted;
@@ -38,7 +38,7 @@ void oracle_scan(int values, const double *ends, const double *lengths, double *
 }
 
 int oracle_blocks(const double *row, int cells, double *edges) {
-    double *sorted = sorted_copy(row, cells), *candidates = zeros(cells, sizeof(double));
+    double *sorted = oracle_sorted_copy(row, cells), *candidates = zeros(cells, sizeof(double));
     double *lengths = zeros(cells, sizeof(double)), *ends = zeros(cells, sizeof(double));
     double *best = zeros(cells, sizeof(double));
     int *last = zeros(cells, sizeof(int)), values = 0, bins = 0;
@@ -63,7 +63,7 @@ int oracle_blocks(const double *row, int cells, double *edges) {
 }
 
 int oracle_uniform_width(const double *row, int cells, int bins, double *edges) {
-    double *sorted = sorted_copy(row, cells);
+    double *sorted = oracle_sorted_copy(row, cells);
     if (sorted[0] == sorted[cells - 1]) bins = 1;
     for (int bin = 0; bin < bins; bin++)
         edges[bin] = sorted[0] + (sorted[cells - 1] - sorted[0]) * bin / bins;
@@ -74,7 +74,7 @@ int oracle_uniform_width(const double *row, int cells, int bins, double *edges) 
 
 int oracle_uniform_count(const double *row, int cells, int bins, double *edges) {
     if (cells < bins) return oracle_uniform_width(row, cells, bins, edges);
-    double *sorted = sorted_copy(row, cells);
+    double *sorted = oracle_sorted_copy(row, cells);
     edges[0] = sorted[0];
     edges[bins] = sorted[cells - 1];
     for (int bin = 1, taken = 0; bin < bins; bin++) {

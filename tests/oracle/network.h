@@ -33,4 +33,7 @@ void oracle_puc(const oracle_bins *bins, const bool *kept, double *puc);
 void oracle_clr(const double *scores, int genes, const bool *kept, double *weights);
 void oracle_pidc(const double *scores, int genes, const bool *kept, bool compat, double *weights);
 
+/* In rising order; the caller frees it. */
+double *oracle_sorted_copy(const double *row, int cells);
+
 #endif

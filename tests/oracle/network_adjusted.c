@@ -2,7 +2,6 @@
 
 #include <math.h>
 #include <stdlib.h>
-#include <string.h>
 
 static double *zeros(int64_t count) {
     double *array = calloc((size_t)count + 1, sizeof *array);
@@ -230,14 +229,8 @@ void oracle_adjust(const oracle_bins *bins, const bool *kept, const int32_t *str
     free(in.sizes);
 }
 
-static int by_rising_value(const void *first, const void *second) {
-    const double a = *(const double *)first, b = *(const double *)second;
-    return (a > b) - (a < b);
-}
-
 double oracle_largest_passing(const double *p, int count, double rate) {
-    double largest = -1, *sorted = memcpy(zeros(count), p, (size_t)count * sizeof *p);
-    qsort(sorted, (size_t)count, sizeof *sorted, by_rising_value);
+    double largest = -1, *sorted = oracle_sorted_copy(p, count);
     for (int rank = 1; rank <= count; rank++)
         if (sorted[rank - 1] <= rate * rank / count) largest = sorted[rank - 1];
     free(sorted);

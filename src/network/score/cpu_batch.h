@@ -56,6 +56,7 @@ static inline void gpuk_impl_write_tables(const gpuk_impl_table *table, const gp
     }
 }
 
+/* Makes whatever is wanted of one target's tables with the open panel. */
 GPUK_IMPL_INLINE void gpuk_impl_inform_target(const gpuk_impl_table *table,
                                               const gpuk_impl_scores *out, const gpuk_impl_panel *p,
                                               gpuk_impl_tables t) {
@@ -162,7 +163,7 @@ static inline void gpuk_impl_fetch_mirror(const gpuk_impl_scoring *job,
                 const int64_t place = gpuk_impl_slot_place(table, z, v);
                 GPUK_IMPL_UNROLL
                 for (int i = 0; i < AT_ONCE; i++) to[i] = mirror.specific[row + i * width + place];
-                for (int64_t i = 0; i < 2; i++) {
+                for (int64_t i = 0; i < 2; i++) { /* The next pieces, and where they will go. */
                     __builtin_prefetch(&mirror.specific[ahead + i * width + place], 0, 2);
                     __builtin_prefetch(to + AT_ONCE + 8 * i, 0, 2);
                 }

@@ -151,6 +151,7 @@ GPUK_IMPL_INLINE void gpuk_impl_count_eight(const gpuk_impl_table *table,
     uint32_t turned[8][32][8] __attribute__((aligned(32))); /* [lane][plane][column] */
     for (int32_t i = 0; i < 8; i++) {
         gpuk_impl_bit_block total[32];
+        /* Lists may be so short that a dozen go by in one wait for memory. */
         gpuk_impl_ask_for_members(table, GPUK_IMPL_MIN(first + i + 12, table->columns - 1));
         gpuk_impl_add_column(table, of_cell, first + GPUK_IMPL_MIN(i, columns - 1), depth, total);
         for (int plane = 0; plane < depth; plane++) {

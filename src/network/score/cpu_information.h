@@ -1,5 +1,5 @@
-/* The tables of one target with a panel of sources, on the CPU and without strata: from counts to
- * information. */
+/* The tables of one target with a panel of sources, on the CPU: from counts to information, where
+ * the cells are one stratum. */
 #ifndef GPUK_NETWORK_SCORE_CPU_INFORMATION_H
 #define GPUK_NETWORK_SCORE_CPU_INFORMATION_H
 
